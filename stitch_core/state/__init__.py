@@ -1,0 +1,1 @@
+"""Columnar state: what a stage remembers between batches."""

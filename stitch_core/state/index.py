@@ -1,0 +1,119 @@
+"""A hash index from 64-bit keys to slots, asked a column at a time."""
+
+import numpy as np
+
+from stitch_core.arrays import Array, compiled, grown, mix
+
+ABSENT = -1
+
+
+class Index:
+    """Gives each key a slot: a small number that stays its own until the key is removed, and is then reused.
+
+    Slots depend on the order of arrival, so no result may depend on their order.
+    """
+
+    def __init__(self) -> None:
+        self.keys: Array = np.zeros(0, np.uint64)
+        self.live: Array = np.zeros(0, np.bool_)
+        self.span = 0  # every slot ever given out is below this
+        self._cells: Array = np.full(16, ABSENT, np.int32)
+        self._free: Array = np.zeros(0, np.int64)
+        self._free_count = 0
+
+    def __len__(self) -> int:
+        return self.span - self._free_count
+
+    def slots(self) -> Array:
+        return np.flatnonzero(self.live[: self.span])
+
+    def find(self, keys: Array) -> Array:
+        """The slot of each key, or ABSENT."""
+        return _find(self._cells, self.keys, np.array(keys, np.uint64))
+
+    def claim(self, keys: Array) -> tuple[Array, Array]:
+        """The slot of each key, adding those that are absent, and a mask of the entries that added one."""
+        self.keys = grown(self.keys, self.span + len(keys))
+        self.live = grown(self.live, len(self.keys))
+        needed = 2 * (len(self) + len(keys))
+        if needed > len(self._cells):
+            self._cells = _rehash(self.keys, self.slots(), 1 << needed.bit_length())
+        slots, added, self.span, self._free_count = _claim(
+            self._cells, self.keys, self._free, self._free_count, self.span, np.array(keys, np.uint64)
+        )
+        self.live[slots] = True
+        return slots, added
+
+    def remove(self, slots: Array) -> None:
+        """Free live, distinct slots."""
+        _remove(self._cells, self.keys, self.keys[slots])
+        self.live[slots] = False
+        self._free = grown(self._free, self._free_count + len(slots))
+        self._free[self._free_count : self._free_count + len(slots)] = slots
+        self._free_count += len(slots)
+
+
+@compiled
+def _home(key: int, cell_count: int) -> int:
+    return np.int64(mix(0, key) >> np.uint64(1)) & (cell_count - 1)  # type: ignore[no-any-return]
+
+
+@compiled
+def _cell(cells: Array, keys: Array, key: int) -> int:
+    """The cell that holds `key`, or the empty one where it belongs."""
+    cell = _home(key, len(cells))
+    while cells[cell] != ABSENT and keys[cells[cell]] != key:
+        cell = (cell + 1) & (len(cells) - 1)
+    return cell
+
+
+@compiled
+def _find(cells: Array, keys: Array, wanted: Array) -> Array:
+    slots = np.empty(len(wanted), np.int64)
+    for i in range(len(wanted)):
+        slots[i] = cells[_cell(cells, keys, wanted[i])]
+    return slots
+
+
+@compiled
+def _claim(
+    cells: Array, keys: Array, free: Array, free_count: int, span: int, wanted: Array
+) -> tuple[Array, Array, int, int]:
+    slots, added = np.empty(len(wanted), np.int64), np.zeros(len(wanted), np.bool_)
+    for i in range(len(wanted)):
+        cell = _cell(cells, keys, wanted[i])
+        if cells[cell] == ABSENT:
+            if free_count:
+                free_count -= 1
+                cells[cell] = free[free_count]
+            else:
+                cells[cell] = span
+                span += 1
+            keys[cells[cell]], added[i] = wanted[i], True
+        slots[i] = cells[cell]
+    return slots, added, span, free_count
+
+
+@compiled
+def _rehash(keys: Array, slots: Array, cell_count: int) -> Array:
+    cells = np.full(cell_count, ABSENT, np.int32)
+    for slot in slots:
+        cell = _home(keys[slot], cell_count)
+        while cells[cell] != ABSENT:
+            cell = (cell + 1) & (cell_count - 1)
+        cells[cell] = slot
+    return cells
+
+
+@compiled
+def _remove(cells: Array, keys: Array, unwanted: Array) -> None:
+    mask = len(cells) - 1
+    for key in unwanted:
+        hole = _cell(cells, keys, key)
+        cell = (hole + 1) & mask
+        # Pull back each later entry whose probe passes through the hole, so that no tombstones are needed.
+        while cells[cell] != ABSENT:
+            if (cell - _home(keys[cells[cell]], len(cells))) & mask >= (cell - hole) & mask:
+                cells[hole], hole = cells[cell], cell
+            cell = (cell + 1) & mask
+        cells[hole] = ABSENT

@@ -1,0 +1,110 @@
+"""Many short lists in one heap, addressed by slot."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from stitch_core.arrays import Array, Ragged, bounds_of, compiled, copy_runs, gather, grown, run_bounds
+
+
+class ListView(NamedTuple):
+    """What compiled code reads: the list of `slot` is `heap[starts[slot]:starts[slot] + sizes[slot]]`."""
+
+    starts: Array
+    sizes: Array
+    heap: Array
+
+
+class Lists:
+    """A list of `item`s for each slot, empty until written. A view is valid until the next write."""
+
+    def __init__(self, item: DTypeLike) -> None:
+        self.starts: Array = np.zeros(0, np.int64)
+        self.sizes: Array = np.zeros(0, np.int64)
+        self.heap: Array = np.zeros(0, item)
+        self._rooms: Array = np.zeros(0, np.int64)
+        self._used = 0
+
+    def view(self, span: int) -> ListView:
+        self._cover(span)
+        return ListView(self.starts, self.sizes, self.heap)
+
+    def get(self, slots: Array) -> Ragged:
+        self._cover(slots.max(initial=0) + 1)
+        return gather(self.heap, self.starts[slots], self.sizes[slots])
+
+    def set(self, slots: Array, lists: Ragged) -> None:
+        """Replace the lists of distinct slots."""
+        self.clear(slots)
+        sizes = lists.sizes
+        self._make_room(slots, sizes)
+        copy_runs(lists.items, lists.bounds[:-1], self.heap, self.starts[slots], sizes)
+        self.sizes[slots] = sizes
+
+    def clear(self, slots: Array) -> None:
+        self._cover(slots.max(initial=0) + 1)
+        self.sizes[slots] = 0
+
+    def _cover(self, span: int) -> None:
+        self.starts, self.sizes, self._rooms = (grown(array, span) for array in (self.starts, self.sizes, self._rooms))
+
+    def _make_room(self, slots: Array, sizes: Array) -> None:
+        """Move the lists that cannot reach `sizes` where they are to the end of the heap."""
+        if self._used + 2 * sizes.sum() > len(self.heap):
+            self._repack(2 * sizes.sum())
+        cramped = sizes > self._rooms[slots]
+        slots, sizes = slots[cramped], sizes[cramped]
+        bounds = self._used + bounds_of(_with_slack(sizes))
+        copy_runs(self.heap, self.starts[slots], self.heap, bounds[:-1], self.sizes[slots])
+        self.starts[slots], self._rooms[slots], self._used = bounds[:-1], np.diff(bounds), int(bounds[-1])
+
+    def _repack(self, spare: int) -> None:
+        self._rooms = _with_slack(self.sizes)
+        bounds = bounds_of(self._rooms)
+        heap = np.empty(2 * bounds[-1] + spare + len(self.sizes), self.heap.dtype)
+        copy_runs(self.heap, self.starts, heap, bounds[:-1], self.sizes)
+        self.heap, self.starts, self._used = heap, bounds[:-1], int(bounds[-1])
+
+
+class Members(Lists):
+    """For each slot, a set of slots of another index: the visitors on a key, or the pairs of a visitor."""
+
+    def __init__(self) -> None:
+        super().__init__(np.int32)
+
+    def add(self, owners: Array, members: Array) -> None:
+        """Add members that are not there yet."""
+        slots, added = _grouped(owners, members)
+        self._cover(slots.max(initial=0) + 1)
+        self._make_room(slots, self.sizes[slots] + added.sizes)
+        copy_runs(added.items, added.bounds[:-1], self.heap, self.starts[slots] + self.sizes[slots], added.sizes)
+        self.sizes[slots] += added.sizes
+
+    def discard(self, owners: Array, members: Array) -> None:
+        slots, gone = _grouped(owners, members)
+        _discard(self.view(slots.max(initial=0) + 1), slots, gone.bounds, gone.items)
+
+
+def _with_slack(sizes: Array) -> Array:
+    return sizes + sizes // 4
+
+
+def _grouped(owners: Array, members: Array) -> tuple[Array, Ragged]:
+    """The distinct owners, and the members of each in ascending order."""
+    packed = np.sort(owners.astype(np.int64) << 32 | members)
+    bounds = run_bounds(packed >> 32)
+    return packed[bounds[:-1]] >> 32, Ragged(bounds, packed.astype(np.int32))
+
+
+@compiled
+def _discard(lists: ListView, slots: Array, bounds: Array, gone: Array) -> None:
+    for i in range(len(slots)):
+        start = end = lists.starts[slots[i]]
+        unwanted = gone[bounds[i] : bounds[i + 1]]
+        for member in lists.heap[start : start + lists.sizes[slots[i]]]:
+            at = np.searchsorted(unwanted, member)
+            if at == len(unwanted) or unwanted[at] != member:
+                lists.heap[end] = member
+                end += 1
+        lists.sizes[slots[i]] = end - start

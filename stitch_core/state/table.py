@@ -1,0 +1,90 @@
+"""The table in which a stage keeps all that must survive a restart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from stitch_core.arrays import Array, Ragged, distinct, grown
+from stitch_core.state.index import ABSENT, Index
+from stitch_core.state.lists import Lists
+
+
+@dataclass(frozen=True)
+class Patch:
+    """What some keys of a table hold now. Loading a table's patches in order rebuilds it."""
+
+    keys: Array
+    rows: Array
+    texts: Array | None
+    items: Ragged | None
+    removed: Array
+
+
+class Table(Index):
+    """By 64-bit key: one fixed row and, optionally, a text and a list of items.
+
+    Stages write `rows`, `texts` and `items` in place, by slot, and call `touch` for what they changed. `claim` may
+    replace those arrays, so they are not held across it.
+    """
+
+    def __init__(self, row: DTypeLike, *, item: DTypeLike | None = None, text: bool = False) -> None:
+        super().__init__()
+        self.rows: Array = np.zeros(0, row)
+        self.texts: Array = np.zeros(0, object)
+        self.items = Lists(item or np.uint8)
+        self._has_text, self._has_items = text, item is not None
+        self._journal: list[Array] | None = None
+
+    def claim(self, keys: Array) -> tuple[Array, Array]:
+        """As `Index.claim`. An added key starts with a row of zeros, and counts as touched."""
+        slots, added = super().claim(keys)
+        self.rows = grown(self.rows, self.span)
+        if self._has_text:
+            self.texts = grown(self.texts, self.span)
+        self.touch(slots[added])
+        return slots, added
+
+    def remove(self, slots: Array) -> None:
+        self.touch(slots)
+        super().remove(slots)
+        self.rows[slots] = np.zeros((), self.rows.dtype)
+        if self._has_text:
+            self.texts[slots] = None
+        if self._has_items:
+            self.items.clear(slots)
+
+    def touch(self, slots: Array) -> None:
+        if self._journal is not None:
+            self._journal.append(self.keys[slots])
+
+    def start_journal(self) -> None:
+        """From now on, note the keys that change. A replay stores nothing, and so keeps no journal."""
+        self._journal = []
+
+    def take_journal(self) -> Array:
+        """The keys changed or removed since the last call."""
+        journal, self._journal = self._journal or [], []
+        return distinct(np.concatenate([np.zeros(0, np.uint64), *journal]))
+
+    def export(self, keys: Array) -> Patch:
+        """The present content of distinct keys."""
+        found = self.find(keys)
+        slots = found[found != ABSENT]
+        return Patch(
+            keys=self.keys[slots],
+            rows=self.rows.take(slots),
+            texts=self.texts[slots] if self._has_text else None,
+            items=self.items.get(slots) if self._has_items else None,
+            removed=keys[found == ABSENT],
+        )
+
+    def load(self, patch: Patch) -> None:
+        found = self.find(patch.removed)
+        self.remove(found[found != ABSENT])
+        slots, _ = self.claim(patch.keys)
+        self.rows[slots] = patch.rows
+        if patch.texts is not None:
+            self.texts[slots] = patch.texts
+        if patch.items is not None:
+            self.items.set(slots, patch.items)

@@ -1,0 +1,7 @@
+"""`python -m streams` is `stitch`."""
+
+import sys
+
+from streams.cli import main
+
+sys.exit(main())

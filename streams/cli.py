@@ -1,0 +1,97 @@
+"""The `stitch` command. It imports nothing heavy until a command runs, so that help is instant."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from stitch_core.errors import StitchError
+from stitch_core.settings import Settings
+from streams import settings
+from streams.live.options import KafkaOptions, WorkerOptions
+from streams.options import ModelChoice, ReplayOptions, TrainOptions
+
+LOGS = {"logs": {"nargs": "+", "type": Path, "metavar": "LOG", "help": "Clicks as JSON lines, plain or gzipped."}}
+
+
+def _out(metavar: str, text: str, *, required: bool = True) -> dict[str, dict[str, Any]]:
+    return {"--out": {"type": Path, "required": required, "metavar": metavar, "help": text}}
+
+
+@dataclass(frozen=True)
+class Command:
+    """`streams.commands.<name>.run` gets one object a declaration, in order, and then the arguments by name."""
+
+    help: str
+    declarations: tuple[type, ...] = ()
+    arguments: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+COMMANDS = {
+    "demo": Command(
+        "Simulate a shop's traffic, stitch it, and show what came out.",
+        (),
+        _out("DIR", "Keep the clicks and the result in this folder.", required=False),
+    ),
+    "replay": Command(
+        "Stitch a log in one process.",
+        (ModelChoice, ReplayOptions, Settings),
+        LOGS | _out("DIR", "The folder for the result."),
+    ),
+    "train": Command(
+        "Learn a model from the logins in a log.",
+        (TrainOptions, Settings),
+        LOGS | _out("MODEL", "The model file to write."),
+    ),
+    "simulate": Command(
+        "Write simulated clicks, and who made them.",
+        (),
+        _out("DIR", "The folder for clicks.jsonl.gz and truth.csv."),
+    ),
+    "worker": Command("Run the pipeline on Kafka.", (ModelChoice, KafkaOptions, WorkerOptions, Settings)),
+    "publish": Command("Put a log on the input topic, in order of day.", (KafkaOptions,), LOGS),
+    "tail": Command("Print the feed as JSON lines.", (KafkaOptions,)),
+}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="stitch", description="Join the cookies and devices of one person.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        subparser = commands.add_parser(name, help=command.help, description=command.help, allow_abbrev=False)
+        for argument, details in command.arguments.items():
+            subparser.add_argument(argument, **details)
+        for declaration in command.declarations:
+            settings.add_flags(subparser, declaration)
+        if command.declarations:
+            subparser.add_argument("--config", metavar="FILE", help="A TOML file of settings. Also STITCH_CONFIG.")
+    return parser
+
+
+def _run(flags: argparse.Namespace) -> None:
+    command = COMMANDS[flags.command]
+    every = {declaration for other in COMMANDS.values() for declaration in other.declarations}
+    file = settings.read_file(getattr(flags, "config", None) or os.environ.get("STITCH_CONFIG"), every)
+    declared = [settings.load(declaration, flags, file) for declaration in command.declarations]
+    names = [argument.lstrip("-").replace("-", "_") for argument in command.arguments]
+    import_module(f"streams.commands.{flags.command}").run(*declared, **{name: getattr(flags, name) for name in names})
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    flags = build_parser().parse_args(arguments)
+    try:
+        _run(flags)
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would fail again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (StitchError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}."
+        print(f"stitch {flags.command}: {named or error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0

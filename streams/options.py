@@ -1,0 +1,42 @@
+"""The settings of the commands that work on files."""
+
+from dataclasses import dataclass
+
+from stitch_core.settings import duration_s, setting
+
+
+def _step_s(text: str) -> int | None:
+    try:
+        return None if text == "all" else duration_s(text)
+    except ValueError as error:
+        raise ValueError(f"{error}, or all") from None
+
+
+def _share(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) < 1:
+        raise ValueError("a number between 0 and 1, such as 0.9")
+    return float(text)
+
+
+def _measure(text: str) -> str:
+    if text not in ("", "f1"):
+        raise ValueError("f1")
+    return text
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    model: str = setting(
+        "model", "", str, "A file from `stitch train`, default, or logins-only. A replay assumes default."
+    )
+
+
+@dataclass(frozen=True)
+class ReplayOptions:
+    step_s: int | None = setting("step", "1d", _step_s, "Event time between two solves, or all for the fewest.")
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    min_precision: float = setting("min-precision", "0.9", _share, "The share of inferred pairs that must be right.")
+    maximize: str = setting("maximize", "", _measure, "f1, to balance precision and recall with no least precision.")

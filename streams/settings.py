@@ -1,0 +1,56 @@
+"""Reads declared settings from flags, `STITCH_*` variables and a TOML file, which win in that order."""
+
+import argparse
+import os
+import tomllib
+from collections.abc import Iterable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from stitch_core.errors import StitchError
+
+
+def add_flags(parser: argparse.ArgumentParser, declaration: type) -> None:
+    for declared in fields(declaration):
+        name, default, text = (declared.metadata[key] for key in ("name", "default", "help"))
+        text += f" Default: {default}." if default else ""
+        parser.add_argument(f"--{name}", dest=name, metavar="VALUE", help=text.replace("%", "%%"))
+
+
+def read_file(path: str | None, declarations: Iterable[type]) -> dict[str, str]:
+    """The file's settings by name, as the text that a flag would carry. One file serves every command."""
+    if not path:
+        return {}
+    try:
+        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise StitchError(f"{path} is not a TOML file in UTF-8: {error}") from None
+    values = {
+        key.replace("_", "-"): ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        for key, value in table.items()
+    }
+    known = {declared.metadata["name"] for declaration in declarations for declared in fields(declaration)}
+    if unknown := sorted(values.keys() - known):
+        raise StitchError(f"{path} sets {unknown[0]!r}, which is no setting. The settings: {', '.join(sorted(known))}.")
+    return values
+
+
+def load(declaration: type, flags: argparse.Namespace, file: dict[str, str]) -> Any:
+    values = {}
+    for declared in fields(declaration):
+        name = declared.metadata["name"]
+        variable = "STITCH_" + name.upper().replace("-", "_")
+        sources = {
+            f"--{name}": getattr(flags, name),
+            variable: os.environ.get(variable),
+            f"{name} in the settings file": file.get(name),
+        }
+        for source, text in sources.items():
+            if text is not None:
+                try:
+                    values[declared.name] = declared.metadata["parse"](text)
+                except ValueError as error:
+                    raise StitchError(f"{source} is {text!r}, but must be {error}.") from None
+                break
+    return declaration(**values)
