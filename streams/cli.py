@@ -50,7 +50,17 @@ COMMANDS = {
     "simulate": Command(
         "Write simulated clicks, and who made them.",
         (),
-        _out("DIR", "The folder for clicks.jsonl.gz and truth.csv."),
+        _out("DIR", "The folder for clicks.jsonl.gz and truth.csv.")
+        | {
+            "--site": {
+                "default": "shop",
+                "help": "shop (the default), news, offices, app, no-ip, no-position, no-url, only-positions, "
+                "only-urls, or random for one drawn from the seed.",
+            },
+            "--people": {"type": int, "default": 5000, "metavar": "N", "help": "How many people. Default: 5000."},
+            "--days": {"type": int, "default": 14, "metavar": "N", "help": "How many days. Default: 14."},
+            "--seed": {"type": int, "default": 0, "metavar": "N", "help": "One seed, the same files. Default: 0."},
+        },
     ),
     "worker": Command("Run the pipeline on Kafka.", (ModelChoice, KafkaOptions, WorkerOptions, Settings)),
     "publish": Command("Put a log on the input topic, in order of day.", (KafkaOptions,), LOGS),

@@ -1,0 +1,48 @@
+"""`stitch simulate`: write simulated clicks, and who made them."""
+
+import gzip
+from pathlib import Path
+
+from stitch_core.errors import StitchError
+from stitch_core.simulate import SITES, Site, Traffic, random_site, simulate
+
+MOST_CLICKS = 20_000_000
+MOST_DAYS = 3650
+GZIP_LEVEL = 2
+
+
+def run(out: Path, site: str, people: int, days: int, seed: int) -> None:
+    rates = _site_named(site, seed)
+    _check_size(rates, people, days)
+    traffic = simulate(rates, people, days, seed)
+    write(traffic, out)
+    print(f"Wrote {len(traffic.clicks):,} clicks to {out / 'clicks.jsonl.gz'}.")
+    print(f"Wrote the owners of {len(traffic.truth):,} visitors to {out / 'truth.csv'}.")
+
+
+def write(traffic: Traffic, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    # A gzip header holds the time of writing, unless it is given one.
+    with gzip.GzipFile(folder / "clicks.jsonl.gz", "wb", GZIP_LEVEL, mtime=0) as file:
+        file.writelines(traffic.chunks())
+    (folder / "truth.csv").write_bytes(traffic.truth.write_csv().encode())
+
+
+def _site_named(name: str, seed: int) -> Site:
+    if name == "random":
+        # `simulate` explains a negative seed.
+        return random_site(abs(seed))
+    if name not in SITES:
+        raise StitchError(f"There is no site {name!r}. Set --site to one of {', '.join(SITES)} or random.")
+    return SITES[name]
+
+
+def _check_size(site: Site, people: int, days: int) -> None:
+    if days > MOST_DAYS:
+        raise StitchError(f"days is {days}. Set it to {MOST_DAYS} or less.")
+    most_people = int(MOST_CLICKS / (max(days * site.visits_a_day, 1) * site.clicks_a_visit))
+    if people > most_people:
+        raise StitchError(
+            f"{people:,} people in {days} days would make over {MOST_CLICKS:,} clicks, which are all held in memory. "
+            f"Set --people to {most_people} or less, or lower --days."
+        )
