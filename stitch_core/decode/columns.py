@@ -1,0 +1,37 @@
+"""The canonical fields as columns: what every source gives, and every normaliser takes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+Column = list[Any]
+
+# Stands for a value that is there but cannot be read. Any text that holds it is unusable.
+UNUSABLE = "\0"
+
+
+@dataclass(frozen=True)
+class Columns:
+    """One entry a click, as the source spelled it. An absent value is `None` or `""`.
+
+    Text must be encodable as UTF-8. Only `lat` and `lon` may hold floats: elsewhere a fraction comes as its digits,
+    since a float would round an id.
+    """
+
+    event_id: Column
+    timestamp: Column
+    visitor_id: Column
+    user_id: Column
+    ip: Column
+    user_agent: Column
+    lat: Column
+    lon: Column
+    url: Column
+    consent: Column
+
+
+def texts(column: Column, *spelled: type) -> list[str]:
+    """A column as text. Values of the `spelled` types are written out, and those of any other are `UNUSABLE`."""
+    if set(map(type, column)) <= {str}:
+        return column
+    readable = {str, *spelled}
+    return ["" if value is None else f"{value}" if type(value) in readable else UNUSABLE for value in column]

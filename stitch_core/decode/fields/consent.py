@@ -1,0 +1,28 @@
+"""Consent: yes, no, or not stated."""
+
+from stitch_core.arrays import Array
+from stitch_core.clicks import Consent
+from stitch_core.decode.columns import Column, texts
+from stitch_core.decode.memo import Memo
+from stitch_core.decode.results import Note
+
+_SPELLINGS = {
+    "": Consent.UNSTATED,
+    **dict.fromkeys(("true", "t", "1", "yes", "y", "granted"), Consent.GRANTED),
+    **dict.fromkeys(("false", "f", "0", "no", "n", "denied"), Consent.REFUSED),
+}
+
+
+def normalise(column: Column) -> Array:
+    return _MEMO.column(texts(column, bool, int))
+
+
+def _read(text: str) -> tuple[int, int, int]:
+    consent = _SPELLINGS.get(text.strip().lower())
+    if consent is None:
+        # Unstated means yes by default, so a value that may be a refusal has to count as one.
+        return Consent.REFUSED, Consent.REFUSED, Note.UNUSABLE
+    return consent, consent, Note.NONE
+
+
+_MEMO = Memo(_read, whole="Q", consent="B", note="B")

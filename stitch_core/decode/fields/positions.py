@@ -1,0 +1,89 @@
+"""Positions, without those that are no place."""
+
+import math
+
+import numpy as np
+
+from stitch_core.arrays import Array, compiled, mix
+from stitch_core.clicks import POSITION_UNITS_A_DEGREE
+from stitch_core.decode.columns import Column
+from stitch_core.decode.results import Note
+
+# What GeoIP databases answer when they know only the country.
+_COUNTRY_POINTS = {
+    "AU": [(-33.494, 143.2104)],
+    "BR": [(-22.8305, -43.2192)],
+    "CA": [(43.6319, -79.3716)],
+    "CN": [(34.7725, 113.7266), (34.7732, 113.722)],
+    "DE": [(51.2993, 9.491)],
+    "FR": [(48.8582, 2.3387)],
+    "GB": [(51.4964, -0.1224)],
+    "IN": [(20.0, 77.0)],
+    "IT": [(43.1479, 12.1097)],
+    "JP": [(35.69, 139.69)],
+    "KR": [(37.5112, 126.9741)],
+    "NL": [(52.3824, 4.8995)],
+    "RU": [(55.7386, 37.6068)],
+    "SE": [(59.3247, 18.056)],
+    "US": [(37.751, -97.822), (38.0, -97.0)],
+    "ZA": [(-29.0, 24.0)],
+}
+_DEFAULTS = np.array([point for points in _COUNTRY_POINTS.values() for point in points])
+# Covers float noise and rounding to three decimals. Several of the points lie in cities, so it can't be much wider.
+_TOLERANCE_DEGREES = 0.0006
+_FINGERPRINT_UNITS_A_DEGREE = 1e7
+_UNREADABLE = math.inf
+
+_ANSWER = np.dtype([("whole", "u8"), ("lat", "i4"), ("lon", "i4"), ("note", "u1")], align=True)
+
+
+def normalise(lats: Column, lons: Column) -> Array:
+    answers = np.zeros(len(lats), _ANSWER)
+    _fill(answers, _degrees(lats), _degrees(lons), _DEFAULTS)
+    return answers
+
+
+def _degrees(column: Column) -> Array:
+    """NaN where there is no value."""
+    if not set(map(type, column)) <= {float, type(None)}:
+        column = list(map(_number, column))
+    return np.array(column, np.float64)
+
+
+def _number(value: object) -> float:
+    text = "" if value is None else str(value).strip()
+    try:
+        # No coordinate reaches a thousand, so a comma can only be a decimal one.
+        return float(text.replace(",", ".") or "nan")
+    except ValueError:
+        return _UNREADABLE
+
+
+@compiled
+def _fill(answers: Array, lats: Array, lons: Array, defaults: Array) -> None:
+    for i in range(len(answers)):
+        answer, lat, lon = answers[i], lats[i], lons[i]
+        if math.isnan(lat) and math.isnan(lon):
+            continue
+        note = _judge(lat, lon, defaults)
+        answer["note"] = note
+        if note == Note.NONE.value:
+            answer["whole"] = mix(round(lat * _FINGERPRINT_UNITS_A_DEGREE), round(lon * _FINGERPRINT_UNITS_A_DEGREE))
+            answer["lat"] = round(lat * POSITION_UNITS_A_DEGREE)
+            answer["lon"] = round(lon * POSITION_UNITS_A_DEGREE)
+
+
+@compiled
+def _judge(lat: float, lon: float, defaults: Array) -> int:
+    if math.isinf(lat) or math.isinf(lon):
+        return Note.UNUSABLE.value
+    if math.isnan(lat) or math.isnan(lon):
+        return Note.INCOMPLETE.value
+    if abs(lat) > 90 or abs(lon) > 180:
+        return Note.OUT_OF_RANGE.value
+    if abs(lat) < _TOLERANCE_DEGREES and abs(lon) < _TOLERANCE_DEGREES:
+        return Note.PLACEHOLDER.value
+    for i in range(len(defaults)):
+        if abs(lat - defaults[i, 0]) < _TOLERANCE_DEGREES and abs(lon - defaults[i, 1]) < _TOLERANCE_DEGREES:
+            return Note.GEOIP_DEFAULT.value
+    return Note.NONE.value

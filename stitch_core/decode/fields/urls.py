@@ -1,0 +1,71 @@
+"""URLs and screen names, as hashes of three prefixes: section, topic and page."""
+
+import re
+
+from stitch_core.arrays import Array
+from stitch_core.decode.columns import UNUSABLE, Column, texts
+from stitch_core.decode.fields.placeholders import is_placeholder
+from stitch_core.decode.hashes import text_hash
+from stitch_core.decode.memo import Memo
+from stitch_core.decode.results import Note
+
+# Without "//", only a dotted name is a host: anything else is a relative URL or an app's screen.
+_PARTS = re.compile(
+    r"(?:(?:[a-zA-Z][\w+.-]*+:)?//(?:[^/?#@]*+@)?([^/?#]*)|([\w-]++(?:\.[\w-]++)++(?::\d+)?)(?![^/?#]))?"
+    r"([^?#]*)\??([^#]*)(?:#!?(/[^?]*)\??(.*))?",
+    re.DOTALL,
+)
+_TRACKING_PREFIXES = ("utm_", "mtm_", "pk_", "hsa_", "_hs", "__hs", "_ga_", "gad_")
+_TRACKING = frozenset(
+    {
+        *("gclid", "gclsrc", "gbraid", "wbraid", "dclid", "srsltid", "_ga", "_gl", "fbclid", "igshid", "igsh"),
+        *("msclkid", "ttclid", "twclid", "yclid", "li_fat_id", "epik", "sccid", "rdt_cid", "irclickid", "mc_cid"),
+        *("mc_eid", "mkt_tok", "_kx", "s_kwcid", "ef_id", "_sp", "adobe_mc", "ajs_aid", "ajs_uid"),
+    }
+)
+
+
+def normalise(column: Column) -> Array:
+    return _MEMO.column(texts(column))
+
+
+def _read(text: str) -> tuple[int, ...]:
+    text = text.strip()
+    if not text:
+        return 0, 0, 0, 0, Note.NONE
+    if UNUSABLE in text:
+        return 0, 0, 0, 0, Note.UNUSABLE
+    if "//" not in text and (text == "about:blank" or is_placeholder(text)):
+        return 0, 0, 0, 0, Note.PLACEHOLDER
+    section, topic, page = _prefixes(text)
+    return text_hash(text), text_hash(section), text_hash(topic), text_hash(page), Note.NONE
+
+
+def _prefixes(url: str) -> tuple[str, str, str]:
+    parts = _PARTS.match(url)
+    assert parts, "every part of the pattern is optional"
+    host, bare_host, path, query, route, route_query = parts.groups("")
+    host = (host or bare_host).lower().removesuffix(":443").removesuffix(":80")
+    path = (path.rstrip("/") + route).strip("/")
+    query = _untracked(f"{query}&{route_query}") if query or route_query else ""
+    if not path:
+        labels = host.split(".")
+        return ".".join(labels[-2:]), ".".join(labels[-3:]), host + query
+    segments = path.split("/", 2)
+    section = f"{host}/{segments[0]}"
+    return section, f"{section}/{segments[1]}" if len(segments) > 1 else section, f"{host}/{path}{query}"
+
+
+def _untracked(query: str) -> str:
+    """The query with its "?", less the parameters that say how the visitor came."""
+    kept = [
+        parameter
+        for parameter in query.split("&")
+        if (name := parameter.partition("=")[0].lower())
+        and name not in _TRACKING
+        and not name.startswith(_TRACKING_PREFIXES)
+    ]
+    return "?" + "&".join(kept) if kept else ""
+
+
+_MEMO = Memo(_read, whole="Q", section="Q", topic="Q", page="Q", note="B")

@@ -1,0 +1,98 @@
+"""Parses JSON records into a source's struct, so that a fault costs one field or one record and no more."""
+
+import json
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import numpy as np
+
+from stitch_core.arrays import Array
+from stitch_core.decode.columns import UNUSABLE
+from stitch_core.decode.limits import over_limits
+from stitch_core.decode.results import Reason, Reject
+
+Row = TypeVar("Row", bound=msgspec.Struct)
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_MODEST_EXPONENT = re.compile(r"[eE][-+]?\d{1,2}$")
+
+
+class JsonRecords(Generic[Row]):
+    """Every field of `row_type` must take any JSON value: judging values is the normalisers' job."""
+
+    def __init__(self, row_type: type[Row]) -> None:
+        self._row_type = row_type
+        self._parse = msgspec.json.Decoder(row_type, float_hook=_digits).decode
+
+    def parse(self, records: Sequence[bytes]) -> tuple[list[Row], Array, list[Reject]]:
+        """The rows, the index of each one's record, and the records that gave none."""
+        faults = over_limits(records)
+        indices = _without(len(records), faults)
+        allowed = [records[index] for index in indices.tolist()] if faults else records
+        rows: list[Row] = []
+        pending, failures = iter(allowed), 0
+        while True:
+            try:
+                # After an error the rows so far stay, and `pending` resumes behind the record at fault.
+                rows.extend(map(self._parse, pending))
+                break
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                at = len(rows) + failures
+            outcome = self._parse_leniently(allowed[at])
+            if isinstance(outcome, Reason):
+                faults[int(indices[at])] = outcome
+                failures += 1
+            else:
+                rows.append(outcome)
+        return rows, _without(len(records), faults), [Reject(index, why.value) for index, why in faults.items()]
+
+    def _parse_leniently(self, record: bytes) -> Row | Reason:
+        """Real writers emit NaN, raw control characters, Latin-1 and half an emoji, all of which msgspec refuses."""
+        text = record.decode("utf-8-sig", "surrogateescape")
+        if not text.strip():
+            return Reason.EMPTY
+        try:
+            value = _LENIENT.decode(text)
+        except ValueError:
+            return Reason.NOT_JSON
+        except RecursionError:
+            return Reason.TOO_DEEP
+        return msgspec.convert(value, self._row_type) if isinstance(value, dict) else Reason.NOT_OBJECT
+
+
+def _without(count: int, faults: dict[int, Reason]) -> Array:
+    indices = np.arange(count)
+    return np.delete(indices, list(faults)) if faults else indices
+
+
+def _digits(number: str) -> str:
+    """A JSON number that has a fraction or an exponent, in plain digits: 4.2e1 and 42.0 are both "42"."""
+    if "e" in number or "E" in number:
+        if not _MODEST_EXPONENT.search(number):
+            return UNUSABLE
+        number = format(Decimal(number), "f")
+    whole, _, fraction = number.partition(".")
+    return number if fraction.strip("0") else whole
+
+
+def _integer(digits: str) -> int | str:
+    try:
+        return int(digits)
+    except ValueError:  # more digits than Python converts
+        return UNUSABLE
+
+
+def _encodable(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {
+        key: UNUSABLE if isinstance(value, str) and not value.isascii() and _SURROGATE.search(value) else value
+        for key, value in pairs
+        if key.isascii() or not _SURROGATE.search(key)
+    }
+
+
+_LENIENT = json.JSONDecoder(
+    object_pairs_hook=_encodable, parse_float=_digits, parse_int=_integer, parse_constant=lambda _: None, strict=False
+)

@@ -1,0 +1,90 @@
+"""Canonical columns to click rows: runs each field's normaliser, and applies the rules that span fields."""
+
+from collections import Counter
+
+import numpy as np
+
+from stitch_core.arrays import Array, compiled, mix
+from stitch_core.clicks import CLICK, Clicks
+from stitch_core.decode.columns import Columns, texts
+from stitch_core.decode.fields import agents, consent, ids, ips, positions, times, urls
+from stitch_core.decode.hashes import text_hashes
+from stitch_core.decode.results import Decoded, Note, Reason, Reject
+
+# What each normaliser's answers give to a row, under the same names.
+_ROW_FIELDS = {
+    "ip": ("ip", "network"),
+    "user_agent": ("agent", "browser", "version", "device", "crawler"),
+    "position": ("lat", "lon"),
+    "url": ("section", "topic", "page"),
+    "consent": ("consent",),
+}
+_EVIDENCE = ("ip", "network", "lat", "lon", "section", "topic", "page")
+_PHRASES = [note.phrase for note in Note]
+
+
+def normalise(columns: Columns, sources: Array, placeholders: tuple[str, ...]) -> Decoded:
+    """`sources` holds the record index of each entry of the columns."""
+    visitor_ids, user_ids = texts(columns.visitor_id, int), texts(columns.user_id, int)
+    # Each answer has `whole`, a hash of all that was decoded, and `note`, which says why any of it is ignored.
+    answers = {
+        "visitor_id": ids.normalise(visitor_ids, placeholders),
+        "user_id": ids.normalise(user_ids, placeholders),
+        "ip": ips.normalise(columns.ip),
+        "user_agent": agents.normalise(columns.user_agent),
+        "position": positions.normalise(columns.lat, columns.lon),
+        "url": urls.normalise(columns.url),
+        "consent": consent.normalise(columns.consent),
+    }
+    rows = _rows(times.normalise(columns.timestamp), text_hashes(texts(columns.event_id, int)), answers)
+    has_id = (rows["visitor"] != 0) | (rows["account"] != 0) | (answers["visitor_id"]["note"] == Note.PLACEHOLDER.value)
+    accepted = has_id & (rows["time_us"] > 0)
+    clicks = Clicks(rows, ids.names(rows["visitor"], visitor_ids), ids.names(rows["account"], user_ids))
+    if accepted.all():
+        return Decoded(clicks, sources, [], _ignored(answers))
+    rejects = list(map(_reject, sources[~accepted].tolist(), rows["time_us"][~accepted].tolist()))
+    ignored = _ignored({field: answer[accepted] for field, answer in answers.items()})
+    return Decoded(clicks.take(np.flatnonzero(accepted)), sources[accepted], rejects, ignored)
+
+
+def _rows(time_us: Array, event_ids: Array, answers: dict[str, Array]) -> Array:
+    rows = np.zeros(len(time_us), CLICK)
+    rows["time_us"] = time_us
+    rows["visitor"] = answers["visitor_id"]["whole"]
+    rows["account"] = answers["user_id"]["whole"]
+    for field, names in _ROW_FIELDS.items():
+        for name in names:
+            rows[name] = answers[field][name]
+    wholes = [time_us.view(np.uint64), event_ids, *(answer["whole"] for answer in answers.values())]
+    rows["fingerprint"] = _fingerprints(np.array(wholes, np.uint64))
+    # A server's address, place and URL say nothing of the person whose event it sends.
+    from_server = np.flatnonzero(answers["user_agent"]["note"] == Note.SERVER_LIBRARY.value)
+    if len(from_server):
+        for name in _EVIDENCE:
+            rows[name][from_server] = 0
+    return rows
+
+
+@compiled
+def _fingerprints(wholes: Array) -> Array:
+    fingerprints = np.zeros(wholes.shape[1], np.uint64)
+    for field in range(wholes.shape[0]):
+        for click in range(wholes.shape[1]):
+            fingerprints[click] = mix(fingerprints[click], wholes[field, click])
+    return fingerprints
+
+
+def _reject(index: int, time_us: int) -> Reject:
+    reason = Reason.NO_ID if time_us > 0 else Reason.NO_TIME if time_us == times.ABSENT else Reason.BAD_TIME
+    return Reject(index, reason.value)
+
+
+def _ignored(answers: dict[str, Array]) -> Counter[str]:
+    ignored: Counter[str] = Counter()
+    for field, answer in answers.items():
+        for note, count in enumerate(np.bincount(answer["note"]).tolist()):
+            if note and count:
+                ignored[f"{field}: {_PHRASES[note]}"] = count
+    if crawlers := np.count_nonzero(answers["user_agent"]["crawler"]):
+        ignored["crawler"] = int(crawlers)
+    return ignored

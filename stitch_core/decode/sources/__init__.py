@@ -1,0 +1,1 @@
+"""One module a source. Each maps its own records to the canonical columns."""

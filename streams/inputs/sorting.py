@@ -1,0 +1,80 @@
+"""An external merge sort of clicks by time, and then by fingerprint so that the files' order cannot count."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+import msgspec
+import numpy as np
+
+from stitch_core.arrays import Array, run_bounds
+from stitch_core.clicks import CLICK, Clicks, Names
+from stitch_core.units import day_of
+from streams.inputs.spill import Spill
+
+# A merge holds about one page of every run that overlaps the time it has reached.
+PAGE_CLICKS = 1 << 13
+
+_Names = tuple[bytes, list[str]]
+
+
+def store_run(clicks: Clicks, spill: Spill) -> None:
+    """Sort clicks, and file them in pages that are ranked by their first click."""
+    order = _order(clicks.rows)
+    days = day_of(clicks.rows["time_us"][order])
+    for day_start, day_end in pairwise(run_bounds(days).tolist()):
+        for start in range(day_start, day_end, PAGE_CLICKS):
+            page = clicks.take(order[start : min(start + PAGE_CLICKS, day_end)])
+            rank = int(page.rows["time_us"][0]), int(page.rows["fingerprint"][0])
+            spill.add(int(days[start]), _encode(page), rank)
+
+
+def merge_day(spill: Spill, day: int, batch_clicks: int) -> Iterator[Clicks]:
+    """A day's clicks in order. Every batch but the last has `batch_clicks`, so they too ignore the files' order."""
+    held: list[Clicks] = []
+    count, enough = 0, 2 * batch_clicks
+    for page in spill.pages(day):
+        if count >= enough:
+            clicks = Clicks.concat(held)
+            order = _order(clicks.rows)
+            # No click still to come precedes this page's first.
+            ready = _count_up_to(clicks.rows, *page.rank) // batch_clicks * batch_clicks
+            yield from _cut(clicks, order[:ready], batch_clicks)
+            held, count = [clicks.take(order[ready:])], count - ready
+            # Waiting until what is held has doubled keeps the cost linear when many runs overlap.
+            enough = 2 * max(count, batch_clicks)
+        held.append(_decode(spill.read(page)))
+        count += len(held[-1])
+    if held:
+        clicks = Clicks.concat(held)
+        held.clear()
+        yield from _cut(clicks, _order(clicks.rows), batch_clicks)
+
+
+def _cut(clicks: Clicks, order: Array, size: int) -> Iterable[Clicks]:
+    return (clicks.take(order[start : start + size]) for start in range(0, len(order), size))
+
+
+def _count_up_to(rows: Array, time_us: int, fingerprint: int) -> int:
+    tied = (rows["time_us"] == time_us) & (rows["fingerprint"] <= fingerprint)
+    return int(np.count_nonzero((rows["time_us"] < time_us) | tied))
+
+
+def _order(rows: Array) -> Array:
+    # Logs are nearly in order and have few ties, so this is much cheaper than sorting on both keys throughout.
+    order = np.argsort(rows["time_us"], kind="stable")
+    times_us = rows["time_us"][order]
+    sizes = np.diff(run_bounds(times_us))
+    tied = np.flatnonzero(np.repeat(sizes > 1, sizes))
+    order[tied] = order[tied][np.lexsort((rows["fingerprint"][order[tied]], times_us[tied]))]
+    return order
+
+
+def _encode(clicks: Clicks) -> bytes:
+    names = [(names.keys.tobytes(), names.texts.tolist()) for names in (clicks.visitors, clicks.accounts)]
+    return msgspec.msgpack.encode((clicks.rows.view(np.uint8).data, *names))
+
+
+def _decode(content: bytes) -> Clicks:
+    rows, *names = msgspec.msgpack.decode(content, type=tuple[memoryview, _Names, _Names])
+    visitors, accounts = (Names(np.frombuffer(keys, np.uint64), np.array(texts, object)) for keys, texts in names)
+    return Clicks(np.frombuffer(rows, np.uint8).copy().view(CLICK), visitors, accounts)

@@ -1,0 +1,62 @@
+"""Holds input by day: in memory up to a budget, and on disk past it."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, NamedTuple
+
+from stitch_core.errors import StitchError
+
+MEMORY_BUDGET_BYTES = 128 << 20
+
+
+class Page(NamedTuple):
+    rank: tuple[int, ...]
+    offset: int
+    size: int
+
+
+class Spill:
+    """Pages of bytes, each filed under a day."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._size = 0
+        self._pages: dict[int, list[Page]] = {}
+
+    @property
+    def days(self) -> list[int]:
+        return sorted(self._pages)
+
+    def add(self, day: int, content: bytes, rank: tuple[int, ...] = ()) -> None:
+        try:
+            self._file.seek(self._size)
+            self._file.write(content)
+            self._file.flush()
+        except OSError as error:
+            raise StitchError(
+                f"Cannot sort the input in {tempfile.gettempdir()}: {error.strerror or error}. "
+                "Free some space there, or set TMPDIR to a folder that has more."
+            ) from error
+        self._pages.setdefault(day, []).append(Page(rank, self._size, len(content)))
+        self._size += len(content)
+
+    def pages(self, day: int) -> list[Page]:
+        """By rank, and then in the order they were added."""
+        return sorted(self._pages.get(day, []))
+
+    def read(self, page: Page) -> bytes:
+        self._file.seek(page.offset)
+        return self._file.read(page.size)
+
+
+@contextmanager
+def open_spill(budget_bytes: int) -> Iterator[Spill]:
+    """The file is private and has no name, so not even a killed process leaves clicks behind."""
+    file = tempfile.SpooledTemporaryFile(max(budget_bytes, 1), prefix="stitch-")  # noqa: SIM115
+    try:
+        yield Spill(file)
+    finally:
+        # On a full disk closing fails too, which would hide the message that says what to do.
+        with suppress(OSError):
+            file.close()

@@ -1,0 +1,24 @@
+"""How a rejected record is written, to a file or a topic."""
+
+from base64 import b64encode
+
+import msgspec
+
+from stitch_core.decode import MAX_RECORD_BYTES
+
+
+def reject_line(place: str, reason: str, record: bytes) -> bytes:
+    """One JSON object in UTF-8, without a newline.
+
+    JSON cannot hold bytes that are not UTF-8, so such a record also comes whole in `record_base64`. One past the
+    size limit is cut there, and marked `truncated`.
+    """
+    kept = record[:MAX_RECORD_BYTES]
+    text = kept.decode(errors="replace")
+    # A file's name need not be UTF-8 either.
+    line: dict[str, object] = {"place": place.encode(errors="replace").decode(), "reason": reason, "record": text}
+    if len(kept) < len(record):
+        line["truncated"] = True
+    elif text.encode() != kept:
+        line["record_base64"] = b64encode(kept).decode()
+    return msgspec.json.encode(line)
