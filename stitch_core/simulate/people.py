@@ -14,7 +14,7 @@ MEAN_FLATS_ON_A_LINE = 5
 LARGEST_OFFICE = 500
 NO_OFFICE = -1
 HOUSEHOLD_PHONE_LOYALTY = 0.7
-HIGHEST_ACTIVITY = 25.0
+HIGHEST_ACTIVITY = 10.0  # pairs grow with the square of cookies, so without a cap a few people would hold most
 
 
 @dataclass(frozen=True)

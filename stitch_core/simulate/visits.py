@@ -72,7 +72,7 @@ def _choose_browsers(browsers: Browsers, person: Array, dice: Dice) -> Array:
     bounds = bounds_of(np.bincount(browsers.person))
     totals = np.concatenate([[0.0], np.cumsum(browsers.weight)])
     drawn = dice.rng.uniform(totals[bounds[person]], totals[bounds[person + 1]])
-    return np.minimum(np.searchsorted(totals, drawn, side="right"), bounds[person + 1]) - 1
+    return np.asarray(np.minimum(np.searchsorted(totals, drawn, side="right"), bounds[person + 1]) - 1)
 
 
 def _local_days(site: Site, person: Array, kind: Array, days: int, dice: Dice) -> Array:

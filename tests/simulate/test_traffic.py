@@ -1,0 +1,94 @@
+"""What holds for the traffic of every site."""
+
+import ipaddress
+import json
+from dataclasses import fields
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+import polars as pl
+import pytest
+
+from stitch_core.simulate import SITES, Site, random_site, simulate
+from stitch_core.simulate.audience import PLACEHOLDERS
+from stitch_core.simulate.traffic import FIELDS, START
+
+EVERY_SITE = SITES | {f"random-{seed}": random_site(seed) for seed in range(8)}
+SIGNALS = {"ip", "user_agent", "lat", "lon", "url"}
+PEOPLE, DAYS = 200, 7
+
+
+@pytest.fixture(scope="module", params=EVERY_SITE)
+def traffic(request):
+    return simulate(EVERY_SITE[request.param], PEOPLE, DAYS, seed=1)
+
+
+def test_a_seed_decides_everything():
+    first, again, other = (simulate(Site(), PEOPLE, DAYS, seed) for seed in (1, 1, 2))
+    assert first.lines() == again.lines()
+    assert first.truth.equals(again.truth)
+    assert not set(first.clicks["visitor_id"]) & set(other.clicks["visitor_id"])
+
+
+def test_lines_are_the_clicks_without_their_absent_fields(traffic):
+    expected = [{name: value for name, value in row.items() if value is not None} for row in traffic.clicks.to_dicts()]
+    assert tuple(traffic.clicks.columns) == FIELDS
+    assert [json.loads(line) for line in traffic.lines().splitlines()] == expected
+
+
+def test_the_truth_agrees_with_the_clicks(traffic):
+    truth = traffic.truth
+    logins = traffic.clicks.filter(~pl.col("user_id").is_in(PLACEHOLDERS)).join(truth, on="visitor_id")
+    owners = logins.select("user_id", "person_id").unique()
+    assert truth["visitor_id"].is_unique().all()
+    assert set(truth["visitor_id"]) <= set(traffic.clicks["visitor_id"])
+    assert set(truth.filter(logged_in=1)["visitor_id"]) == set(logins["visitor_id"])
+    assert 0 < len(owners) == owners["user_id"].n_unique() == owners["person_id"].n_unique()
+    assert 0.85 * PEOPLE < truth["person_id"].n_unique() <= PEOPLE
+
+
+def test_clicks_stay_within_the_days_asked_for(traffic):
+    times = traffic.clicks["timestamp"].str.to_datetime(time_zone="UTC")
+    assert START <= times.min() <= times.max() < START + timedelta(days=DAYS)
+
+
+def test_addresses_are_public_and_hosts_are_examples(traffic):
+    assert all(ipaddress.ip_address(ip).is_global for ip in traffic.clicks["ip"].drop_nulls().unique())
+    assert all(urlsplit(url).hostname.endswith(".example.com") for url in traffic.clicks["url"].drop_nulls().unique())
+
+
+@pytest.mark.parametrize(
+    ("name", "missing"),
+    [
+        ("shop", set()),
+        ("no-ip", {"ip"}),
+        ("no-position", {"lat", "lon"}),
+        ("no-url", {"url"}),
+        ("only-positions", SIGNALS - {"lat", "lon"}),
+        ("only-urls", SIGNALS - {"url"}),
+    ],
+)
+def test_missing_signals_are_missing(name, missing):
+    clicks = simulate(SITES[name], PEOPLE, DAYS, seed=1).clicks
+    assert {signal for signal in SIGNALS if clicks[signal].is_null().all()} == missing
+
+
+def test_a_masked_address_keeps_only_its_network():
+    addresses = simulate(Site(masks_ip=True), PEOPLE, DAYS, seed=1).clicks["ip"]
+    assert addresses.str.contains(r"^(\d+\.\d+\.\d+\.0|(\w+:){3}:)$").all()
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_one_person_for_one_day_is_enough(seed):
+    traffic = simulate(random_site(seed), people=1, days=1, seed=seed)
+    assert traffic.truth["person_id"].n_unique() == 1
+
+
+def test_random_sites_vary_in_every_rate_and_mostly_have_each_signal():
+    sites = [random_site(seed) for seed in range(200)]
+    assert random_site(0) == sites[0]
+    assert [rate.name for rate in fields(Site) if len({getattr(site, rate.name) for site in sites}) == 1] == []
+    present = pl.DataFrame([{"ip": s.has_ip, "url": s.has_url, "position": s.positions != "none"} for s in sites])
+    assert all(0.7 < share < 0.95 for share in present.mean().row(0))
+    assert present.select(pl.any_horizontal(pl.all()).all()).item()
+    assert min(site.items for site in sites) < 100 < 500_000 < max(site.items for site in sites)
