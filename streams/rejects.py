@@ -1,14 +1,13 @@
 """How a rejected record is written, to a file or a topic."""
 
+import json
 from base64 import b64encode
-
-import msgspec
 
 from stitch_core.decode import MAX_RECORD_BYTES
 
 
 def reject_line(place: str, reason: str, record: bytes) -> bytes:
-    """One JSON object in UTF-8, without a newline.
+    """One JSON object, without a newline.
 
     JSON cannot hold bytes that are not UTF-8, so such a record also comes whole in `record_base64`. One past the
     size limit is cut there, and marked `truncated`.
@@ -21,4 +20,5 @@ def reject_line(place: str, reason: str, record: bytes) -> bytes:
         line["truncated"] = True
     elif text.encode() != kept:
         line["record_base64"] = b64encode(kept).decode()
-    return msgspec.json.encode(line)
+    # In ASCII, since some readers end a line at U+0085 or U+2028.
+    return json.dumps(line, separators=(",", ":")).encode()

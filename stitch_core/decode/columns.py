@@ -11,7 +11,7 @@ UNUSABLE = "\0"
 
 @dataclass(frozen=True)
 class Columns:
-    """One entry a click, as the source spelled it. An absent value is `None` or `""`.
+    """One entry a click, as the source spelled it. An absent value is `None`, or `""` except as a visitor id.
 
     Text must be encodable as UTF-8. Only `lat` and `lon` may hold floats: elsewhere a fraction comes as its digits,
     since a float would round an id.

@@ -17,6 +17,11 @@ def text_hash(text: str) -> int:
     return xxh3_64_intdigest(text.encode()) or 1
 
 
+def number_hash(number: int, kind: int) -> int:
+    """For a number of up to 64 bits. Equal numbers of different kinds get different hashes."""
+    return xxh3_64_intdigest(number.to_bytes(8), kind) or 1
+
+
 def text_hashes(texts: list[str]) -> Array:
     """For a column in which nearly every value is new. It feeds only the fingerprint, where 0 is nothing special."""
     return np.fromiter(map(xxh3_64_intdigest, map(str.encode, texts)), np.uint64, len(texts))

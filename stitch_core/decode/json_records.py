@@ -17,6 +17,7 @@ from stitch_core.decode.results import Reason, Reject
 Row = TypeVar("Row", bound=msgspec.Struct)
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_MOST_DIGITS = 100
 _MODEST_EXPONENT = re.compile(r"[eE][-+]?\d{1,2}$")
 
 
@@ -79,10 +80,8 @@ def _digits(number: str) -> str:
 
 
 def _integer(digits: str) -> int | str:
-    try:
-        return int(digits)
-    except ValueError:  # more digits than Python converts
-        return UNUSABLE
+    """A very long one stays text, since it may be more than `int` or `float` will convert."""
+    return int(digits) if len(digits) <= _MOST_DIGITS else digits
 
 
 def _encodable(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stitch_core.arrays import Array, bounds_of
 from stitch_core.decode.results import Reason
 
 MAX_RECORD_BYTES = 1 << 20
@@ -18,15 +19,20 @@ _DEPTH_STEPS[list(b"]}")] = -1
 def over_limits(records: Sequence[bytes]) -> dict[int, Reason]:
     """The JSON records that must not be parsed, by index."""
     sizes = np.fromiter(map(len, records), np.int64, len(records))
-    faults = {}
+    faults = dict.fromkeys(np.flatnonzero(sizes > MAX_RECORD_BYTES).tolist(), Reason.TOO_LARGE)
     # Each level of valid JSON takes two brackets, so shorter records need no look.
-    for index in np.flatnonzero(sizes > 2 * MAX_NESTING).tolist():
-        record = records[index]
-        if len(record) > MAX_RECORD_BYTES:
-            faults[index] = Reason.TOO_LARGE
-        elif record.count(b"{") + record.count(b"[") > MAX_NESTING and _nesting(record) > MAX_NESTING:
-            faults[index] = Reason.TOO_DEEP
+    long = np.flatnonzero((sizes > 2 * MAX_NESTING) & (sizes <= MAX_RECORD_BYTES))
+    if len(long):
+        brackets = _opening_brackets(list(map(records.__getitem__, long.tolist())), sizes[long])
+        suspects = long[brackets > MAX_NESTING].tolist()
+        faults.update((index, Reason.TOO_DEEP) for index in suspects if _nesting(records[index]) > MAX_NESTING)
     return faults
+
+
+def _opening_brackets(records: list[bytes], sizes: Array) -> Array:
+    # "[" and "{" differ in one bit.
+    places = np.flatnonzero(np.frombuffer(b"".join(records), np.uint8) | 0x20 == ord("{"))
+    return np.diff(np.searchsorted(places, bounds_of(sizes)))
 
 
 def _nesting(record: bytes) -> int:

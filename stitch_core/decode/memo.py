@@ -17,7 +17,7 @@ class Memo(dict[str, bytes]):
     `fields` names the parts of an answer, each with its `struct` code.
     """
 
-    def __init__(self, normalise: Callable[[str], tuple[int, ...]], **fields: str) -> None:
+    def __init__(self, normalise: Callable[[str], tuple[float, ...]], **fields: str) -> None:
         self._normalise = normalise
         self._pack = struct.Struct("=" + "".join(fields.values())).pack
         self._dtype = np.dtype(list(fields.items()))

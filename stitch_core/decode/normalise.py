@@ -25,7 +25,7 @@ _PHRASES = [note.phrase for note in Note]
 
 def normalise(columns: Columns, sources: Array, placeholders: tuple[str, ...]) -> Decoded:
     """`sources` holds the record index of each entry of the columns."""
-    visitor_ids, user_ids = texts(columns.visitor_id, int), texts(columns.user_id, int)
+    visitor_ids, user_ids = ids.visitor_texts(columns.visitor_id), texts(columns.user_id, int)
     # Each answer has `whole`, a hash of all that was decoded, and `note`, which says why any of it is ignored.
     answers = {
         "visitor_id": ids.normalise(visitor_ids, placeholders),

@@ -43,17 +43,21 @@ def read_blocks(path: Path, on_progress: Callable[[int], None]) -> Iterator[byte
     """`on_progress` is given the bytes on disk just consumed."""
     try:
         with path.open("rb", buffering=0) as file, io.BufferedReader(_Metered(file, on_progress)) as stored:
-            content = gzip_ng.GzipNGFile(fileobj=stored) if stored.peek(2).startswith(_GZIP_MAGIC) else stored
+            content = _inflated(stored) if stored.peek(2).startswith(_GZIP_MAGIC) else stored
             while block := content.read(BLOCK_BYTES):
                 yield block
     except EOFError as error:
         raise StitchError(
             f"{path} is cut off: its gzip data ends early. Copy or export it again, or wait until it is written."
         ) from error
-    except (gzip_ng.BadGzipFile, zlib_ng.error) as error:
+    except (gzip_ng.BadGzipFile, zlib_ng.error) as error:  # type: ignore[misc]  # its stub has an instance
         raise StitchError(f"{path} is corrupt gzip ({error}). Copy or export it again.") from error
     except OSError as error:
         raise _unreadable(path, error) from error
+
+
+def _inflated(stored: io.BufferedIOBase) -> io.BufferedIOBase:
+    return gzip_ng.GzipNGFile(fileobj=stored)  # type: ignore[no-untyped-call]
 
 
 def _unreadable(path: Path, error: OSError) -> StitchError:

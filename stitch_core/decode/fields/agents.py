@@ -1,5 +1,6 @@
 """User agents, as the browser, its version and the kind of device."""
 
+import re
 from functools import cache
 
 import ua_parser
@@ -16,6 +17,7 @@ from stitch_core.decode.results import Note
 MAX_VERSION = 4095
 _PARSED_CHARACTERS = 1000
 _NO_BROWSER = (0, 0, 0, Device.UNKNOWN, False)
+_TELEVISION = re.compile(r"TV\b|BRAVIA|; AFT")
 _COMPUTERS = {"Windows": Device.WINDOWS, "Mac OS X": Device.MAC}
 
 
@@ -60,7 +62,7 @@ def _device(agent: str, system: str) -> Device:
     if system == "iOS":
         return Device.TABLET if "iPad" in agent else Device.IPHONE
     if system == "Android":
-        if "TV" in agent:
+        if _TELEVISION.search(agent):
             return Device.OTHER
         # Browsers on phones say "Mobile", and those on tablets do not. Apps say neither.
         return Device.TABLET if agent.startswith("Mozilla") and "Mobile" not in agent else Device.ANDROID_PHONE

@@ -6,12 +6,19 @@ import numpy as np
 
 from stitch_core.arrays import Array, run_bounds
 from stitch_core.clicks import Names
-from stitch_core.decode.columns import UNUSABLE
+from stitch_core.decode.columns import UNUSABLE, Column, texts
 from stitch_core.decode.fields.placeholders import bare, is_placeholder
 from stitch_core.decode.hashes import id_hash
 from stitch_core.decode.limits import MAX_ID_CHARACTERS
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import Note
+
+
+def visitor_texts(column: Column) -> list[str]:
+    """An empty visitor id is a placeholder and keeps its click, unlike a missing one. A blank stands in for it."""
+    if "" in column:
+        column = [" " if value == "" else value for value in column]
+    return texts(column, int)
 
 
 def normalise(ids: list[str], placeholders: tuple[str, ...]) -> Array:

@@ -7,18 +7,21 @@ from ipaddress import IPv6Address, ip_network
 from stitch_core.arrays import Array
 from stitch_core.decode.columns import UNUSABLE, Column, texts
 from stitch_core.decode.fields.placeholders import is_placeholder
-from stitch_core.decode.hashes import text_hash
+from stitch_core.decode.hashes import number_hash, text_hash
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import Note
 
 _Address = tuple[int, int, Note]  # ip, network, note
 
+_OCTET_VALUES = {str(value): value for value in range(256)}
+_PLAIN_IPV4 = re.compile(r"\.".join([r"(1[0-9][0-9]|2[0-4][0-9]|25[0-5]|[1-9]?[0-9])"] * 4))
 _OCTET = r"(\d{1,3}|x{1,3}|\*{1,3})"
-_IPV4 = re.compile(rf"(?:::ffff:|::)?{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}(?::\d+|/32)?", re.ASCII)
+_IPV4 = re.compile(rf"(?:::ffff:|::)?{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}(?::\d+|/\d+)?", re.ASCII)
 _BRACKETED = re.compile(r"\[(.*)\](?::\d+)?")
 _MASKED_GROUP = re.compile(r"\bx{1,4}\b")
 _REMOVED = re.compile(r"[\W_x]*|\W*(?:redacted|removed|hidden|masked|filtered|withheld|anonymi[sz]ed|private)\W*")
 _MOST_HOPS = 16
+_IPV6_KIND = 128  # a prefix is hashed with its length, plus this for IPv6
 
 # Spelled out because `ipaddress.is_global` is slow, and differs between releases of Python.
 _NOT_PUBLIC = (
@@ -42,6 +45,9 @@ def normalise(column: Column) -> Array:
 
 
 def _read(text: str) -> tuple[int, ...]:
+    # Most values are plain addresses, and a log has a new one every few clicks.
+    if plain := _PLAIN_IPV4.fullmatch(text):
+        return text_hash(text), *_from_ipv4(int.from_bytes(map(_OCTET_VALUES.__getitem__, plain.groups())), 32)
     text = text.strip()
     if not text:
         return 0, 0, 0, Note.NONE
@@ -89,11 +95,11 @@ def _from_ipv4(number: int, known_bits: int) -> _Address:
         return 0, 0, Note.REMOVED
     if bisect_right(_EDGES, number) % 2:
         return 0, 0, Note.NOT_PUBLIC
-    network = text_hash(f"v4 {number >> 8}/{min(known_bits, 24)}")
+    network = number_hash(number >> 8, min(known_bits, 24))
     # Anonymisers zero the last octet far more often than a client has such an address.
     if not number & 0xFF:
         return 0, network, Note.MASKED
-    return text_hash(f"v4 {number}"), network, Note.NONE
+    return number_hash(number, 32), network, Note.NONE
 
 
 def _ipv6(host: str) -> _Address | None:
@@ -108,11 +114,11 @@ def _ipv6(host: str) -> _Address | None:
         return 0, 0, Note.REMOVED
     if bisect_right(_EDGES_V6, number) % 2:
         return 0, 0, Note.NOT_PUBLIC
-    network = text_hash(f"v6 {number >> 80}/{min(128 - 16 * masked_groups, 48)}")
+    network = number_hash(number >> 80, _IPV6_KIND + min(128 - 16 * masked_groups, 48))
     if masked_groups or not number % (1 << 80):
         return 0, network, Note.MASKED
     # A device keeps changing the low half of its address.
-    return text_hash(f"v6 {number >> 64}"), network, Note.NONE
+    return number_hash(number >> 64, _IPV6_KIND + 64), network, Note.NONE
 
 
 _MEMO = Memo(_read, whole="Q", ip="Q", network="Q", note="B")

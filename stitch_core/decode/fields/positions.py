@@ -6,7 +6,8 @@ import numpy as np
 
 from stitch_core.arrays import Array, compiled, mix
 from stitch_core.clicks import POSITION_UNITS_A_DEGREE
-from stitch_core.decode.columns import Column
+from stitch_core.decode.columns import Column, texts
+from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import Note
 
 # What GeoIP databases answer when they know only the country.
@@ -45,18 +46,20 @@ def normalise(lats: Column, lons: Column) -> Array:
 
 def _degrees(column: Column) -> Array:
     """NaN where there is no value."""
-    if not set(map(type, column)) <= {float, type(None)}:
-        column = list(map(_number, column))
-    return np.array(column, np.float64)
+    if set(map(type, column)) <= {float, type(None)}:
+        return np.array(column, np.float64)
+    return _NUMBERS.column(texts(column, float, int))["degrees"].copy()
 
 
-def _number(value: object) -> float:
-    text = "" if value is None else str(value).strip()
+def _number(text: str) -> tuple[float]:
     try:
         # No coordinate reaches a thousand, so a comma can only be a decimal one.
-        return float(text.replace(",", ".") or "nan")
+        return (float(text.strip().replace(",", ".") or "nan"),)
     except ValueError:
-        return _UNREADABLE
+        return (_UNREADABLE,)
+
+
+_NUMBERS = Memo(_number, degrees="d")
 
 
 @compiled

@@ -6,12 +6,14 @@ ua-parser's "Spider" class does not serve: it takes in HTTP libraries and some a
 import re
 
 _SERVER_LIBRARY = re.compile(
-    r"(?:curl|libcurl|pycurl|wget|python|aiohttp|httpx|urllib3?|axios|node|undici|got|superagent|deno|bun|go-http-client"
+    r"(?:curl|libcurl|pycurl|wget|python|aiohttp|httpx|urllib3?|axios|node(?:\.?js)?|undici|got|superagent|deno|bun|go-http-client"
     r"|go-resty|fasthttp|grpc|java|apache-httpclient|apache-httpasyncclient|jakarta|jersey|reactornetty|akka-http|ahc"
     r"|ruby|faraday|rest-client|http\.rb|typhoeus|php|guzzlehttp|guzzle|symfony|wordpress|libwww-perl|lwp|restsharp"
     r"|reqwest|hackney|httpie|postmanruntime|insomnia"
     r"|(?:analytics|posthog|rudderstack)-(?:node|python|ruby|go|java|php))(?:[/ (:-]|$)"
 )
+# An app may be called anything, "iRobot" included.
+_APP_CLIENT = re.compile("cfnetwork/|dalvik/|okhttp/|alamofire/")
 _CRAWLER = re.compile(
     r"(?<!cu)bot(?![a-z])|crawl|spider|scrap[ey]|slurp|archiver|fetcher|feedparser|validator|https?://|www\."
     r"|headless|phantomjs|slimerjs|puppeteer|playwright|selenium|cypress/|jsdom|htmlunit|prerender|lighthouse"
@@ -28,4 +30,5 @@ def is_server_library(agent: str) -> bool:
 
 def is_crawler(agent: str) -> bool:
     """A crawler, a link preview, a headless browser or a monitor."""
-    return _CRAWLER.search(agent.lower()) is not None
+    agent = agent.lower()
+    return _CRAWLER.search(agent) is not None and not _APP_CLIENT.search(agent)
