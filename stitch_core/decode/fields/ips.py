@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_right
-from ipaddress import IPv6Address, ip_network
+from ipaddress import ip_network
+from socket import AF_INET, AF_INET6, inet_pton  # only parses, and many times faster than `ipaddress`
 
 from stitch_core.arrays import Array
 from stitch_core.decode.columns import UNUSABLE, Column, texts
@@ -13,10 +14,8 @@ from stitch_core.decode.results import Note
 
 _Address = tuple[int, int, Note]  # ip, network, note
 
-_OCTET_VALUES = {str(value): value for value in range(256)}
-_PLAIN_IPV4 = re.compile(r"\.".join([r"(1[0-9][0-9]|2[0-4][0-9]|25[0-5]|[1-9]?[0-9])"] * 4))
 _OCTET = r"(\d{1,3}|x{1,3}|\*{1,3})"
-_IPV4 = re.compile(rf"(?:::ffff:|::)?{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}(?::\d+|/\d+)?", re.ASCII)
+_IPV4 = re.compile(rf"(?:::ffff:|::(?=x))?{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}(?::\d+|/\d+)?", re.ASCII)
 _BRACKETED = re.compile(r"\[(.*)\](?::\d+)?")
 _MASKED_GROUP = re.compile(r"\bx{1,4}\b")
 _REMOVED = re.compile(r"[\W_x]*|\W*(?:redacted|removed|hidden|masked|filtered|withheld|anonymi[sz]ed|private)\W*")
@@ -45,15 +44,22 @@ def normalise(column: Column) -> Array:
 
 
 def _read(text: str) -> tuple[int, ...]:
-    # Most values are plain addresses, and a log has a new one every few clicks.
-    if plain := _PLAIN_IPV4.fullmatch(text):
-        return text_hash(text), *_from_ipv4(int.from_bytes(map(_OCTET_VALUES.__getitem__, plain.groups())), 32)
     text = text.strip()
     if not text:
         return 0, 0, 0, Note.NONE
     if UNUSABLE in text:
         return 0, 0, 0, Note.UNUSABLE
-    return text_hash(text), *(_client(text) if "," in text else _address(text))
+    return text_hash(text), *(_plain(text) or (_client(text) if "," in text else _address(text)))
+
+
+def _plain(text: str) -> _Address | None:
+    """A short cut for an address with nothing around it, since a log has a new one every few clicks."""
+    try:
+        if ":" in text:
+            return _from_ipv6(int.from_bytes(inet_pton(AF_INET6, text)), 128)
+        return _from_ipv4(int.from_bytes(inet_pton(AF_INET, text)), 32)
+    except OSError:
+        return None
 
 
 def _client(forwarded_for: str) -> _Address:
@@ -105,17 +111,21 @@ def _from_ipv4(number: int, known_bits: int) -> _Address:
 def _ipv6(host: str) -> _Address | None:
     unmasked, masked_groups = _MASKED_GROUP.subn("0", host)
     try:
-        number = int(IPv6Address(unmasked.removesuffix("/128")))
-    except ValueError:
+        packed = inet_pton(AF_INET6, unmasked.partition("%")[0].removesuffix("/128"))
+    except OSError:
         return None
+    return _from_ipv6(int.from_bytes(packed), 128 - 16 * masked_groups)
+
+
+def _from_ipv6(number: int, known_bits: int) -> _Address:
     if number >> 32 in _IPV4_PREFIXES:
-        return _from_ipv4(number & 0xFFFF_FFFF, max(32 - 16 * masked_groups, 0))
+        return _from_ipv4(number & 0xFFFF_FFFF, max(known_bits - 96, 0))
     if not number:
         return 0, 0, Note.REMOVED
     if bisect_right(_EDGES_V6, number) % 2:
         return 0, 0, Note.NOT_PUBLIC
-    network = number_hash(number >> 80, _IPV6_KIND + min(128 - 16 * masked_groups, 48))
-    if masked_groups or not number % (1 << 80):
+    network = number_hash(number >> 80, _IPV6_KIND + min(known_bits, 48))
+    if known_bits < 128 or not number % (1 << 80):
         return 0, network, Note.MASKED
     # A device keeps changing the low half of its address.
     return number_hash(number >> 64, _IPV6_KIND + 64), network, Note.NONE

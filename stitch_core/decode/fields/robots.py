@@ -20,7 +20,7 @@ _CRAWLER = re.compile(
     r"|pagespeed|ptst/|gtmetrix|pingdom|uptime|statuscake|site24x7|synthetic|newrelicpinger|checkly|catchpoint"
     r"|monitoring|nagios|check_http|zabbix|healthcheck|kube-probe|googlehc|blackbox.exporter|zgrab|masscan|nmap|nutch"
     r"|facebookexternalhit|meta-external|preview|mediapartners|googleother|google-(?:inspection|read-aloud|safety)"
-    r"|apis-google|chatgpt-user|claude-user|perplexity-user|embedly|httrack|^whatsapp/"
+    r"|apis-google|chatgpt-user|claude-user|perplexity-user|favicon|link sleuth|embedly|httrack|^whatsapp/"
 )
 
 
