@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: broker demo test lint
 
 demo: .venv/installed
 	$(BIN)/stitch demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest
+
+broker:
+	$(PYTHON) deploy/local_broker.py $(PORT)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

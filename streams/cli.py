@@ -64,7 +64,11 @@ COMMANDS = {
     ),
     "worker": Command("Run the pipeline on Kafka.", (ModelChoice, KafkaOptions, WorkerOptions, Settings)),
     "publish": Command("Put a log on the input topic, in order of day.", (KafkaOptions,), LOGS),
-    "tail": Command("Print the feed as JSON lines.", (KafkaOptions,)),
+    "tail": Command(
+        "Print the feed as JSON lines, from its start, and follow it.",
+        (KafkaOptions,),
+        {"--to-end": {"action": "store_true", "help": "Stop at the feed's present end."}},
+    ),
 }
 
 

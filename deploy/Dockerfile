@@ -1,0 +1,17 @@
+# Build from the repository's root: docker build -f deploy/Dockerfile -t visitor-stitch .
+FROM python:3.12-slim AS build
+COPY pyproject.toml README.md /source/
+COPY stitch_core /source/stitch_core
+COPY streams /source/streams
+RUN python -m venv /opt/stitch && /opt/stitch/bin/pip install --no-cache-dir /source
+
+FROM python:3.12-slim
+COPY --from=build /opt/stitch /opt/stitch
+RUN useradd --uid 10001 --no-create-home stitch && install -d -o stitch -m 700 /data
+# The package is read-only to this user, so numba needs another place for its compiled code.
+ENV PATH=/opt/stitch/bin:$PATH STITCH_STATE_DIR=/data/state NUMBA_CACHE_DIR=/data/compiled
+USER 10001
+VOLUME /data
+WORKDIR /data
+ENTRYPOINT ["stitch"]
+CMD ["worker"]

@@ -1,0 +1,151 @@
+"""Questions and requests to the Kafka cluster: its topics, their ends, and how far each task has come."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+import msgspec
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
+from aiokafka.errors import InvalidPartitionsError, KafkaError, TopicAlreadyExistsError, for_code
+
+from stitch_core.errors import StitchError
+from streams.live.options import KafkaOptions
+from streams.live.topics import Topic, Topics
+
+CONNECT_TIMEOUT_S = 15
+CREATE_TIMEOUT_S = 60
+NEVER = 2**62
+
+
+class Progress(msgspec.Struct, frozen=True):
+    """What a task commits to the consumer group, for others to see."""
+
+    offset: int = 0
+    next_turn: int = NEVER  # among the records from `offset`...
+    horizon: int = 0  # ...up to this offset, none belongs to an earlier turn
+    counts: dict[str, int] = {}
+
+
+Offsets = dict[TopicPartition, int]
+
+
+class Cluster:
+    def __init__(self, options: KafkaOptions) -> None:
+        self.servers = options.broker
+        self.topics = Topics(options.prefix)
+        self.sizes: dict[str, int] = {}  # partitions by topic, as of the last `refresh`
+        self._admin = AIOKafkaAdminClient(bootstrap_servers=self.servers)
+        self._offsets = AIOKafkaConsumer(bootstrap_servers=self.servers)
+        self._coordinator: int | None = None
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(cls, options: KafkaOptions) -> AsyncIterator["Cluster"]:
+        cluster = cls(options)
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(cluster._admin.close)
+            stack.push_async_callback(cluster._offsets.stop)
+            await cluster._start()
+            try:
+                yield cluster
+            except KafkaError as error:
+                raise StitchError(f"Kafka at {options.broker} failed: {error}") from error
+
+    async def _start(self) -> None:
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                await self._admin.start()
+                await self._offsets.start()
+                await self.refresh()
+        except (KafkaError, TimeoutError):
+            raise StitchError(
+                f"no Kafka broker answers at {self.servers}. Start one (`make broker`, or `docker compose up`), or "
+                "name yours with --broker. The address that it advertises must be reachable too."
+            ) from None
+
+    async def refresh(self) -> None:
+        # Asking for a topic by name could make the broker create it, with the wrong settings.
+        described = await self._admin.describe_topics()
+        self.sizes = {topic["topic"]: len(topic["partitions"]) for topic in described if not topic["error_code"]}
+
+    async def answers(self) -> bool:
+        try:
+            await asyncio.wait_for(self._admin.describe_cluster(), CONNECT_TIMEOUT_S)
+        except (KafkaError, TimeoutError):
+            return False
+        return True
+
+    def partitions(self, topic: str) -> list[TopicPartition]:
+        return [TopicPartition(topic, partition) for partition in range(self.sizes[topic])]
+
+    async def ensure(self, topics: Sequence[Topic]) -> None:
+        """Create the topics that are missing. Those that exist keep their settings."""
+        self._check_sizes(topics)
+        if missing := [topic for topic in topics if topic.name not in self.sizes]:
+            await self._create(missing)
+            await self._await_sizes({topic.name: 1 for topic in missing})
+            self._check_sizes(topics)
+
+    async def grow(self, topic: str, partitions: int) -> None:
+        if self.sizes[topic] < partitions:
+            with suppress(InvalidPartitionsError):  # another worker was first
+                await self._admin.create_partitions({topic: NewPartitions(partitions)})
+            await self._await_sizes({topic: partitions})
+
+    def _check_sizes(self, topics: Sequence[Topic]) -> None:
+        for topic in topics:
+            if topic.fixed and (size := self.sizes.get(topic.name, topic.partitions)) != topic.partitions:
+                raise StitchError(
+                    f"{topic.name} has {size} partitions, but this worker needs {topic.partitions}. State cannot move "
+                    "between partitions: use the --profile-partitions and --match-partitions of the first start, "
+                    "or a new --prefix."
+                )
+
+    async def _create(self, topics: Sequence[Topic]) -> None:
+        replicas = min(3, len((await self._admin.describe_cluster())["brokers"]))
+        in_sync = {"min.insync.replicas": str(max(1, replicas - 1))}
+        response = await self._admin.create_topics(
+            [NewTopic(topic.name, topic.partitions, replicas, topic_configs=topic.config | in_sync) for topic in topics]
+        )
+        for name, code, *message in response.topic_errors:
+            if code not in (0, TopicAlreadyExistsError.errno):
+                raise StitchError(f"Kafka would not create {name}: {for_code(code)(*message)}")
+
+    async def _await_sizes(self, least: dict[str, int]) -> None:
+        for _ in range(CREATE_TIMEOUT_S * 20):
+            await self.refresh()
+            if all(self.sizes.get(name, 0) >= size for name, size in least.items()):
+                return
+            await asyncio.sleep(0.05)
+        raise StitchError(f"Kafka did not create {', '.join(least)} in {CREATE_TIMEOUT_S} s. See the broker's log.")
+
+    async def ends(self, partitions: Sequence[TopicPartition]) -> Offsets:
+        """The offset after all that was written, open transactions included."""
+        return dict(await self._offsets.end_offsets(partitions))
+
+    async def progress(self, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, Progress]:
+        """Each task's last commit. While the group's coordinator is away, every task seems to be at its start."""
+        committed = {}
+        try:
+            if self._coordinator is None:
+                self._coordinator = await self._admin.find_coordinator(self.topics.group)
+            committed = await self._admin.list_consumer_group_offsets(self.topics.group, self._coordinator, partitions)
+        except KafkaError as error:
+            if not error.retriable:
+                raise
+        if not committed:
+            self._coordinator = None
+        notes = {partition: commit.metadata for partition, commit in committed.items()}
+        return {partition: msgspec.json.decode(notes.get(partition) or "{}", type=Progress) for partition in partitions}
+
+    async def has_reached(self, ends: Offsets) -> bool:
+        progress = await self.progress(list(ends))
+        return all(progress[partition].offset >= end for partition, end in ends.items())
+
+    async def catch_up(self, stages: Sequence[str]) -> None:
+        """Wait until what is in the first stage's input now has gone through all of `stages`."""
+        for stage in stages:
+            ends = await self.ends(self.partitions(self.topics.input(stage)))
+            while not await self.has_reached(ends):
+                await asyncio.sleep(0.1)

@@ -1,0 +1,92 @@
+"""Runs one partition of the input: decodes its records, and passes them on a turn at a time."""
+
+import asyncio
+import time
+from collections import Counter
+
+import numpy as np
+from aiokafka import ConsumerRecord
+
+from stitch_core.decode import decode
+from streams.live import routes
+from streams.live.reader import Reader
+from streams.live.rejected import rejected_record
+from streams.live.task import Task, Work
+from streams.live.turns import LOOKAHEAD, Backlog, Gate, Piece
+from streams.live.writer import unkeyed
+
+_LOG_APPEND_TIME = 1
+
+
+async def run_decode(task: Task, ended: asyncio.Event, placeholders: tuple[str, ...]) -> None:
+    async with Reader.open(task.cluster.servers, task.input, task.checkpoint.offset, may_skip=True) as reader:
+        decoder = _Decoder(task, reader, placeholders)
+        while not ended.is_set():
+            await decoder.read()
+            await decoder.pass_on()
+
+
+class _Decoder:
+    def __init__(self, task: Task, reader: Reader, placeholders: tuple[str, ...]) -> None:
+        self._task, self._reader, self._placeholders = task, reader, placeholders
+        self._backlog = Backlog(task.checkpoint.offset, task.checkpoint.turn)
+        self._today = 0
+        self._gate: Gate | None = None
+        self._announced: tuple[int, int, int] | None = None
+        # Known by the chunk and not by the record, so a crash within a chunk counts some of these twice.
+        self._ignored: Counter[str] = Counter()
+
+    async def read(self) -> None:
+        while len(self._backlog) < LOOKAHEAD:
+            may_block = not len(self._backlog) or self._reader.has_backlog
+            if records := await (self._reader.read() if may_block else self._reader.read(wait_s=0)):
+                await asyncio.to_thread(self._decode, records)
+            self._backlog.end = self._reader.position
+            if not self._reader.has_backlog:
+                return
+
+    async def pass_on(self) -> None:
+        backlog = self._backlog
+        if not backlog.must_wait or await self._may_take_turn():
+            self._gate = None
+            if len(backlog) or self._standing() != self._announced:
+                await self._commit(await asyncio.to_thread(backlog.take_turn))
+
+    async def _may_take_turn(self) -> bool:
+        if self._gate is None or self._gate.turn != self._backlog.next_turn:
+            self._gate = Gate(self._task.cluster, self._task.input, self._backlog.next_turn)
+        if await self._gate.opens_soon():
+            return True
+        if self._standing() != self._announced:
+            await self._commit(Piece())
+        return False
+
+    def _standing(self) -> tuple[int, int, int]:
+        return self._backlog.offset, self._backlog.next_turn, self._backlog.horizon
+
+    def _decode(self, records: list[ConsumerRecord]) -> None:
+        values = [record.value or b"" for record in records]
+        offsets = np.array([record.offset for record in records])
+        decoded = decode(values, self._placeholders)
+        place = f"{self._task.input.topic}:{self._task.input.partition}"
+        rejects = [
+            (int(offsets[bad.index]), rejected_record(f"{place}:{offsets[bad.index]}", bad.reason, values[bad.index]))
+            for bad in decoded.rejects
+        ]
+        self._today = _broker_day(records[-1])
+        self._backlog.add(decoded.clicks, offsets[decoded.sources], rejects, self._today)
+        self._ignored.update({f"ignored {field}": count for field, count in decoded.ignored.items()})
+
+    async def _commit(self, piece: Piece) -> None:
+        outputs = await asyncio.to_thread(routes.from_decode, self._task, piece, self._today)
+        rejects = self._backlog.take_rejects()
+        outputs.append(unkeyed(self._task.cluster.topics.rejected.name, 0, rejects))
+        counts, self._ignored = self._ignored + Counter(rejected=len(rejects)), Counter()
+        offset, next_turn, horizon = self._announced = self._standing()
+        await self._task.commit(Work(offset, offset, outputs, counts, self._backlog.turn, next_turn, horizon))
+
+
+def _broker_day(record: ConsumerRecord) -> int:
+    """A time that the producer set may be as wrong as its clicks', so the worker's own stands in for it."""
+    time_s = record.timestamp / 1000 if record.timestamp_type == _LOG_APPEND_TIME else time.time()
+    return int(time_s // 86_400)

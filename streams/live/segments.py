@@ -1,0 +1,119 @@
+"""A stage's tables as a log of segments, one a commit, that stays within a few times their size.
+
+A segment holds the keys that changed. When the log has grown too long, a sweep adds a slice of the unchanged keys to
+each segment too. Once it has passed every slot, the segments from before its start say nothing more, and go.
+"""
+
+import struct
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from stitch_core.arrays import Array, distinct
+from stitch_core.errors import StitchError
+from stitch_core.state.index import ABSENT
+from stitch_core.state.table import Patch, Table
+from streams.live import fragments, wire
+
+SLACK = 3  # a sweep starts when the log is this many times the tables...
+SMALL_BYTES = 1 << 16  # ...and more than this, which is also the least that a sweep takes at once
+_SEGMENT_OVERHEAD_BYTES = 512
+_KEY = struct.Struct(">cQ")
+
+Changes = dict[bytes, bytes | None]
+
+
+def key_of(number: int) -> bytes:
+    """Fragments are numbered through all segments, and their keys sort in that order."""
+    return _KEY.pack(b"s", number)
+
+
+@dataclass
+class _Sweep:
+    first: int  # the number of the first fragment written since it began
+    spans: dict[str, int]  # a key that gets a later slot, or a reused one, is in the journal anyway
+    done: float = 0.0
+    logged_bytes: int = 0
+
+
+class Segments:
+    def __init__(self, tables: dict[str, Table]) -> None:
+        self.live = range(0)  # the numbers of the fragments that rebuild the tables
+        self._tables = tables
+        self._logged_bytes = 0
+        self._sweep: _Sweep | None = None
+
+    def load(self, live: range, stored: Iterable[bytes]) -> None:
+        """Fill the empty tables from the fragments numbered `live`, and note all changes from then on."""
+        self.live, assembler = live, fragments.Assembler()
+        for fragment in stored:
+            if payload := assembler.add(None, 0, fragment):
+                segment = wire.unpack(payload, dict[str, Patch])
+                self._logged_bytes += len(payload) + _SEGMENT_OVERHEAD_BYTES
+                for name, patch in segment.items():
+                    self._table_for(name, patch).load(patch)
+        for table in self._tables.values():
+            table.start_journal()
+            if not live:
+                table.touch(table.slots())  # what a new stage starts with
+
+    def take_changes(self) -> Changes:
+        """The records that bring the changelog up to date: a segment, and tombstones if that ends a sweep."""
+        keys = {name: table.take_journal() for name, table in self._tables.items()}
+        if not any(map(len, keys.values())):
+            return {}
+        self._add_swept(keys)
+        payload = wire.pack({name: self._tables[name].export(some) for name, some in keys.items() if len(some)})
+        changes: Changes = {key_of(n): part for n, part in enumerate(fragments.split(payload), self.live.stop)}
+        self.live = range(self.live.start, self.live.stop + len(changes))
+        return changes | dict.fromkeys(map(key_of, self._superseded(len(payload) + _SEGMENT_OVERHEAD_BYTES)))
+
+    def _table_for(self, name: str, patch: Patch) -> Table:
+        table = self._tables.get(name)
+        if (
+            table is None
+            or table.rows.dtype != patch.rows.dtype
+            or (patch.items is not None and table.items.heap.dtype != patch.items.items.dtype)
+        ):
+            raise StitchError(
+                f"the stored table {name!r} has a layout that this release and model do not use. "
+                "Run the ones that wrote it, or start again under a new --prefix."
+            )
+        return table
+
+    def _add_swept(self, keys: dict[str, Array]) -> None:
+        live_bytes = SMALL_BYTES + sum(_bytes(table, len(table), table.items.sizes) for table in self._tables.values())
+        if self._sweep is None:
+            if self._logged_bytes <= SLACK * live_bytes:
+                return
+            self._sweep = _Sweep(self.live.stop, {name: table.span for name, table in self._tables.items()})
+        # At twice the pace of the changes, a sweep ends before they add half the tables' size to the log.
+        changed_bytes = sum(_bytes_of_keys(self._tables[name], some) for name, some in keys.items())
+        start = self._sweep.done
+        self._sweep.done = min(1.0, start + max(2 * changed_bytes, SMALL_BYTES) / live_bytes)
+        for name, span in self._sweep.spans.items():
+            table, slots = self._tables[name], slice(int(start * span), int(self._sweep.done * span))
+            keys[name] = distinct(np.concatenate([keys[name], table.keys[slots][table.live[slots]]]))
+
+    def _superseded(self, added_bytes: int) -> range:
+        self._logged_bytes += added_bytes
+        if (sweep := self._sweep) is None:
+            return range(0)
+        sweep.logged_bytes += added_bytes
+        if sweep.done < 1:
+            return range(0)
+        old, self.live = range(self.live.start, sweep.first), range(sweep.first, self.live.stop)
+        self._logged_bytes, self._sweep = sweep.logged_bytes, None
+        return old
+
+
+def _bytes(table: Table, keys: int, item_counts: Array) -> int:
+    """Roughly what a patch of so many keys takes."""
+    key_bytes = 16 + table.rows.itemsize + (32 if len(table.texts) else 0)
+    return keys * key_bytes + int(item_counts.sum()) * table.items.heap.itemsize
+
+
+def _bytes_of_keys(table: Table, keys: Array) -> int:
+    slots, sizes = table.find(keys), table.items.sizes
+    return _bytes(table, len(keys), sizes[slots[(slots != ABSENT) & (slots < len(sizes))]])

@@ -1,0 +1,108 @@
+"""One task's durable state: a partition of a changelog, and its copy in RocksDB."""
+
+import asyncio
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from aiokafka import TopicPartition
+from rocksdict import Options, Rdict, WriteBatch
+
+from stitch_core.errors import StitchError
+from streams.live import wire
+from streams.live.cluster import Cluster
+from streams.live.reader import Reader
+from streams.live.segments import Changes, key_of
+
+CHECKPOINT = b"checkpoint"
+_MARK = b"mark"
+
+
+class Checkpoint(msgspec.Struct, frozen=True):
+    """The last record of every commit."""
+
+    lineage: str  # tells this changelog from a deleted one of the same name
+    offset: int = 0  # the input before it has had its effect
+    resume_offset: int = 0  # earlier than `offset` if a message in fragments straddles that
+    turn: int = -1
+    fragments: tuple[int, int] = (0, 0)
+    counts: dict[str, int] = {}
+
+
+class _Mark(msgspec.Struct, frozen=True):
+    """The copy holds all of the changelog before `offset`, which is at or before the checkpoint that it holds."""
+
+    lineage: str = ""
+    offset: int = 0
+
+
+class Store:
+    """The changelog is the truth. The copy only saves reading all of it again, and may be lost or out of date."""
+
+    def __init__(self, folder: Path, changelog: TopicPartition) -> None:
+        self.changelog = changelog
+        options = Options(raw_mode=True)
+        options.create_if_missing(True)
+        options.set_write_buffer_size(16 << 20)
+        options.set_keep_log_file_num(2)
+        # Large values that are written once: keep them out of compaction.
+        options.set_enable_blob_files(True)
+        options.set_min_blob_size(4096)
+        options.set_enable_blob_gc(True)
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            self._db = Rdict(str(folder), options)
+        except Exception as error:  # rocksdict raises nothing narrower
+            raise StitchError(f"{folder} cannot be opened ({error}). Delete it: Kafka has all it holds.") from None
+
+    def close(self) -> None:
+        self._db.close()
+
+    async def catch_up(self, cluster: Cluster) -> Checkpoint | None:
+        """Bring the copy up to date, and give the last checkpoint. Earlier writers must have been fenced."""
+        end = (await cluster.ends([self.changelog]))[self.changelog]
+        mark = wire.unpack(stored, _Mark) if (stored := self._db.get(_MARK)) else _Mark()
+        last = await self._copy(cluster, mark.offset, end) if mark.lineage else None
+        if last is None or last[0].lineage != mark.lineage:
+            self._db.delete_range(b"", b"\xff")
+            last = await self._copy(cluster, 0, end)
+        if last is None:
+            return None
+        # Compaction may have removed tombstones that this copy never saw.
+        self._db.delete_range(key_of(0), key_of(last[0].fragments[0]))
+        self._write({}, _Mark(last[0].lineage, last[1]))
+        return last[0]
+
+    async def _copy(self, cluster: Cluster, start: int, end: int) -> tuple[Checkpoint, int] | None:
+        last = None
+        if start >= end:
+            return None
+        async with Reader.open(cluster.servers, self.changelog, start) as reader:
+            while reader.position < end:
+                records = await reader.read()
+                await asyncio.to_thread(self._write, {record.key: record.value for record in records})
+                last = next((record for record in reversed(records) if record.key == CHECKPOINT), last)
+        return (wire.unpack(last.value, Checkpoint), last.offset) if last else None
+
+    def fragments(self, numbers: range) -> Iterator[bytes]:
+        for number in numbers:
+            if (fragment := self._db.get(key_of(number))) is None:
+                raise StitchError(
+                    f"{self.changelog.topic} has lost records. Its cleanup.policy must be compact alone. "
+                    "Publish the log again under a new --prefix."
+                )
+            yield fragment
+
+    def write_committed(self, changes: Changes, checkpoint: Checkpoint, offset: int) -> None:
+        self._write(changes, _Mark(checkpoint.lineage, offset))
+
+    def _write(self, changes: Changes, mark: _Mark | None = None) -> None:
+        batch = WriteBatch(raw_mode=True)
+        for key, value in changes.items():
+            if value is None:
+                batch.delete(key)
+            else:
+                batch.put(key, value)
+        if mark:
+            batch.put(_MARK, wire.pack(mark))
+        self._db.write(batch)

@@ -1,0 +1,75 @@
+"""The names and settings of one site's topics."""
+
+from dataclasses import dataclass, field
+
+from streams.live.options import WorkerOptions
+
+STAGES = ("decode", "profile", "match", "graph")
+CLICK_PARTITIONS = 2
+_DAY_MS = 86_400_000
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    partitions: int
+    config: dict[str, str] = field(default_factory=dict)
+    fixed: bool = False  # state or order depends on the number of partitions
+
+
+def _kept(days: int) -> dict[str, str]:
+    # Kafka deletes whole segments only, so they must be short beside the retention.
+    return {"cleanup.policy": "delete", "retention.ms": str(days * _DAY_MS), "segment.ms": str(_DAY_MS)}
+
+
+_COMPACTED = {"cleanup.policy": "compact", "segment.ms": str(_DAY_MS), "segment.bytes": str(128 << 20)}
+
+
+@dataclass(frozen=True)
+class Topics:
+    prefix: str
+
+    @property
+    def group(self) -> str:
+        return f"{self.prefix}.workers"
+
+    @property
+    def clicks(self) -> Topic:
+        return Topic(f"{self.prefix}.clicks", CLICK_PARTITIONS, _kept(7) | {"message.timestamp.type": "LogAppendTime"})
+
+    @property
+    def rejected(self) -> Topic:
+        return Topic(f"{self.prefix}.rejected", 1, _kept(7))
+
+    @property
+    def visits(self) -> Topic:
+        return Topic(f"{self.prefix}.visits", 1, _kept(30) | {"cleanup.policy": "compact,delete"})
+
+    @property
+    def merges(self) -> Topic:
+        return Topic(f"{self.prefix}.merges", 1, _kept(30), fixed=True)
+
+    @property
+    def identities(self) -> Topic:
+        return Topic(f"{self.prefix}.identities", 1, _COMPACTED)
+
+    def input(self, stage: str) -> str:
+        return self.clicks.name if stage == "decode" else f"{self.prefix}.{stage}.input"
+
+    def changelog(self, stage: str) -> str:
+        return f"{self.prefix}.{stage}.changelog"
+
+    def of_stage(self, stage: str, partitions: int) -> list[Topic]:
+        return [
+            Topic(self.input(stage), partitions, _kept(7), fixed=True),
+            Topic(self.changelog(stage), partitions, _COMPACTED, fixed=True),
+        ]
+
+    def of_worker(self, options: WorkerOptions) -> list[Topic]:
+        return [
+            *(self.clicks, self.rejected, self.visits, self.merges, self.identities),
+            Topic(self.changelog("decode"), CLICK_PARTITIONS, _COMPACTED),
+            *self.of_stage("profile", options.profile_partitions),
+            *self.of_stage("match", options.match_partitions),
+            *self.of_stage("graph", 1),
+        ]

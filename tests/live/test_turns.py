@@ -1,0 +1,116 @@
+"""The order in which a backfill reaches the match partitions."""
+
+import asyncio
+import json
+import time
+from contextlib import asynccontextmanager
+from functools import partial
+
+import numpy as np
+
+from stitch_core.clicks import Clicks
+from stitch_core.decode import decode
+from stitch_core.units import day_of
+from streams.live import routes, wire
+from streams.live.cluster import NEVER, Cluster
+from streams.live.decoding import run_decode
+from streams.live.fragments import Assembler
+from streams.live.options import WorkerOptions
+from streams.live.stepping import run_stage
+from streams.live.turns import LOOKAHEAD, Backlog
+from streams.live.worker import work
+from streams.live.writer import open_producer, send, unkeyed
+from tests.live.processes import read_all, run
+
+FIRST, TODAY = 19_000, 20_000
+
+
+def clicks_on(days):
+    return [json.dumps({"timestamp": day * 86_400 + 5, "visitor_id": f"v{i}"}).encode() for i, day in enumerate(days)]
+
+
+def days_of(clicks):
+    return day_of(clicks.rows["time_us"]).tolist() if clicks else []
+
+
+def extend(backlog, days):
+    backlog.add(decode(clicks_on(days), ()).clicks, backlog.end + np.arange(len(days)), [], TODAY)
+    backlog.end += len(days)
+    return backlog
+
+
+def test_a_day_has_a_turn_for_its_census_and_one_for_its_clicks():
+    backlog, taken = extend(Backlog(0, -1), [FIRST, TODAY + 900, FIRST, FIRST + 1]), []
+    while len(backlog):
+        assert backlog.must_wait
+        taken.append((days_of(backlog.take_turn().sent), backlog.turn - 2 * FIRST, backlog.offset))
+    assert taken == [([], 0, 0), ([FIRST, TODAY + 900, FIRST], 1, 3), ([], 2, 3), ([FIRST + 1], 3, 4)]
+
+
+def test_live_clicks_do_not_wait_whatever_their_clocks_say():
+    backlog = extend(Backlog(0, 2 * TODAY + 1), [TODAY, TODAY - 3, TODAY, TODAY + 900])
+    assert not backlog.must_wait
+    assert len(backlog.take_turn().sent) == 4
+
+
+def test_a_wrong_clock_at_the_end_of_a_chunk_promises_siblings_nothing_beyond_it():
+    backlog = extend(Backlog(0, 2 * FIRST + 1), [FIRST] * LOOKAHEAD + [TODAY])
+    assert backlog.horizon == NEVER
+    backlog.take_turn()
+    assert (backlog.next_turn, backlog.horizon) == (2 * TODAY, LOOKAHEAD + 1)
+    assert not extend(backlog, [FIRST]).must_wait
+
+
+def test_a_backfill_after_a_click_of_today_still_takes_turns():
+    assert extend(Backlog(0, 2 * TODAY + 1), [FIRST] * LOOKAHEAD).next_turn == 2 * FIRST
+
+
+class EchoStage:
+    """In the place of the profile stage, it shows the match topic what came in. Its first partition is the slower."""
+
+    def __init__(self, partition):
+        self.tables, self.lag_s = {}, 0 if partition else 0.02
+
+    def restore(self):
+        pass
+
+    def step(self, messages):
+        time.sleep(self.lag_s)
+        return messages
+
+
+@asynccontextmanager
+async def echoing(cluster, options):
+    runners = {
+        "decode": partial(run_decode, placeholders=()),
+        "profile": partial(run_stage, build=EchoStage, route=routes.from_profile),
+    }
+    stop = asyncio.Event()
+    async with asyncio.TaskGroup() as group:
+        group.create_task(work(cluster, options, runners, stop))
+        yield
+        stop.set()
+
+
+def test_partitions_of_unequal_length_arrive_day_by_day(kafka, tmp_path):
+    options = WorkerOptions(str(tmp_path), profile_partitions=2, match_partitions=1)
+    inputs = [np.repeat(FIRST + np.arange(20), 30).tolist(), np.repeat(FIRST + np.arange(3, 25, 2), 400).tolist()]
+
+    async def scenario():
+        async with Cluster.connect(kafka) as cluster, open_producer(kafka.broker) as producer:
+            await cluster.ensure(cluster.topics.of_worker(options))
+            topic = cluster.topics.clicks.name
+            await send(producer, [unkeyed(topic, at, clicks_on(days)) for at, days in enumerate(inputs)])
+            async with echoing(cluster, options):
+                await cluster.catch_up(["decode", "profile"])
+            return await read_all(cluster, cluster.topics.input("match"))
+
+    assembler, counted, days = Assembler(), {b"profile-0": 0, b"profile-1": 0}, []
+    for record in run(scenario()):
+        for message in wire.unpack_messages(assembler.add(record.key, record.offset, record.value)):
+            if isinstance(message, Clicks):
+                assert set(counted.values()) == set(days_of(message)), "every partition has seen this day's census"
+                days += days_of(message)
+            else:
+                counted[record.key] = int(message.days.max())
+    assert days == sorted(inputs[0] + inputs[1])
