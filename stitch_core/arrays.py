@@ -34,6 +34,10 @@ class Ragged(NamedTuple):
     def take(self, lists: Array) -> "Ragged":
         return gather(self.items, self.bounds[lists], self.sizes[lists])
 
+    def where(self, kept: Array) -> "Ragged":
+        """The same lists, with only the items of a mask."""
+        return Ragged(bounds_of(kept)[self.bounds], self.items.take(np.flatnonzero(kept)))
+
 
 def bounds_of(sizes: Array) -> Array:
     bounds = np.zeros(len(sizes) + 1, np.int64)

@@ -44,6 +44,7 @@ class Sightings:
     logins: Array  # of LOGIN
     accounts: Names
     clock_day: int
+    source: int = 0  # the match partition that passed them on
 
 
 @dataclass(frozen=True)

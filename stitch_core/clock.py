@@ -1,0 +1,63 @@
+"""The clock that expiry reads: the latest day on which many visitors clicked."""
+
+import numpy as np
+
+from stitch_core.arrays import Array, Ragged, bounds_of, distinct, run_bounds
+from stitch_core.clicks import Clicks
+from stitch_core.messages import Census
+from stitch_core.state.table import Table
+from stitch_core.units import day_of
+
+SAMPLE_SIZE = 32
+MANY_VISITORS = 10
+# To skip days, a day also needs this share of the clock day's visitors: on a large site, ten wrong clocks can agree.
+SHARE_TO_SKIP = 0.05
+
+
+def census(clicks: Clicks, today: int) -> Census:
+    """The smallest visitor hashes of each day up to `today`. Such samples add up in any order, and give a count."""
+    days, visitors = day_of(clicks.rows["time_us"]), clicks.rows["visitor"]
+    counted = (days <= today) & (visitors != 0) & ~clicks.rows["crawler"]
+    order = np.argsort(days[counted], kind="stable")
+    days, visitors = days[counted][order], visitors[counted][order]
+    bounds = run_bounds(days)
+    samples = [distinct(day)[:SAMPLE_SIZE] for day in np.split(visitors, bounds[1:-1])]
+    sizes = np.array([len(sample) for sample in samples[: len(bounds) - 1]], np.int64)
+    return Census(days[bounds[:-1]], Ragged(bounds_of(sizes), np.concatenate(samples)))
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.table = Table([("is_clock", "?")], item=np.uint64)  # by day, from the clock's day on
+        self.day = 0
+
+    def restore(self) -> None:
+        self.day = int(self.table.keys[np.flatnonzero(self.table.rows["is_clock"])].max(initial=0))
+
+    def advance(self, seen: Census) -> bool:
+        """Count the visitors in, and say whether the clock moved."""
+        before = self.day
+        for number, day in enumerate(seen.days.tolist()):
+            if day < self.day:
+                continue
+            slot, _ = self.table.claim(np.array([day]))
+            both = np.concatenate([self.table.items.get(slot).items, seen.visitors.take(np.array([number])).items])
+            sample = distinct(both)[:SAMPLE_SIZE]
+            self.table.items.set(slot, Ragged(np.array([0, len(sample)]), sample))
+            self.table.touch(slot)
+            if day > self.day and _visitors(sample) >= self._needed(day):
+                self.day, self.table.rows["is_clock"][slot] = day, True
+                slots = self.table.slots()
+                self.table.remove(slots[self.table.keys[slots] < day])
+        return self.day > before
+
+    def _needed(self, day: int) -> float:
+        if not self.day or day == self.day + 1:
+            return MANY_VISITORS
+        sample = self.table.items.get(self.table.find(np.array([self.day]))).items
+        return max(MANY_VISITORS, SHARE_TO_SKIP * _visitors(sample))
+
+
+def _visitors(sample: Array) -> float:
+    """How many distinct hashes there were, judging by the smallest."""
+    return len(sample) if len(sample) < SAMPLE_SIZE else max(SAMPLE_SIZE, (SAMPLE_SIZE - 1) * 2**64 / float(sample[-1]))

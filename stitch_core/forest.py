@@ -1,0 +1,87 @@
+"""Boosted trees as plain numbers, and their fast evaluation."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from stitch_core.arrays import Array, compiled
+
+TREES_A_CHECK = 10
+_ROWS_A_BLOCK = 128
+
+
+class Forest(msgspec.Struct, frozen=True):
+    """Complete binary trees of one depth, in heap order. A row goes right where its feature exceeds the threshold."""
+
+    features: list[str]
+    splits: list[list[int]]  # by tree and node, an index into `features`
+    thresholds: list[list[float]]
+    leaves: list[list[float]]  # log-odds, which add up over the trees
+    # After each TREES_A_CHECK trees, a row whose sum is below the next of these is hopeless, and scores 0.
+    cutoffs: list[float]
+
+    def shifted(self, log_odds: float) -> "Forest":
+        """The same forest, with every row's log-odds moved."""
+        leaves = [[round(leaf + float(log_odds), 5) for leaf in self.leaves[0]], *self.leaves[1:]]
+        cutoffs = [round(cutoff + float(log_odds), 3) for cutoff in self.cutoffs]
+        return msgspec.structs.replace(self, leaves=leaves, cutoffs=cutoffs)
+
+
+class Trees(NamedTuple):
+    columns: Array
+    thresholds: Array
+    leaves: Array
+    cutoffs: Array
+
+
+def prepare(forest: Forest, columns: list[str]) -> Trees:
+    """The forest as arrays, for rows whose columns have these names."""
+    places = np.array([columns.index(name) for name in forest.features] or [0], np.uint32)
+    cutoffs = np.full(len(forest.leaves) // TREES_A_CHECK + 1, -np.inf)
+    cutoffs[: len(forest.cutoffs)] = forest.cutoffs
+    return Trees(
+        places[np.array(forest.splits, np.int64)],
+        np.array(forest.thresholds, np.float32),
+        np.array(forest.leaves, np.float32),
+        cutoffs,
+    )
+
+
+@compiled
+def predict(trees: Trees, rows: Array) -> Array:
+    """The probability for each row."""
+    sums = np.zeros(len(rows))
+    inner = np.uint32(trees.columns.shape[1])
+    alive, nodes = np.empty(_ROWS_A_BLOCK, np.uint32), np.empty(_ROWS_A_BLOCK, np.uint32)
+    for start in range(0, len(rows), _ROWS_A_BLOCK):
+        count = min(_ROWS_A_BLOCK, len(rows) - start)
+        for i in range(count):
+            alive[i] = start + i
+        for tree in range(len(trees.leaves)):
+            columns, thresholds, leaves = trees.columns[tree], trees.thresholds[tree], trees.leaves[tree]
+            nodes[:count] = 0
+            # Rows descend together, a level at a time: their steps are independent, so the processor overlaps them.
+            while count and nodes[0] < inner:
+                for i in range(count):
+                    node = nodes[i]
+                    nodes[i] = 2 * node + 1 + (rows[alive[i], columns[node]] > thresholds[node])
+            for i in range(count):
+                sums[alive[i]] += leaves[nodes[i] - inner]
+            if (tree + 1) % TREES_A_CHECK == 0:
+                count = _drop_hopeless(alive[:count], sums, trees.cutoffs[tree // TREES_A_CHECK])
+    for i in range(len(sums)):
+        sums[i] = 1 / (1 + np.exp(-sums[i]))
+    return sums
+
+
+@compiled
+def _drop_hopeless(alive: Array, sums: Array, cutoff: float) -> int:
+    count = 0
+    for row in alive:
+        if sums[row] < cutoff:
+            sums[row] = -np.inf
+        else:
+            alive[count] = row
+            count += 1
+    return count

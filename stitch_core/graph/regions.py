@@ -1,0 +1,62 @@
+"""Finds the part of the graph that a change can reach, and solves it again."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stitch_core.arrays import Array, distinct, grown
+from stitch_core.graph.evidence import PairEvidence
+from stitch_core.graph.people import People
+from stitch_core.infer.groups import Grouping, infer_groups, strong_truth
+from stitch_core.model import Model
+from stitch_core.rules import PREDICATE_SCALE
+
+
+class Region(NamedTuple):
+    """Whole components, as nodes in order of their visitors' keys."""
+
+    slots: Array
+    grouping: Grouping
+    similarities: Array  # by node: its highest of each predicate within its group
+
+
+class Regions:
+    def __init__(self, people: People, evidence: PairEvidence, model: Model) -> None:
+        self._people, self._evidence, self._model = people, evidence, model
+        self._nodes: Array = np.zeros(0, np.int64)  # by visitor, its node plus 1; all zero between calls
+
+    def solve(self, changed: Array) -> Region:
+        visitors, pairs = self._people.visitors, self._evidence.pairs
+        slots = self.reach(changed)
+        slots = slots[np.argsort(visitors.keys[slots])]
+        linkable = np.flatnonzero(self._people.linkable(slots))
+        self._nodes[slots[linkable]] = linkable + 1
+        edges = pairs.around(slots)
+        ends = self._nodes[pairs.ends[edges]] - 1
+        self._nodes[slots] = 0
+        inside = (ends >= 0).all(axis=1)
+        first, second, predicates = ends[inside, 0], ends[inside, 1], self._evidence.predicates(edges[inside])
+        grouping = infer_groups(visitors.rows["account"][slots], first, second, predicates, self._model)
+
+        within = grouping.groups[first] == grouping.groups[second]
+        similarities = np.zeros((predicates.shape[1], len(slots)), predicates.dtype)
+        for best, values in zip(similarities, predicates[within].T, strict=True):
+            np.maximum.at(best, first[within], values)
+            np.maximum.at(best, second[within], values)
+        return Region(slots, grouping, similarities.T / PREDICATE_SCALE)
+
+    def reach(self, slots: Array) -> Array:
+        """These visitors, and all that a chain of strong pairs and logins joins to them."""
+        self._nodes = grown(self._nodes, self._people.visitors.span)
+        reached, front, pairs = [slots[:0]], distinct(slots), self._evidence.pairs
+        while len(front):
+            reached.append(front)
+            self._nodes[front] = 1
+            edges = pairs.around(front)
+            edges = edges[(self._nodes[pairs.ends[edges]] == 0).any(axis=1)]
+            strong = edges[self._evidence.truth(edges) >= strong_truth(self._model)]
+            front = np.append(pairs.ends[strong], self._people.peers(front))
+            front = distinct(front[self._nodes[front] == 0])
+        slots = np.concatenate(reached)
+        self._nodes[slots] = 0
+        return slots

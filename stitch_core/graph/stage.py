@@ -1,0 +1,211 @@
+"""Keeps every visitor's row current, and tells the feed of each change."""
+
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+
+from stitch_core.arrays import Array, distinct, run_bounds
+from stitch_core.graph.evidence import PairEvidence
+from stitch_core.graph.feed import Change, FeedWriter, Reason
+from stitch_core.graph.numbering import identity_id, inherit
+from stitch_core.graph.people import Basis, People
+from stitch_core.graph.regions import Region, Regions
+from stitch_core.messages import Event, Feed, Message, Scores, Sightings
+from stitch_core.model import Model
+from stitch_core.settings import Settings
+from stitch_core.state.table import Table
+from stitch_core.units import DAY_US, day_of
+
+Causes = list[tuple[Reason, Array]]  # the slots of the visitors that something happened to
+
+
+class GraphStage:
+    def __init__(self, model: Model, settings: Settings, epoch: str, sources: int = 1) -> None:
+        self._model, self._fingerprint, self._settings = model, model.fingerprint(), settings
+        self._epoch, self._sources = epoch, sources
+        self.people = People(settings)
+        self._evidence = PairEvidence(self.people.visitors, model)
+        self._regions = Regions(self.people, self._evidence, model)
+        # One row, whose text is the epoch.
+        self._counters = Table([("seq", "i8"), ("identities", "i8"), ("time_us", "i8")], text=True)
+        self._clocks = Table([("day", "i8")])  # by match partition
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        return {
+            "counters": self._counters,
+            "clocks": self._clocks,
+            "visitors": self.people.visitors,
+            "accounts": self.people.accounts,
+            "logins": self.people.logins.table,
+            "pairs": self._evidence.pairs.table,
+        }
+
+    def restore(self) -> None:
+        self.people.restore()
+        self._evidence.pairs.restore()
+
+    def step(self, messages: list[Message]) -> list[Message]:
+        slot, added = self._counters.claim(np.array([0]))
+        self._counters.texts[slot[added]] = self._epoch
+        self._counters.touch(slot)
+        self._clocks.claim(np.arange(self._sources))
+        writer = FeedWriter(self._counters.texts[0], self._fingerprint, int(self._counters.rows["seq"][0]))
+
+        clock_day, causes = self._clock_day, []
+        seen = [np.zeros(0, np.int64)]
+        for message in messages:
+            if isinstance(message, Scores):
+                causes.append((Reason.EVIDENCE, self._evidence.update(message)))
+            elif isinstance(message, Sightings):
+                causes += self._see(message, seen)
+        events = self._publish(causes, writer)
+        # A visitor can also arrive too old to keep.
+        suspects = self.people.visitors.slots() if self._clock_day > clock_day else distinct(np.concatenate(seen))
+        events += self._expire(suspects, writer)
+        self._counters.rows["seq"][0] = writer.seq
+        return [Feed(events)] if events else []
+
+    def rows(self) -> dict[str, list[str | float | None]]:
+        """Every visitor's row, by column, in order of visitor id. Those that the feed never named are numbered last."""
+        visitors = self.people.visitors
+        slots = visitors.slots()
+        ids = visitors.texts[slots].tolist()
+        slots = slots[sorted(range(len(ids)), key=ids.__getitem__)]
+        rows = visitors.rows.take(slots)
+        unnamed, logged_in = rows["identity"] == 0, rows["basis"] == Basis.LOGIN
+        rows["identity"][unnamed] = self._counters.rows["identities"].sum() + 1 + np.arange(unnamed.sum())
+        accounts = self._account_names(rows["identity_account"])
+        return {
+            "visitor_id": visitors.texts[slots].tolist(),
+            "identity_id": [identity_id(number) for number in rows["identity"].tolist()],
+            "basis": np.array([basis.name.lower() for basis in Basis], object)[rows["basis"]].tolist(),
+            "user_id": np.where(logged_in, accounts, None).tolist(),
+            "inferred_user_id": np.where(logged_in, None, accounts).tolist(),
+            "confidence": np.where(unnamed, 1, rows["confidence"].astype(float).round(3)).tolist(),
+        }
+
+    @property
+    def _clock_day(self) -> int:
+        return int(self._clocks.rows["day"][self._clocks.slots()].min())
+
+    def _see(self, sightings: Sightings, seen: list[Array]) -> Causes:
+        clock = self._clocks.find(np.array([sightings.source]))
+        self._clocks.rows["day"][clock] = np.maximum(self._clocks.rows["day"][clock], sightings.clock_day)
+        self._clocks.touch(clock)
+        times_us = sightings.visitors["last_us"]
+        plausible_us = times_us[times_us < (sightings.clock_day + 2) * DAY_US].max(initial=0)
+        self._counters.rows["time_us"][0] = max(self._counters.rows["time_us"][0], plausible_us)
+
+        slots, switched, refused = self.people.see(sightings)
+        seen.append(slots)
+        logged_in, left_behind = self.people.log_in(sightings)
+        barred = self.people.visitors.rows["crawler"][switched]
+        return [
+            (Reason.EVIDENCE, np.concatenate([switched[barred], left_behind, self._evidence.forget_kept(refused)])),
+            (Reason.CONSENT, np.append(switched[~barred], refused)),
+            (Reason.LOGIN, logged_in),
+        ]
+
+    def _expire(self, slots: Array, writer: FeedWriter) -> list[Event]:
+        visitors = self.people.visitors
+        slots = slots[day_of(visitors.rows["last_us"][slots]) < self._clock_day - self._settings.retention_days]
+        if not len(slots):
+            return []
+        near = self._regions.reach(slots)
+        numbers = visitors.rows["identity"]
+        guessed = numbers[near[visitors.rows["basis"][near] == Basis.INFERRED]]
+        members = near[np.isin(numbers[near], np.intersect1d(numbers[slots], guessed))]
+        members = members[np.argsort(numbers[members])]
+        leaving = np.isin(members, slots)
+        bounds = run_bounds(numbers[members]).tolist()
+        for start, end in pairwise(bounds):
+            if end - start - leaving[start:end].sum() > 1:
+                self._evidence.hold_together(members[start:end], members[start:end][leaving[start:end]])
+
+        time_us = max(int(self._counters.rows["time_us"][0]), self._clock_day * DAY_US)
+        events = writer.erased(sorted(visitors.texts[slots]), Reason.EXPIRED, time_us)
+        self._evidence.erase(slots)
+        self.people.erase(slots)
+        return events + self._publish([(Reason.EXPIRED, near[visitors.live[near]])], writer)
+
+    def _publish(self, causes: Causes, writer: FeedWriter) -> list[Event]:
+        changed = np.concatenate([np.zeros(0, np.int64), *(slots for _, slots in causes)])
+        if not len(changed):
+            return []
+        region, visitors = self._regions.solve(changed), self.people.visitors
+        old = visitors.rows.take(region.slots)
+        new = self._new_rows(old, region.grouping.groups)
+        nodes = np.flatnonzero(
+            (new["identity"] != old["identity"])
+            | (new["basis"] != old["basis"])
+            | (new["identity_account"] != old["identity_account"])
+        )
+        visitors.rows[region.slots[nodes]] = new[nodes]
+        visitors.touch(region.slots[nodes])
+        changes = self._changes(region, old, new, _reasons(region, old, new, causes), nodes)
+        told = writer.changed(changes, Counter(old["identity"].tolist()))
+        slots = [change.slot for _, own in told for change in own]
+        visitors.rows["confidence"][slots] = [event.confidence for event, own in told for _ in own]
+        return [event for event, _ in told]
+
+    def _new_rows(self, old: Array, groups: Array) -> Array:
+        accounts, new, sizes = self.people.accounts, old.copy(), np.bincount(groups, minlength=len(groups))
+        cases = [old["account"] != 0, old["shared"], sizes[groups] > 1]
+        new["basis"] = np.select(cases, [Basis.LOGIN, Basis.SHARED, Basis.INFERRED], Basis.ALONE)
+        # A group with an account is named by a node that logged in to it.
+        new["identity_account"] = old["account"][groups]
+        heads = np.flatnonzero((sizes > 0) & (old["account"] != 0))
+        account_slots, numbers = accounts.find(old["account"][heads]), np.zeros(len(groups), np.int64)
+        numbers[heads] = accounts.rows["identity"][account_slots]
+        # An account's number is never passed on, not even when it has no visitors left.
+        numbers = inherit(groups, numbers, old["account"] != 0, np.where(old["identity_account"], 0, old["identity"]))
+
+        named = distinct(groups[(new["basis"] != Basis.ALONE) | (old["identity"] != 0)])
+        fresh = named[numbers[named] == 0]
+        numbers[fresh] = self._counters.rows["identities"][0] + 1 + np.arange(len(fresh))
+        self._counters.rows["identities"][0] += len(fresh)
+        accounts.touch(account_slots[accounts.rows["identity"][account_slots] == 0])
+        accounts.rows["identity"][account_slots] = numbers[heads]
+        new["identity"] = numbers[groups]
+        return new
+
+    def _changes(self, region: Region, old: Array, new: Array, reasons: Array, nodes: Array) -> list[Change]:
+        slots, new, grouping = region.slots[nodes], new[nodes], region.grouping
+        inferred, support = new["basis"] == Basis.INFERRED, grouping.support[nodes]
+        latest_us = np.zeros(len(old), np.int64)
+        np.maximum.at(latest_us, grouping.groups, old["last_us"])
+        # The graph's own time follows the clock, which a very small site lacks. There the group's last click serves.
+        time_us = self._counters.rows["time_us"][0]
+        columns = (
+            slots,
+            self.people.visitors.texts[slots],
+            old["identity"][nodes],
+            new["identity"],
+            new["basis"],
+            self._account_names(new["identity_account"]),
+            np.where(inferred, np.interp(support, *self._model.calibration), 1),
+            reasons[nodes],
+            np.maximum(time_us, latest_us[grouping.groups[nodes]]),
+            np.column_stack([region.similarities[nodes, 1:6], support * grouping.helped[nodes]]),
+        )
+        return list(map(Change, *(column.tolist() for column in columns)))
+
+    def _account_names(self, keys: Array) -> Array:
+        names = np.full(len(keys), None, object)
+        names[keys != 0] = self.people.accounts.texts[self.people.accounts.find(keys[keys != 0])]
+        return names
+
+
+def _reasons(region: Region, old: Array, new: Array, causes: Causes) -> Array:
+    """By node: what happened to it or, unless it joins others by evidence, to the identity that it was in."""
+    own = np.zeros(len(old), np.int64)
+    for reason, slots in causes:
+        if reason != Reason.EVIDENCE and len(slots):
+            own = np.maximum(own, reason * np.isin(region.slots, slots))
+    numbers, identity = np.unique(old["identity"], return_inverse=True)
+    common = np.zeros(len(numbers), np.int64)
+    np.maximum.at(common, identity, own * (old["identity"] != 0))
+    newcomer = (new["basis"] == Basis.INFERRED) & (old["basis"] == Basis.ALONE)
+    return np.where((own > 0) | newcomer, own, common[identity])

@@ -1,0 +1,73 @@
+"""Inference from end to end: components of strong pairs, truth values within each, and the cut."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stitch_core.arrays import Array, compiled
+from stitch_core.infer.linkage import RIVAL_MARGIN, TRUTH_SCALE, Links, link, mean_truth
+from stitch_core.infer.solver import solve, unaided_truth
+from stitch_core.model import Model
+from stitch_core.rules import ground
+
+
+class Grouping(NamedTuple):
+    """By node."""
+
+    groups: Array  # one node of its group
+    support: Array  # its mean truth value with the rest of the group; 0 alone
+    helped: Array  # whether transitivity raised one of those
+
+
+def strong_truth(model: Model) -> float:
+    """Pairs below this neither join groups, nor rival a pair that does, nor ground a triangle among themselves.
+
+    Inference therefore runs within each component of stronger pairs, and a change re-solves only its own.
+    """
+    return max(min(0.5, model.cut.threshold - RIVAL_MARGIN), model.cut.threshold / 2)
+
+
+def infer_groups(accounts: Array, first: Array, second: Array, predicates: Array, model: Model) -> Grouping:
+    """Group nodes, given each one's account or 0. Ties go to lower nodes, so number them in order of their keys."""
+    undecided = np.flatnonzero((accounts[first] == 0) | (accounts[second] == 0))
+    first, second, hinges = first[undecided], second[undecided], ground(model.rules, predicates[undecided])
+    unaided = unaided_truth(hinges, model.rules.prior)
+
+    strong, logged_in = unaided >= strong_truth(model), np.flatnonzero(accounts)
+    logged_in = logged_in[np.argsort(accounts[logged_in])]
+    same = accounts[logged_in[1:]] == accounts[logged_in[:-1]]
+    components = _components(
+        len(accounts), np.append(first[strong], logged_in[1:][same]), np.append(second[strong], logged_in[:-1][same])
+    )
+    inner = np.flatnonzero(components[first] == components[second])
+    inner = inner[np.argsort(first[inner] << 32 | second[inner])]
+    solved = solve(accounts, first[inner], second[inner], hinges._replace(knees=hinges.knees[inner]), model.rules)
+
+    scored = np.arange(len(solved.truth)) < len(inner)
+    weighted = np.rint(solved.truth * np.where(scored, 1, model.cut.unscored_weight) * TRUTH_SCALE)
+    unaided = np.append(unaided[inner], np.zeros(len(scored) - len(inner)))
+    links = Links(solved.first, solved.second, weighted, scored.astype(np.int64), unaided)
+    groups = link(accounts, components, links, model.cut)
+
+    within = groups[links.first] == groups[links.second]
+    ends = np.concatenate([links.first[within], links.second[within]])
+    total, count, raised = (
+        np.bincount(ends, np.tile(column[within], 2), len(accounts))
+        for column in (weighted, scored, solved.truth > unaided + 0.01)
+    )
+    return Grouping(groups, mean_truth(total, count, np.bincount(groups)[groups] - 1, model.cut), raised > 0)
+
+
+@compiled
+def _components(nodes: int, first: Array, second: Array) -> Array:
+    """Each node's lowest connected node. scipy's version would add a third of a second to every start."""
+    parents = np.arange(nodes)
+    for i in range(len(first)):
+        a, b = first[i], second[i]
+        while parents[a] != parents[b]:
+            if parents[a] < parents[b]:
+                a, b = b, a
+            parents[a], a = parents[b], parents[a]
+    for node in range(nodes):
+        parents[node] = parents[parents[node]]
+    return parents

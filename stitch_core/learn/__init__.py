@@ -1,0 +1,1 @@
+"""Learns a model from logins, and from no other label."""

@@ -1,0 +1,51 @@
+"""Corrects for who logs in.
+
+A pair is labelled when both sides log in. That takes one person with an account for a true pair and two for a false
+one, so labels flatter precision. Busy visitors also log in more often, and are easier to match.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.isotonic import IsotonicRegression
+
+from stitch_core.arrays import Array
+
+_LEAST_CHANCE = 0.01
+_LEAST_PAIRS = 200
+
+
+class Propensity(NamedTuple):
+    logs_in: Array  # by node, the chance that a visitor as busy logs in
+    account_share: float  # of people
+
+    @property
+    def holder_logs_in(self) -> Array:
+        """The same chance, for a visitor whose person has an account."""
+        return np.minimum(self.logs_in / self.account_share, 1)
+
+
+def login_chances(activity: Array, accounts: Array) -> Array:
+    """A rising curve over a few bands of activity."""
+    bands = np.minimum(np.log2(activity).astype(int), np.log2(np.quantile(activity, 0.95)).astype(int))
+    curve = IsotonicRegression(y_min=_LEAST_CHANCE, y_max=1).fit(bands, accounts != 0)
+    return np.asarray(curve.predict(bands))
+
+
+def account_share(accounts: Array, chances: Array, first: Array, second: Array, scores: Array) -> float:
+    """The share of people with an account, from how often the likeliest partners of a logged-in visitor log in too.
+
+    A stranger logs in with its usual chance, and so to another account. A visitor of the same person is known to have
+    an account, which makes its chance 1 / share times the usual.
+    """
+    known, partner, scores = np.append(first, second), np.append(second, first), np.tile(scores, 2)
+    order = np.flatnonzero(accounts[known])
+    order = order[np.argsort(-scores[order], kind="stable")]
+    order = order[: max(int((scores[order] >= 0.8).sum()), _LEAST_PAIRS)]
+    known, partner = known[order], partner[order]
+    same, other = (
+        accounts[partner] == accounts[known],
+        (accounts[partner] != accounts[known]) & (accounts[partner] != 0),
+    )
+    estimate = (chances[partner].sum() - other.sum()) / max(same.sum(), 1)
+    return float(np.clip(estimate, (accounts != 0).mean(), 1))

@@ -1,0 +1,100 @@
+"""Fits boosted trees with scikit-learn, calibrates them out of fold, and exports them as plain numbers."""
+
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logit
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+
+from stitch_core.arrays import Array
+from stitch_core.forest import TREES_A_CHECK, Forest
+
+FOLDS = 4
+_NEVER = 1e38  # a threshold that sends every row left
+
+
+class Effort(NamedTuple):
+    trees: int
+    depth: int
+    learning_rate: float
+
+
+class Fit(NamedTuple):
+    trees: Any  # scikit-learn's, fitted on every row
+    slope: float  # of the calibration, in log-odds
+    intercept: float
+    held_out: Array  # each row's calibrated log-odds, from trees that never saw its fold
+
+
+def fit_trees(rows: Array, same: Array, folds: Array, effort: Effort) -> Fit:
+    """The number of trees is the one with the least held-out loss."""
+    staged = np.zeros((effort.trees // TREES_A_CHECK, len(rows)), np.float32)
+    for fold in range(FOLDS):
+        trees = _booster(effort, effort.trees).fit(rows[folds != fold], same[folds != fold])
+        staged[:, folds == fold] = _staged(trees, rows[folds == fold])
+    best = int(np.argmin([np.logaddexp(0, np.where(same, -sums, sums)).mean() for sums in staged]))
+    platt = LogisticRegression(C=100).fit(staged[best, :, None].astype(float), same)
+    slope, intercept = float(platt.coef_[0, 0]), float(platt.intercept_[0])
+    trees = _booster(effort, (best + 1) * TREES_A_CHECK).fit(rows, same)
+    return Fit(trees, slope, intercept, slope * staged[best].astype(float) + intercept)
+
+
+def _booster(effort: Effort, trees: int) -> Any:
+    return HistGradientBoostingClassifier(
+        max_iter=trees,
+        learning_rate=effort.learning_rate,
+        max_depth=effort.depth,
+        max_leaf_nodes=2**effort.depth,
+        max_features=0.3,
+        max_bins=127,
+        l2_regularization=5.0,
+        early_stopping=False,
+        random_state=0,
+    )
+
+
+def _staged(trees: Any, rows: Array) -> Array:
+    sums = trees.staged_decision_function(rows)
+    return np.array(list(islice(sums, TREES_A_CHECK - 1, None, TREES_A_CHECK))).reshape(-1, len(rows))
+
+
+def export(fit: Fit, names: list[str], sample: Array, least_score: float) -> Forest:
+    """The calibrated forest. Its cutoffs keep nearly all rows of `sample` that end above `least_score`."""
+    # scikit-learn has no public view of these trees. A test holds the export to its own predictions.
+    predictors = [predictor.nodes for (predictor,) in fit.trees._predictors]
+    depth = max(1, *(int(nodes["depth"].max()) for nodes in predictors))
+    splits, thresholds, leaves = (
+        np.array(part) for part in zip(*(_complete(n, depth) for n in predictors), strict=True)
+    )
+    leaves[0] += float(fit.trees._baseline_prediction.item())
+    leaves *= fit.slope
+    leaves[0] += fit.intercept
+    used = np.unique(splits)
+
+    staged = fit.slope * _staged(fit.trees, sample) + fit.intercept
+    hopeful = staged[:, staged[-1] >= logit(least_score)]
+    cutoffs = np.quantile(hopeful[:-1], 0.002, axis=1) - 0.1 if hopeful.shape[1] >= 500 else np.zeros(0)
+    return Forest(
+        features=[names[column] for column in used],
+        splits=np.searchsorted(used, splits).tolist(),
+        thresholds=[[float(str(value)) for value in tree] for tree in thresholds],
+        leaves=leaves.round(5).tolist(),
+        cutoffs=cutoffs.round(3).tolist(),
+    )
+
+
+def _complete(nodes: Array, depth: int) -> tuple[Array, Array, Array]:
+    """One tree, padded to full depth: a leaf that comes early is both of its own children."""
+    level, splits, thresholds = np.zeros(1, np.int64), [], []
+    for _ in range(depth):
+        own = nodes[level]
+        splits.append(np.where(own["is_leaf"], nodes["feature_idx"][0], own["feature_idx"]))
+        thresholds.append(np.where(own["is_leaf"], _NEVER, own["num_threshold"]))
+        level = np.where(own["is_leaf"], level, [own["left"], own["right"]]).T.ravel()
+    exact = np.concatenate(thresholds)
+    rounded = exact.astype(np.float32)
+    # Features are float32, so rounding a threshold down changes no comparison.
+    rounded = np.where(rounded > exact, np.nextafter(rounded, np.float32(-np.inf)), rounded)
+    return np.concatenate(splits), rounded, nodes["value"][level]

@@ -1,0 +1,75 @@
+"""A model: the keys that propose pairs, the trees and rules that judge them, and where identities are cut."""
+
+import hashlib
+
+import msgspec
+
+from stitch_core.errors import StitchError
+from stitch_core.features import FEATURES
+from stitch_core.forest import TREES_A_CHECK, Forest
+from stitch_core.rules import Rules
+from stitch_core.tokens import Kind
+
+FORMAT = 1
+
+
+class Cut(msgspec.Struct, frozen=True):
+    threshold: float  # the least mean truth value between two groups that joins them
+    unscored_weight: float = 0.3  # how much a pair with no score counts in that mean
+
+
+class Model(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    caps: dict[str, int]  # by kind of key, the largest crowd that still proposes pairs
+    forest: Forest | None
+    closeness_a_km: float = 0.2  # k in Close = exp(-k d)
+    rules: Rules
+    cut: Cut
+    # Mean truth values, and how often they were right: the curve that gives a row its confidence.
+    calibration: tuple[list[float], list[float]] = ([0.0, 1.0], [0.0, 1.0])
+
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    def fingerprint(self) -> str:
+        return hashlib.blake2b(self.encode(), digest_size=4).hexdigest()
+
+
+LOGINS_ONLY = Model(caps={}, forest=None, rules=Rules((), prior=1.0), cut=Cut(threshold=1.0))
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def decode_model(data: bytes, name: str) -> Model:
+    """A model is JSON and nothing else, so opening one runs no code."""
+    try:
+        if (found := msgspec.json.decode(data, type=_Header).format) != FORMAT:
+            raise StitchError(f"{name} has model format {found}, and this release reads {FORMAT}. Upgrade stitch.")
+        model = msgspec.json.decode(data, type=Model)
+        _check(model)
+    except (ValueError, msgspec.MsgspecError) as error:
+        raise StitchError(f"{name} is not a model ({error}). Make one with `stitch train`.") from None
+    return model
+
+
+def _check(model: Model) -> None:
+    """Compiled code checks no bounds, so nothing in the file may point outside an array."""
+    if unknown := model.caps.keys() - {kind.name.lower() for kind in Kind}:
+        raise ValueError(f"it names the unknown key {min(unknown)!r}")
+    if not 0 < model.cut.threshold <= 1 or model.rules.prior <= 0:
+        raise ValueError("its threshold or prior is out of range")
+    if (forest := model.forest) is None:
+        return
+    if unknown := set(forest.features) - set(FEATURES):
+        raise ValueError(f"it names the unknown feature {min(unknown)!r}")
+    leaves = len(forest.leaves[0]) if forest.leaves else 0
+    trees = zip(forest.splits, forest.thresholds, forest.leaves, strict=True)
+    if (
+        leaves.bit_count() != 1
+        or len(forest.cutoffs) > len(forest.leaves) // TREES_A_CHECK
+        or any((len(splits) + 1, len(cuts) + 1, len(ends)) != (leaves,) * 3 for splits, cuts, ends in trees)
+        or any(not 0 <= split < len(forest.features) for splits in forest.splits for split in splits)
+    ):
+        raise ValueError("its trees are malformed")

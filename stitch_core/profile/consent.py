@@ -1,0 +1,39 @@
+"""Follows each visitor's consent, and decides which of its clicks may become evidence."""
+
+import numpy as np
+
+from stitch_core.arrays import Array, Ragged, compiled
+from stitch_core.clicks import Consent
+
+NEVER_US = 2**62
+
+
+def may_infer(visitors: Array, assume_consent: bool) -> Array:
+    """Whether each visitor may have a profile and inferred links. At the same instant, a refusal beats a grant."""
+    unstated = (visitors["granted_us"] == 0) & (visitors["refused_us"] == 0)
+    consents = (visitors["granted_us"] > visitors["refused_us"]) | (unstated & assume_consent)
+    return consents & ~visitors["crawler"]  # type: ignore[no-any-return]
+
+
+@compiled
+def follow(visitors: Array, slots: Array, clicks: Ragged) -> None:
+    """Update the visitors' rows from their clicks. Evidence counts from `since_us`: the first grant after the last
+    refusal, or NEVER_US."""
+    for number in range(len(slots)):
+        visitor = visitors[slots[number]]
+        own = clicks.items[clicks.bounds[number] : clicks.bounds[number + 1]]
+        earlier_grant_us = visitor.granted_us
+        for click in own:
+            visitor.last_us = max(visitor.last_us, click.time_us)
+            visitor.crawler |= click.crawler
+            if click.consent == np.uint8(Consent.REFUSED.value):
+                visitor.refused_us = max(visitor.refused_us, click.time_us)
+        if visitor.refused_us and visitor.since_us <= visitor.refused_us:
+            visitor.since_us = earlier_grant_us if earlier_grant_us > visitor.refused_us else NEVER_US
+        for click in own:
+            if click.consent == np.uint8(Consent.GRANTED.value):
+                visitor.granted_us = max(visitor.granted_us, click.time_us)
+                if click.time_us > visitor.refused_us:
+                    visitor.since_us = min(visitor.since_us, click.time_us)
+        if visitor.crawler:
+            visitor.since_us = NEVER_US

@@ -1,0 +1,150 @@
+"""Keeps each visitor's visits and rolling profile, and drops duplicates."""
+
+import numpy as np
+
+from stitch_core.arrays import Array, Ragged, mix_columns, run_bounds
+from stitch_core.clicks import Clicks, Names
+from stitch_core.clock import Clock
+from stitch_core.messages import LOGIN, SIGHTING, Census, Message, Profiles, Sightings, Tally
+from stitch_core.profile import consent
+from stitch_core.profile.buckets import BUCKET, add_clicks
+from stitch_core.profile.summary import summarise
+from stitch_core.profile.visits import VisitLog
+from stitch_core.settings import Settings
+from stitch_core.state.table import Table
+from stitch_core.units import DAY_US, LAST_DAY, SECOND_US, day_of
+
+_VISITOR = np.dtype(
+    [
+        ("last_us", "i8"),
+        ("refused_us", "i8"),
+        ("granted_us", "i8"),
+        ("since_us", "i8"),
+        ("oldest_day", "i4"),  # of its buckets
+        ("crawler", "?"),
+    ],
+    align=True,
+)
+_NO_DAY = LAST_DAY + 1
+_NO_NAMES = Names(np.zeros(0, np.uint64), np.zeros(0, object))
+
+
+class ProfileStage:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._clock = Clock()
+        self._seen = Table([("day", "u2")])  # by fingerprint
+        self._visitors = Table(_VISITOR, item=BUCKET)
+        self._log = VisitLog(settings.visit_gap_s * SECOND_US)
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        return {
+            "clock": self._clock.table,
+            "seen": self._seen,
+            "visitors": self._visitors,
+            "visits": self._log.visits,
+            "accounts": self._log.accounts,
+        }
+
+    def restore(self) -> None:
+        self._clock.restore()
+
+    def step(self, messages: list[Message]) -> list[Message]:
+        outputs: list[Message] = []
+        waiting: list[Clicks] = []
+        for message in messages:
+            first_day = self._first_day
+            if isinstance(message, Clicks):
+                waiting.append(message)
+            elif isinstance(message, Census) and self._clock.advance(message) and self._has_old(waiting):
+                outputs += [*self._take(waiting, first_day), *self._expire()]
+                waiting = []
+        return outputs + self._take(waiting, self._first_day)
+
+    @property
+    def _first_day(self) -> int:
+        """The oldest day in the window."""
+        return max(self._clock.day - self._settings.window_days, 0)
+
+    def _has_old(self, waiting: list[Clicks]) -> bool:
+        """Whether anything is older than the window. Until then, the clicks of many days can be taken at once."""
+        days = [self._seen.rows["day"][self._seen.slots()], *(day_of(clicks.rows["time_us"]) for clicks in waiting)]
+        return self._log.has_older(self._first_day) or any((part < self._first_day).any() for part in days)
+
+    def _take(self, batches: list[Clicks], first_day: int) -> list[Message]:
+        if not any(batches):
+            return []
+        clicks = Clicks.concat(batches)
+        slots, fresh = self._seen.claim(clicks.rows["fingerprint"])
+        self._seen.rows["day"][slots] = day_of(clicks.rows["time_us"])
+        tally = Tally(accepted=int(fresh.sum()), duplicate=int((~fresh).sum()))
+        wanted = np.flatnonzero(fresh & (clicks.rows["visitor"] != 0))
+        if not len(wanted):
+            return [tally]
+        visitors, own = _by_visitor(clicks, wanted)
+        visits = self._log.add(visitors, own, clicks.accounts)
+
+        slots, added = self._visitors.claim(visitors.keys)
+        rows = self._visitors.rows
+        rows["since_us"][slots[added]] = 0 if self._settings.assume_consent else consent.NEVER_US
+        rows["oldest_day"][slots[added]] = _NO_DAY
+        consent.follow(rows, slots, own)
+        self._visitors.touch(slots)
+
+        since_us = np.maximum(rows["since_us"][slots], first_day * DAY_US)
+        bounds, buckets, changed = add_clicks(self._visitors.items.get(slots), own, since_us)
+        changed = np.flatnonzero(changed)
+        profiles = self._store(slots[changed], Ragged(bounds, buckets).take(changed), by_expiry=False)
+        return [tally, visits, self._sightings(slots, visitors, own.items, clicks.accounts), *profiles]
+
+    def _store(self, slots: Array, buckets: Ragged, *, by_expiry: bool) -> list[Message]:
+        if not len(slots):
+            return []
+        self._visitors.items.set(slots, buckets)
+        self._visitors.touch(slots)
+        filled = buckets.sizes > 0
+        oldest = np.full(len(slots), _NO_DAY)
+        oldest[filled] = np.minimum.reduceat(buckets.items["entry"] & LAST_DAY, buckets.bounds[:-1][filled])
+        self._visitors.rows["oldest_day"][slots] = oldest
+        return [Profiles(self._visitors.keys[slots], *summarise(buckets), by_expiry)]
+
+    def _sightings(self, slots: Array, visitors: Names, clicks: Array, accounts: Names) -> Sightings:
+        seen, rows = np.zeros(len(slots), SIGHTING), self._visitors.rows.take(slots)
+        seen["visitor"] = visitors.keys
+        for column in ("last_us", "refused_us", "granted_us", "crawler"):
+            seen[column] = rows[column]
+        # Clicks ascend in time within a visitor, so the first of each login in reverse is its latest.
+        clicks = clicks.take(np.flatnonzero((clicks["account"] != 0) & ~clicks["crawler"])[::-1])
+        clicks = clicks.take(np.unique(mix_columns(clicks["visitor"], clicks["account"]), return_index=True)[1])
+        logins = np.empty(len(clicks), LOGIN)
+        logins["visitor"], logins["account"] = clicks["visitor"], clicks["account"]
+        logins["day"] = day_of(clicks["time_us"])
+        return Sightings(seen, visitors.texts, logins, accounts.only(logins["account"]), self._clock.day)
+
+    def _expire(self) -> list[Message]:
+        first_day, first_kept_day = self._first_day, self._clock.day - self._settings.retention_days
+        slots = self._seen.slots()
+        self._seen.remove(slots[self._seen.rows["day"][slots] < first_day])
+
+        slots = self._visitors.slots()
+        aged = slots[self._visitors.rows["oldest_day"][slots] < first_day]
+        buckets = self._visitors.items.get(aged)
+        profiles = self._store(aged, buckets.where(buckets.items["entry"] & LAST_DAY >= first_day), by_expiry=True)
+
+        self._visitors.remove(slots[day_of(self._visitors.rows["last_us"][slots]) < first_kept_day])
+        self._log.expire(first_kept_day)
+        tick = Sightings(np.zeros(0, SIGHTING), _NO_NAMES.texts, np.zeros(0, LOGIN), _NO_NAMES, self._clock.day)
+        return [*profiles, tick]
+
+
+def _by_visitor(clicks: Clicks, wanted: Array) -> tuple[Names, Ragged]:
+    """The visitors of the wanted clicks, and the clicks of each in time order."""
+    wanted = wanted[np.argsort(clicks.rows["time_us"][wanted], kind="stable")]
+    # One plain sort of visitor and position together is much faster than a stable sort by visitor.
+    numbers = np.searchsorted(clicks.visitors.keys, clicks.rows["visitor"][wanted])
+    packed = np.sort(numbers << 32 | np.arange(len(wanted)))
+    bounds = run_bounds(packed >> 32)
+    present = packed[bounds[:-1]] >> 32
+    own = Ragged(bounds, clicks.rows.take(wanted[packed & 0xFFFFFFFF]))
+    return Names(clicks.visitors.keys[present], clicks.visitors.texts[present]), own

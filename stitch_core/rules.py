@@ -1,0 +1,62 @@
+"""Weighted rules over a pair's predicates, and the hinges that they ground to."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from stitch_core.arrays import Array
+
+# What match says of a pair, in this order. Each is in [0, 1], and travels as a whole number of thousandths.
+PREDICATES = ("Score", "SimIP", "Close", "SimUA", "SimURL", "SimTime")
+PREDICATE_SCALE = 1000
+_PRODUCTS = {"SimIPUA": ("SimIP", "SimUA"), "CloseLocUA": ("Close", "SimUA")}
+
+
+class Literal(msgspec.Struct, frozen=True):
+    predicate: str
+    negated: bool = False
+
+
+class Rule(msgspec.Struct, frozen=True):
+    """`weight: body -> SameUser`, or `-> !SameUser` where it `denies`."""
+
+    weight: float
+    body: tuple[Literal, ...]
+    denies: bool = False
+    squared: bool = True
+
+
+class Rules(msgspec.Struct, frozen=True):
+    evidence: tuple[Rule, ...]
+    prior: float  # the weight of !SameUser, always squared
+    transitivity: float = 0.0
+    transitivity_squared: bool = True
+    # The prior of a pair that only transitivity speaks for. At 0, no triangle with such a pair is grounded.
+    unscored_prior: float = 0.0
+
+
+class Hinges(NamedTuple):
+    """Rule r costs pair i `weights[r] * max(0, signs[r] * (x - knees[i, r]))`, squared or not."""
+
+    knees: Array
+    weights: Array
+    signs: Array
+    squared: Array
+
+
+def ground(rules: Rules, predicates: Array) -> Hinges:
+    values = dict(zip(PREDICATES, predicates.T / PREDICATE_SCALE, strict=True))
+    values |= {name: values[left] * values[right] for name, (left, right) in _PRODUCTS.items()}
+    knees = np.empty((len(predicates), len(rules.evidence)))
+    for number, rule in enumerate(rules.evidence):
+        # Łukasiewicz: a conjunction falls short of 1 by the sum of what its parts fall short.
+        short = sum(values[part.predicate] if part.negated else 1 - values[part.predicate] for part in rule.body)
+        body = np.maximum(1 - short, 0)
+        knees[:, number] = 1 - body if rule.denies else body
+    return Hinges(
+        knees,
+        np.array([rule.weight for rule in rules.evidence], np.float64),
+        np.array([1 if rule.denies else -1 for rule in rules.evidence], np.float64),
+        np.array([rule.squared for rule in rules.evidence], np.bool_),
+    )

@@ -1,0 +1,61 @@
+"""What a profile is made of: tokens, each a thing that two visitors can have in common, and a few fixed traits."""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Kind(IntEnum):
+    """Stored state holds these numbers, so they never change."""
+
+    IP = 0
+    NETWORK = 1
+    AGENT = 2
+    BROWSER = 3
+    DEVICE = 4
+    SECTION = 5
+    TOPIC = 6
+    PAGE = 7
+    POINT = 8  # about 11 m
+    HALF_HOUR = 9
+    # The kinds above come straight from clicks. Those below are derived from them.
+    CELL = 10  # about 110 m
+    AREA = 11  # about 2 km
+    REGION = 12  # about 55 km
+    IP_BROWSER = 13  # crossed with the visitor's most used browser
+    PAGE_REGION = 14  # crossed with its most used region
+    TOPIC_CELL = 15  # crossed with its most used cell
+    AGENT_CELL = 16
+    EVERYONE = 17  # one token that all profiles have, whose crowd is the number of visitors
+
+
+KINDS = len(Kind)
+KIND_SHIFT = 56  # a token is its kind, then its value
+CORE_POINTS = 3
+
+TOKEN = np.dtype(
+    [
+        ("token", "u8"),
+        ("days", "u4"),  # bit (day mod 32) for each day on which it was seen
+        ("weight", "u4"),  # the half hours in which it was seen
+    ]
+)
+
+# Places are points in space, in km from the earth's centre, so that no distance needs trigonometry.
+TRAITS = np.dtype(
+    [
+        ("first_half_hour", "i4"),
+        ("last_half_hour", "i4"),
+        ("half_hours", "i4"),
+        ("days", "i4"),
+        ("weekend_share", "f4"),
+        ("hours", "f4", (24,)),  # activity by hour of the UTC day, smoothed, of length 1
+        ("core", "f4", (CORE_POINTS, 3)),
+        ("frequent", "f4", (3,)),
+        ("centre", "f4", (3,)),
+        ("core_size", "i4"),
+        ("oldest_version", "i2"),
+        ("newest_version", "i2"),
+        ("device", "i4"),
+    ]
+)

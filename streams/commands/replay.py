@@ -1,0 +1,47 @@
+"""`stitch replay`: run the pipeline over logs, in one process."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from stitch_core.messages import Tally
+from stitch_core.pipeline import Pipeline
+from stitch_core.settings import Settings
+from streams.logs import open_logs, today
+from streams.models import DEFAULT, load_model
+from streams.options import ModelChoice, ReplayOptions
+from streams.progress import progress
+from streams.rejects import reject_line
+from streams.results.folder import replacing
+from streams.results.summary import Summary, summarise
+from streams.results.writer import ResultWriter, identity_frame, write_csv
+
+
+def run(choice: ModelChoice, options: ReplayOptions, settings: Settings, logs: Sequence[Path], out: Path) -> None:
+    print(replay(logs, out, choice.model or DEFAULT, options.step_s, settings))
+    print(f"The result is in {out}.")
+
+
+def replay(logs: Sequence[Path], out: Path, model_name: str, step_s: int | None, settings: Settings) -> Summary:
+    model = load_model(model_name)
+    pipeline = Pipeline(model, settings, today())
+    with (
+        replacing(out, last="summary.json") as folder,
+        (folder / "merges.jsonl").open("wb") as merges,
+        (folder / "rejected.jsonl").open("wb") as rejected,
+        open_logs(logs, settings, lambda *reject: rejected.writelines([reject_line(*reject), b"\n"])) as log,
+        progress("Stitching", log.read - log.rejected) as advance,
+    ):
+        writer = ResultWriter(merges)
+        for message in pipeline.run(log, step_s):
+            writer.take(message)
+            if isinstance(message, Tally):
+                advance(message.accepted + message.duplicate)
+        writer.write_visits(folder / "visits.jsonl")
+        rows = identity_frame(pipeline.graph.rows())
+        write_csv(rows, folder / "identities.csv")
+        placeholders = pipeline.graph.people.placeholder_logins()
+        summary = summarise(log, writer.counts, rows, placeholders, (model_name, model.fingerprint()))
+        (folder / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+    return summary

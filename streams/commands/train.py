@@ -1,0 +1,44 @@
+"""`stitch train`: learn a model from the logins in logs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from stitch_core.errors import StitchError
+from stitch_core.learn.train import CAPS, Trained, train
+from stitch_core.learn.windows import windows_of
+from stitch_core.settings import Settings
+from streams.logs import open_logs, today
+from streams.models import save_model
+from streams.options import TrainOptions
+from streams.progress import progress
+
+
+def run(options: TrainOptions, settings: Settings, logs: Sequence[Path], out: Path) -> None:
+    if out.is_dir():
+        raise StitchError(f"{out} is a folder. Name the model's file, such as {out / 'model.json'}.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with open_logs(logs, settings) as log, progress("Building profiles"):
+        windows = windows_of(log, settings, today(), CAPS)
+    print(f"Read {log.read:,} records, of which {log.rejected:,} were rejected.")
+    with progress("Learning", 1) as advance:
+        trained = train(windows, None if options.maximize else options.min_precision, advance)
+    save_model(trained.model, out)
+    print(describe(trained, options.min_precision))
+    print(f"Wrote {out}.")
+
+
+def describe(trained: Trained, min_precision: float) -> str:
+    learned = (
+        f"Learned from {trained.accounts:,} accounts with several visitors. "
+        f"About {trained.account_share:.0%} of people have an account."
+    )
+    if (found := trained.estimate) is None:
+        return (
+            f"{learned}\nPrecision {min_precision} is out of reach on this log, so this model infers nothing and joins "
+            "by login only. To trade precision for recall, lower --min-precision or use --maximize f1."
+        )
+    return (
+        f"{learned}\nEstimated from hidden logins, for the pairs that logins do not decide: precision "
+        f"{found.precision:.2f} ± {found.precision_error:.2f}, recall {found.recall:.2f}, F1 {found.f1:.2f}, "
+        f"at threshold {trained.model.cut.threshold}."
+    )

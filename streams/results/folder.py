@@ -1,0 +1,24 @@
+"""An output folder that changes only when its new content is whole."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+
+@contextmanager
+def replacing(folder: Path, last: str) -> Iterator[Path]:
+    """A scratch folder, whose files move into `folder` on success. The file `last` marks a result as complete."""
+    existed = folder.is_dir()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+            yield Path(scratch)
+            (folder / last).unlink(missing_ok=True)
+            for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == last):
+                file.replace(folder / file.name)
+    except BaseException:
+        if not existed:
+            with suppress(OSError):
+                folder.rmdir()
+        raise

@@ -1,0 +1,66 @@
+"""A replay's summary: as data for summary.json, and in a few lines for people."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import polars as pl
+
+from streams.inputs import ClicksByDay
+from streams.models import DEFAULT
+
+
+@dataclass(frozen=True)
+class Summary:
+    read: int
+    accepted: int
+    rejected: int
+    duplicate: int
+    visits: int
+    visitors: int
+    identities: int
+    basis: dict[str, int]
+    events: dict[str, int]
+    ignored: dict[str, int]
+    placeholder_logins: list[str]
+    model: str
+    model_id: str
+    model_unverified: bool
+
+    def __str__(self) -> str:
+        basis, events = Counter(self.basis), self.events
+        lines = [
+            f"Read {self.read:,} records: {self.accepted:,} accepted, {self.duplicate:,} duplicate, "
+            f"{self.rejected:,} rejected. They make {self.visits:,} visits.",
+            f"{self.visitors:,} visitors became {self.identities:,} identities: {basis['login']:,} logged in, "
+            f"{basis['inferred']:,} inferred, {basis['shared']:,} shared, {basis['alone']:,} alone.",
+            f"The feed has {events['merge']:,} merges, {events['split']:,} splits and {events['erase']:,} erasures.",
+        ]
+        if self.ignored:
+            lines.append("Ignored: " + "; ".join(f"{what} ({n:,} clicks)" for what, n in self.ignored.items()) + ".")
+        if self.placeholder_logins:
+            lines.append(f"Logins on too many visitors to be an account: {len(self.placeholder_logins):,}.")
+        if self.model_unverified:
+            lines.append("The default model is unverified on your traffic. `stitch train` learns one from your logins.")
+        return "\n".join(lines)
+
+
+def summarise(
+    log: ClicksByDay, counts: Counter[str], rows: pl.DataFrame, placeholder_logins: list[str], model: tuple[str, str]
+) -> Summary:
+    """`model` is its name and its fingerprint."""
+    return Summary(
+        read=log.read,
+        accepted=counts["accepted"],
+        rejected=log.rejected,
+        duplicate=counts["duplicate"],
+        visits=counts["visits"],
+        visitors=len(rows),
+        identities=rows["identity_id"].n_unique(),
+        basis=dict(sorted(rows["basis"].value_counts().rows())),
+        events={kind: counts[kind] for kind in ("merge", "split", "erase")},
+        ignored=dict(sorted(log.ignored.items())),
+        placeholder_logins=placeholder_logins,
+        model=model[0],
+        model_id=model[1],
+        model_unverified=model[0] == DEFAULT,
+    )

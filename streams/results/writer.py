@@ -1,0 +1,53 @@
+"""Writes what the stages say into a replay's files."""
+
+from collections import Counter
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from stitch_core.arrays import Array
+from stitch_core.messages import Feed, Message, Tally, Visits
+from streams.visits import published, visit_frame
+
+_VISITS_A_WRITE = 100_000
+
+
+class ResultWriter:
+    def __init__(self, merges: BinaryIO) -> None:
+        self.counts: Counter[str] = Counter()
+        self._merges, self._encoder = merges, msgspec.json.Encoder()
+        self._visits: list[pl.DataFrame] = []
+        self._absorbed: list[Array] = []
+
+    def take(self, message: Message) -> None:
+        if isinstance(message, Tally):
+            self.counts.update(accepted=message.accepted, duplicate=message.duplicate)
+        elif isinstance(message, Visits):
+            self._visits.append(visit_frame(message))
+            self._absorbed.append(message.removed)
+        elif isinstance(message, Feed):
+            self._merges.write(self._encoder.encode_lines(message.events))
+            self.counts.update(event.type for event in message.events)
+
+    def write_visits(self, path: Path) -> None:
+        """Each visit once, as it ended up, in order of start."""
+        with path.open("wb") as file:
+            if self._visits:
+                visits = pl.concat(self._visits).unique("id", keep="last")
+                visits = visits.filter(~np.isin(visits["id"].to_numpy(), np.concatenate(self._absorbed)))
+                self.counts["visits"] = len(visits)
+                for part in visits.sort("start", "id").iter_slices(_VISITS_A_WRITE):
+                    published(part).write_ndjson(file)
+
+
+def identity_frame(rows: dict[str, list[str | float | None]]) -> pl.DataFrame:
+    return pl.DataFrame(rows, schema={name: pl.Float64 if name == "confidence" else pl.String for name in rows})
+
+
+def write_csv(frame: pl.DataFrame, path: Path) -> None:
+    """A cell that a spreadsheet would run gets an apostrophe, and so does one that would look as if it had got one."""
+    with path.open("wb") as file:
+        frame.with_columns(pl.col(pl.String).str.replace(r"^('*[=+\-@\t\r])", "'${1}")).write_csv(file)
