@@ -1,6 +1,7 @@
 """The four stages, wired to their topics."""
 
 import asyncio
+import gc
 import uuid
 from functools import partial
 
@@ -33,4 +34,6 @@ async def run_pipeline(
             route=routes.from_graph,
         ),
     }
+    # A chunk's records set off full collections, which would each walk all that numba and Faust have loaded.
+    gc.freeze()
     await work(cluster, options, runners, stop)

@@ -46,7 +46,7 @@ async def open_producer(servers: str, transactional_id: str | None = None) -> As
         enable_idempotence=True,
         transactional_id=transactional_id,
         transaction_timeout_ms=TRANSACTION_TIMEOUT_S * 1000,
-        compression_type="lz4",
+        compression_type="zstd",  # aiokafka runs lz4 at level 9, which takes several times the CPU
         max_batch_size=BATCH_BYTES,
         retry_backoff_ms=20,
     )
