@@ -11,6 +11,7 @@ from aiokafka.errors import InvalidPartitionsError, KafkaError, TopicAlreadyExis
 
 from stitch_core.errors import StitchError
 from streams.live.options import KafkaOptions
+from streams.live.reader import stop_consumer
 from streams.live.topics import Topic, Topics
 
 CONNECT_TIMEOUT_S = 15
@@ -45,7 +46,7 @@ class Cluster:
         cluster = cls(options)
         async with AsyncExitStack() as stack:
             stack.push_async_callback(cluster._admin.close)
-            stack.push_async_callback(cluster._offsets.stop)
+            stack.push_async_callback(stop_consumer, cluster._offsets)
             await cluster._start()
             try:
                 yield cluster

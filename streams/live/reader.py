@@ -27,6 +27,12 @@ def _contains_abort_marker(_: PartitionRecords, batch: Iterator[Any]) -> bool:
 PartitionRecords._contains_abort_marker = _contains_abort_marker
 
 
+async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
+    """`stop` can raise the cancellation of one of the consumer's own tasks, which would pass for the caller's."""
+    await asyncio.gather(consumer.stop(), return_exceptions=True)
+    await consumer._client.close()
+
+
 class Reader:
     """It holds one chunk and one fetch at most, so a task that stops reading fills no memory and delays no other."""
 
@@ -48,12 +54,11 @@ class Reader:
         )
         try:
             await consumer.start()
-            await asyncio.sleep(0)  # `stop` raises CancelledError if the consumer's own tasks have not begun
             consumer.assign([partition])
             consumer.seek(partition, offset)
             yield cls(consumer, partition, offset, may_skip)
         finally:
-            await consumer.stop()
+            await stop_consumer(consumer)
 
     @property
     def has_backlog(self) -> bool:

@@ -54,34 +54,42 @@ def compacted(records):
     return {key: json.loads(value) for key, value in latest.items() if value is not None}
 
 
+async def holder_of_the_graph(processes, workers):
+    """Waits until the workers have shared the partitions out."""
+
+    def holders():
+        logs = {worker: processes.log(worker) for worker in workers}
+        if all("starts" in log for log in logs.values()):
+            return [it for it, log in logs.items() if log.count("graph-0 starts") > log.count("graph-0 is released")]
+        return []
+
+    await until(lambda: len(holders()) == 1)
+    return holders()[0]
+
+
+async def total_end(cluster, topic):
+    return sum((await cluster.ends(cluster.partitions(topic.name))).values())
+
+
+async def is_under_way(cluster):
+    tasks = await cluster.progress(cluster.partitions(cluster.topics.clicks.name))
+    decoded = sum(task.offset for task in tasks.values()) / await total_end(cluster, cluster.topics.clicks)
+    return decoded > 0.4 and await total_end(cluster, cluster.topics.merges) > 0
+
+
 async def stitch_with_a_kill(kafka, processes, log, settings):
-    """Two workers catch up on the log, and the one that holds the graph is killed when half of it is in."""
     async with Cluster.connect(kafka) as cluster:
         topics = cluster.topics
         await cluster.ensure(topics.of_worker(OPTIONS))
         common = [*flags(kafka), *settings, "--profile-partitions", 2, "--group-timeout", "6s", "--state-dir"]
         workers = [processes.start("streams", "worker", *common, processes.folder / name) for name in "ab"]
-
-        def holds_graph(worker):
-            return processes.log(worker).count("graph-0 starts") > processes.log(worker).count("graph-0 is released")
-
-        def have_settled():
-            return all("starts" in processes.log(worker) for worker in workers) and sum(map(holds_graph, workers)) == 1
-
-        async def share_done():
-            ends = await cluster.ends(cluster.partitions(topics.clicks.name))
-            return sum(task.offset for task in (await cluster.progress(list(ends))).values()) / sum(ends.values())
-
-        async def is_under_way():
-            return await share_done() > 0.4 and any(
-                (await cluster.ends(cluster.partitions(topics.merges.name))).values()
-            )
-
-        await processes.alive_during(until(have_settled))
-        await asyncio.to_thread(main, ["publish", str(log), *flags(kafka)])
-        await processes.alive_during(until(is_under_way))
-        processes.kill(next(filter(holds_graph, workers)))
+        victim = await processes.alive_during(holder_of_the_graph(processes, workers))
+        assert await asyncio.to_thread(main, ["publish", str(log), *flags(kafka)]) == 0
+        await processes.alive_during(until(lambda: is_under_way(cluster)))
+        processes.kill(victim)
+        feed_at_the_kill = await total_end(cluster, topics.merges)
         await processes.alive_during(cluster.catch_up(STAGES))
+        assert await total_end(cluster, topics.merges) > feed_at_the_kill + 10, "the kill came mid-stream"
         return [await read_all(cluster, topic.name) for topic in (topics.identities, topics.visits, topics.rejected)]
 
 
