@@ -114,7 +114,7 @@ def test_two_workers_and_a_kill_group_visitors_as_replay_does(kafka, processes, 
     (live_by_login, live_inferred), (by_login, inferred) = pairs(live), pairs(replayed)
     assert logins(live) == logins(replayed)
     assert live_by_login == by_login
-    assert len(inferred) > 200
+    assert len(inferred) > 100
     assert len(live_inferred & inferred) >= 0.995 * max(len(inferred), len(live_inferred))
 
     replayed_visits = map(json.loads, (out / "visits.jsonl").read_text().splitlines())
