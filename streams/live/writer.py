@@ -58,8 +58,6 @@ async def open_producer(servers: str, transactional_id: str | None = None) -> As
         with suppress(KafkaError, TimeoutError):
             await asyncio.wait_for(producer.stop(), 2)
         await producer.client.close()
-        if (ended := producer._txn_manager.wait_for_transaction_end()) and ended.done():
-            ended.exception()  # or asyncio would log it as a traceback, after the caller has had it from a send
 
 
 async def send(producer: AIOKafkaProducer, outputs: Sequence[Records]) -> list[int]:
