@@ -34,6 +34,9 @@ class Rules(msgspec.Struct, frozen=True):
     transitivity_squared: bool = True
     # The prior of a pair that only transitivity speaks for. At 0, no triangle with such a pair is grounded.
     unscored_prior: float = 0.0
+    # Transitivity passes through only this many of a visitor's strongest pairs, or all at 0. Without a limit, one
+    # person's 100 cookies would ground half a million triangles.
+    partners: int = 0
 
 
 class Hinges(NamedTuple):

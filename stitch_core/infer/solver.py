@@ -13,7 +13,7 @@ from stitch_core.arrays import Array, Ragged, bounds_of, compiled, mix_columns
 from stitch_core.rules import Hinges, Rules
 from stitch_core.state.index import Index
 
-TOLERANCE = 1e-6  # on the optimality conditions of each triangle, in truth value
+TOLERANCE = 1e-5  # on the optimality conditions of each triangle, in truth value
 _MAX_SWEEPS = 20_000
 _OVER_RELAXATION = 1.5
 
@@ -24,6 +24,13 @@ class Solution(NamedTuple):
     first: Array
     second: Array
     truth: Array
+
+
+class _Nodes(NamedTuple):
+    near: Ragged  # each node's pairs, strongest first
+    accounts: Array
+    peers: Array
+    partners: int  # how many of a node's pairs, and of its peers, transitivity passes through
 
 
 class _Pairs(NamedTuple):
@@ -95,9 +102,11 @@ def solve(accounts: Array, first: Array, second: Array, hinges: Hinges, rules: R
     triangles, multipliers = np.zeros((0, 3), np.int64), np.zeros(0)
     grounded, unscored, peers = Index(), Index(), _peers(accounts)
     softness, most = (1 / (2 * rules.transitivity), np.inf) if rules.transitivity_squared else (0, rules.transitivity)
+    strongest_first, partners = np.argsort(-truth, kind="stable"), rules.partners or len(accounts)
     while True:
-        near = _neighbours(first, second, scored, len(accounts))
-        found = _violated(near, first + second, accounts, peers, pairs.truth, scored, rules.unscored_prior > 0)
+        near = _neighbours(first, second, np.append(strongest_first, np.arange(scored + 2, len(first))), len(accounts))
+        nodes = _Nodes(near, accounts, peers, partners)
+        found = _violated(nodes, first + second, pairs.truth, scored, rules.unscored_prior > 0)
         found = found[grounded.claim(mix_columns(found[:, 0] << 32 | found[:, 1], found[:, 4]))[1]]
         if not len(found):
             break
@@ -114,11 +123,11 @@ def solve(accounts: Array, first: Array, second: Array, hinges: Hinges, rules: R
     return Solution(*(np.delete(column, [scored, scored + 1]) for column in (first, second, pairs.truth)))
 
 
-def _neighbours(first: Array, second: Array, scored: int, nodes: int) -> Ragged:
-    """The pairs of each node."""
-    pairs = np.delete(np.arange(len(first)), [scored, scored + 1])
-    packed = np.sort(np.concatenate([first[pairs] << 32 | pairs, second[pairs] << 32 | pairs]))
-    return Ragged(bounds_of(np.bincount(packed >> 32, minlength=nodes)), packed & 0xFFFFFFFF)
+def _neighbours(first: Array, second: Array, pairs: Array, nodes: int) -> Ragged:
+    """The pairs of each node, in the order given."""
+    ranks = np.arange(len(pairs))
+    packed = np.sort(np.concatenate([first[pairs] << 32 | ranks, second[pairs] << 32 | ranks]))
+    return Ragged(bounds_of(np.bincount(packed >> 32, minlength=nodes)), pairs[packed & 0xFFFFFFFF])
 
 
 def _peers(accounts: Array) -> Array:
@@ -134,10 +143,9 @@ def _peers(accounts: Array) -> Array:
 
 
 @compiled
-def _violated(
-    near: Ragged, end_sums: Array, accounts: Array, peers: Array, truth: Array, never: int, reach_unscored: bool
-) -> Array:
+def _violated(nodes: _Nodes, end_sums: Array, truth: Array, never: int, reach_unscored: bool) -> Array:
     """Rows of the pairs ab, bc and ac, and the nodes a and c. The pair ac is -1 where it does not exist yet."""
+    near, accounts, peers, partners = nodes
     always = never + 1
     found, count = np.empty((1024, 5), np.int64), 0
     pair_with = np.full(len(accounts), -1)
@@ -147,15 +155,18 @@ def _violated(
             pair_with[end_sums[ab] - a] = ab
         for ab in own:
             b = end_sums[ab] - a
-            at, peer = near.bounds[b], peers[b]
-            while at < near.bounds[b + 1] or peer != b:
-                if at < near.bounds[b + 1]:
-                    bc, at = near.items[at], at + 1
-                    c = end_sums[bc] - b
+            through = near.items[near.bounds[b] : min(near.bounds[b] + partners, near.bounds[b + 1])]
+            peer = b
+            for step in range(len(through) + partners if ab in through else 0):
+                if step < len(through):
+                    bc, c = through[step], end_sums[through[step]] - b
                     if c <= a:  # seen from its other end
                         continue
                 else:
-                    bc, c, peer = always, peer, peers[peer]
+                    peer = peers[peer]
+                    if peer == b:
+                        break
+                    bc, c = always, peer
                 ac = pair_with[c]
                 if accounts[a] and accounts[c]:
                     ac = always if accounts[a] == accounts[c] else never

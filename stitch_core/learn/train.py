@@ -37,6 +37,7 @@ _RULES = Rules(
     prior=0.01,
     transitivity=0.1,
     unscored_prior=0.1,
+    partners=6,
 )
 
 
@@ -62,6 +63,7 @@ class _Candidates(NamedTuple):
 def train(windows: list[Window], min_precision: float | None, advance: Callable[[float], None]) -> Trained:
     """With no least precision it maximises F1. `advance` is told of shares of the work, which add up to 1."""
     candidates = [_candidates(window, _MOST_LABELS // len(windows)) for window in windows]
+    candidates = [each for each in candidates if len(each.labelled)] or candidates
     left, right = (np.concatenate(side) for side in zip(*(each.accounts for each in candidates), strict=True))
     same = left == right
     accounts = _count_accounts(left, right)

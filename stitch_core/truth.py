@@ -1,0 +1,38 @@
+"""Scores identities against known owners, over the pairs that logins do not decide."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    right: int
+    claimed: int
+    true: int
+
+    @property
+    def precision(self) -> float:
+        return self.right / self.claimed if self.claimed else 1.0
+
+    @property
+    def recall(self) -> float:
+        return self.right / self.true if self.true else 1.0
+
+    @property
+    def f1(self) -> float:
+        return 2 * self.right / (self.claimed + self.true) if self.claimed + self.true else 1.0
+
+
+def accuracy(rows: pl.DataFrame, truth: pl.DataFrame) -> Accuracy:
+    """`rows` are visitors' rows, and `truth` has `visitor_id` and `person_id`. Visitors not in both are left out."""
+    known = rows.join(truth.select("visitor_id", "person_id"), on="visitor_id")
+
+    def undecided_pairs(*alike: str) -> int:
+        sets = known.group_by(alike).agg(every=pl.len(), decided=(pl.col("basis") == "login").sum())
+        every, decided = pl.col("every").cast(pl.Int64), pl.col("decided").cast(pl.Int64)
+        return int(sets.select((every * (every - 1) - decided * (decided - 1)).sum()).item()) // 2
+
+    return Accuracy(
+        *(undecided_pairs(*alike) for alike in (("identity_id", "person_id"), ("identity_id",), ("person_id",)))
+    )
