@@ -72,7 +72,7 @@ def _merge_by_day(points: Array, weights: Array, days: Array, radius_km: float) 
             for j in range(start, end):
                 density[i] += weights[j] * (_between(points, i, points, j) < radius_km)
         while density[start:end].any():
-            densest = start + np.argmax(density[start:end])
+            densest = start + int(np.argmax(density[start:end]))
             kept[densest], density[densest] = density[densest], 0
             for j in range(start, end):
                 density[j] *= _between(points, densest, points, j) >= radius_km

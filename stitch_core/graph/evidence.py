@@ -3,6 +3,7 @@
 import numpy as np
 
 from stitch_core.arrays import Array, distinct
+from stitch_core.infer.groups import strong_truth
 from stitch_core.infer.solver import unaided_truth
 from stitch_core.messages import Scores
 from stitch_core.model import Model
@@ -26,7 +27,8 @@ class PairEvidence:
     def predicates(self, slots: Array) -> Array:
         rows = self.pairs.table.rows.take(slots)
         latest, kept, fall = rows["latest"], rows["kept"], rows["baseline"].astype(np.int32) - rows["latest"]
-        return np.where(fall < 0, np.maximum(kept, latest), np.maximum(kept - fall, 0)).astype(np.uint16)
+        values: Array = np.where(fall < 0, np.maximum(kept, latest), np.maximum(kept - fall, 0))
+        return values.astype(np.uint16)
 
     def truth(self, slots: Array) -> Array:
         return unaided_truth(ground(self._model.rules, self.predicates(slots)), self._model.rules.prior)
@@ -69,12 +71,17 @@ class PairEvidence:
         rows["kept"][slots], rows["baseline"][slots] = strength, rows["latest"][slots]
         self._commit(slots)
 
-    def erase(self, visitors: Array) -> Array:
-        """Gives the slots of their partners, and their own."""
+    def erase(self, visitors: Array) -> None:
+        """A partner's expired evidence for other identities goes too: it may have lost only to the erased."""
         slots = self.pairs.around(visitors)
-        partners = distinct(self.pairs.ends[slots].ravel())
+        partners = distinct(self.pairs.ends[slots[self.truth(slots) >= strong_truth(self._model)]].ravel())
         self.pairs.remove(slots)
-        return partners
+        slots, rows = self.pairs.around(partners), self.pairs.table.rows
+        first, second = self._visitors.rows["identity"][self.pairs.ends[slots]].T
+        slots = slots[((first != second) | (first == 0)) & rows["kept"][slots].any(axis=1)]
+        latest = rows["latest"][slots]
+        rows["kept"][slots], rows["baseline"][slots] = np.minimum(self.predicates(slots), latest), latest
+        self._commit(slots)
 
     def _commit(self, slots: Array) -> None:
         self.pairs.table.touch(slots)

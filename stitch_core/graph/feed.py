@@ -41,7 +41,6 @@ class Change(NamedTuple):
     account: str | None
     confidence: float
     reason: int
-    time_us: int
     similarities: list[float]  # by SIGNALS
 
 
@@ -51,7 +50,7 @@ class FeedWriter:
     model: str
     seq: int
 
-    def changed(self, changes: list[Change], sizes: Counter[int]) -> list[tuple[Event, list[Change]]]:
+    def changed(self, changes: list[Change], sizes: Counter[int], time_us: int) -> list[tuple[Event, list[Change]]]:
         """The events, each with the changes that it tells. `sizes` counts the identities' visitors before them."""
         told: dict[tuple[int, int, int], list[Change]] = defaultdict(list)
         for change in changes:
@@ -67,7 +66,7 @@ class FeedWriter:
                 following[old, new] -= len(own)
             for start in range(0, len(own), IDS_AN_EVENT):
                 part = own[start : start + IDS_AN_EVENT]
-                events.append((self._event("split" if splits else "merge", part), part))
+                events.append((self._event("split" if splits else "merge", part, time_us), part))
         return events
 
     def erased(self, visitor_ids: list[str], reason: Reason, time_us: int) -> list[Event]:
@@ -87,13 +86,13 @@ class FeedWriter:
             for start in range(0, len(visitor_ids), IDS_AN_EVENT)
         ]
 
-    def _event(self, kind: str, changes: list[Change]) -> Event:
-        _, visitor_ids, _, _, _, _, confidences, reasons, times_us, similarities = zip(*changes, strict=True)
+    def _event(self, kind: str, changes: list[Change], time_us: int) -> Event:
+        _, visitor_ids, _, _, _, _, confidences, reasons, similarities = zip(*changes, strict=True)
         row, logged_in = changes[0], changes[0].basis == Basis.LOGIN
         best = zip(SIGNALS, map(max, zip(*similarities, strict=True)), strict=True)
         evidence = [Evidence(signal, round(value, 2)) for signal, value in best if value > _LEAST_SIMILARITY]
         return Event(
-            *(self.epoch, self._next(), kind, _REASONS[max(reasons)], _iso(max(times_us))),
+            *(self.epoch, self._next(), kind, _REASONS[max(reasons)], _iso(time_us)),
             visitor_ids=sorted(visitor_ids),
             identity_id=identity_id(row.number),
             from_identity_id=None if row.old_number in (0, row.number) else identity_id(row.old_number),

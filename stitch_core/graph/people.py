@@ -56,7 +56,7 @@ class People:
         return may_infer(rows, self._settings.assume_consent) & ~rows["shared"]  # type: ignore[no-any-return]
 
     def see(self, seen: Sightings) -> tuple[Array, Array, Array]:
-        """The slots of the visitors seen, of those that became linkable or not, and of those that refused anew."""
+        """The slots of the visitors seen, of known ones that became linkable or not, and of those that refused anew."""
         slots, added = self.visitors.claim(seen.visitors["visitor"])
         self.visitors.texts[slots[added]] = seen.visitor_ids[added]
         rows, was_linkable = self.visitors.rows, self.linkable(slots)
@@ -64,7 +64,7 @@ class People:
         for column in ("last_us", "refused_us", "granted_us", "crawler"):
             rows[column][slots] = np.maximum(rows[column][slots], seen.visitors[column])
         self.visitors.touch(slots)
-        return slots, slots[self.linkable(slots) != was_linkable], slots[refused]
+        return slots, slots[(self.linkable(slots) != was_linkable) & ~added], slots[refused]
 
     def log_in(self, seen: Sightings) -> tuple[Array, Array]:
         """The slots of the visitors whose account changed, and of those that they leave on an account."""

@@ -28,7 +28,7 @@ class GraphStage:
         self._evidence = PairEvidence(self.people.visitors, model)
         self._regions = Regions(self.people, self._evidence, model)
         # One row, whose text is the epoch.
-        self._counters = Table([("seq", "i8"), ("identities", "i8"), ("time_us", "i8")], text=True)
+        self._counters = Table([("seq", "i8"), ("identities", "i8"), ("time_us", "i8"), ("ahead_us", "i8")], text=True)
         self._clocks = Table([("day", "i8")])  # by match partition
 
     @property
@@ -53,17 +53,18 @@ class GraphStage:
         self._clocks.claim(np.arange(self._sources))
         writer = FeedWriter(self._counters.texts[0], self._fingerprint, int(self._counters.rows["seq"][0]))
 
-        clock_day, causes = self._clock_day, []
-        seen = [np.zeros(0, np.int64)]
+        causes: Causes = []
+        events: list[Event] = []
         for message in messages:
             if isinstance(message, Scores):
                 causes.append((Reason.EVIDENCE, self._evidence.update(message)))
             elif isinstance(message, Sightings):
-                causes += self._see(message, seen)
-        events = self._publish(causes, writer)
-        # A visitor can also arrive too old to keep.
-        suspects = self.people.visitors.slots() if self._clock_day > clock_day else distinct(np.concatenate(seen))
-        events += self._expire(suspects, writer)
+                too_old = self._see(message, causes)
+                # They go at once, so that one who returns later in this step starts afresh, as it would in the next.
+                if len(too_old):
+                    events += self._publish(causes, writer) + self._expire(too_old, writer)
+                    causes = []
+        events += self._publish(causes, writer)
         self._counters.rows["seq"][0] = writer.seq
         return [Feed(events)] if events else []
 
@@ -76,13 +77,13 @@ class GraphStage:
         rows = visitors.rows.take(slots)
         unnamed, logged_in = rows["identity"] == 0, rows["basis"] == Basis.LOGIN
         rows["identity"][unnamed] = self._counters.rows["identities"].sum() + 1 + np.arange(unnamed.sum())
-        accounts = self._account_names(rows["identity_account"])
+        accounts = rows["identity_account"]
         return {
             "visitor_id": visitors.texts[slots].tolist(),
             "identity_id": [identity_id(number) for number in rows["identity"].tolist()],
             "basis": np.array([basis.name.lower() for basis in Basis], object)[rows["basis"]].tolist(),
-            "user_id": np.where(logged_in, accounts, None).tolist(),
-            "inferred_user_id": np.where(logged_in, None, accounts).tolist(),
+            "user_id": self._account_names(accounts * logged_in).tolist(),
+            "inferred_user_id": self._account_names(accounts * ~logged_in).tolist(),
             "confidence": np.where(unnamed, 1, rows["confidence"].astype(float).round(3)).tolist(),
         }
 
@@ -90,30 +91,44 @@ class GraphStage:
     def _clock_day(self) -> int:
         return int(self._clocks.rows["day"][self._clocks.slots()].min())
 
-    def _see(self, sightings: Sightings, seen: list[Array]) -> Causes:
+    @property
+    def _time_us(self) -> int:
+        return int(max(self._counters.rows["time_us"][0], self._counters.rows["ahead_us"][0]))
+
+    def _keep_time(self, sightings: Sightings) -> None:
         clock = self._clocks.find(np.array([sightings.source]))
         self._clocks.rows["day"][clock] = np.maximum(self._clocks.rows["day"][clock], sightings.clock_day)
         self._clocks.touch(clock)
-        times_us = sightings.visitors["last_us"]
-        plausible_us = times_us[times_us < (sightings.clock_day + 2) * DAY_US].max(initial=0)
-        self._counters.rows["time_us"][0] = max(self._counters.rows["time_us"][0], plausible_us)
+        times_us, counters = sightings.visitors["last_us"], self._counters.rows
+        plausible = times_us < (sightings.clock_day + 2) * DAY_US
+        counters["time_us"][0] = times_us[plausible].max(initial=max(counters["time_us"][0], self._clock_day * DAY_US))
+        # A very small site has no clock. So where most are ahead of it they give the time, but only until the next
+        # sightings, in case they are wrong.
+        counters["ahead_us"][0] = times_us.max() if 2 * plausible.sum() < len(times_us) else 0
 
+    def _see(self, sightings: Sightings, causes: Causes) -> Array:
+        """Adds to `causes`, and gives the slots of the visitors that are now past retention."""
+        clock_day, visitors = self._clock_day, self.people.visitors
+        self._keep_time(sightings)
         slots, switched, refused = self.people.see(sightings)
-        seen.append(slots)
         logged_in, left_behind = self.people.log_in(sightings)
-        barred = self.people.visitors.rows["crawler"][switched]
-        return [
-            (Reason.EVIDENCE, np.concatenate([switched[barred], left_behind, self._evidence.forget_kept(refused)])),
+        # Another partition's expiry can arrive after a refusal, so what was kept is dropped again at the next grant.
+        forgotten = self._evidence.forget_kept(np.append(switched, refused))
+        barred = visitors.rows["crawler"][switched]
+        causes += [
+            (Reason.EVIDENCE, np.concatenate([switched[barred], left_behind, forgotten])),
             (Reason.CONSENT, np.append(switched[~barred], refused)),
             (Reason.LOGIN, logged_in),
         ]
+        # A visitor can also arrive too old to keep.
+        slots = visitors.slots() if self._clock_day > clock_day else slots
+        too_old: Array = slots[
+            day_of(visitors.rows["last_us"][slots]) < self._clock_day - self._settings.retention_days
+        ]
+        return too_old
 
     def _expire(self, slots: Array, writer: FeedWriter) -> list[Event]:
-        visitors = self.people.visitors
-        slots = slots[day_of(visitors.rows["last_us"][slots]) < self._clock_day - self._settings.retention_days]
-        if not len(slots):
-            return []
-        near = self._regions.reach(slots)
+        visitors, near = self.people.visitors, self._regions.reach(slots)
         numbers = visitors.rows["identity"]
         guessed = numbers[near[visitors.rows["basis"][near] == Basis.INFERRED]]
         members = near[np.isin(numbers[near], np.intersect1d(numbers[slots], guessed))]
@@ -124,8 +139,7 @@ class GraphStage:
             if end - start - leaving[start:end].sum() > 1:
                 self._evidence.hold_together(members[start:end], members[start:end][leaving[start:end]])
 
-        time_us = max(int(self._counters.rows["time_us"][0]), self._clock_day * DAY_US)
-        events = writer.erased(sorted(visitors.texts[slots]), Reason.EXPIRED, time_us)
+        events = writer.erased(sorted(visitors.texts[slots]), Reason.EXPIRED, self._time_us)
         self._evidence.erase(slots)
         self.people.erase(slots)
         return events + self._publish([(Reason.EXPIRED, near[visitors.live[near]])], writer)
@@ -145,7 +159,7 @@ class GraphStage:
         visitors.rows[region.slots[nodes]] = new[nodes]
         visitors.touch(region.slots[nodes])
         changes = self._changes(region, old, new, _reasons(region, old, new, causes), nodes)
-        told = writer.changed(changes, Counter(old["identity"].tolist()))
+        told = writer.changed(changes, Counter(old["identity"].tolist()), self._time_us)
         slots = [change.slot for _, own in told for change in own]
         visitors.rows["confidence"][slots] = [event.confidence for event, own in told for _ in own]
         return [event for event, _ in told]
@@ -174,10 +188,6 @@ class GraphStage:
     def _changes(self, region: Region, old: Array, new: Array, reasons: Array, nodes: Array) -> list[Change]:
         slots, new, grouping = region.slots[nodes], new[nodes], region.grouping
         inferred, support = new["basis"] == Basis.INFERRED, grouping.support[nodes]
-        latest_us = np.zeros(len(old), np.int64)
-        np.maximum.at(latest_us, grouping.groups, old["last_us"])
-        # The graph's own time follows the clock, which a very small site lacks. There the group's last click serves.
-        time_us = self._counters.rows["time_us"][0]
         columns = (
             slots,
             self.people.visitors.texts[slots],
@@ -187,7 +197,6 @@ class GraphStage:
             self._account_names(new["identity_account"]),
             np.where(inferred, np.interp(support, *self._model.calibration), 1),
             reasons[nodes],
-            np.maximum(time_us, latest_us[grouping.groups[nodes]]),
             np.column_stack([region.similarities[nodes, 1:6], support * grouping.helped[nodes]]),
         )
         return list(map(Change, *(column.tolist() for column in columns)))

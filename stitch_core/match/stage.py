@@ -44,6 +44,10 @@ class MatchStage:
         by_expiry = False
         for message in messages:
             if isinstance(message, Sightings):
+                # The graph must keep a score before it hears the refusal that drops what was kept.
+                if by_expiry:
+                    outputs += self._rescore(by_expiry=True)
+                    by_expiry = False
                 outputs.append(replace(message, source=self._partition))
             elif isinstance(message, Profiles):
                 # What expiry does to a score is told apart from what clicks do, so the graph can leave it out.

@@ -40,8 +40,8 @@ def day_in(entry: Any) -> Any:
 
 
 @compiled
-def add_clicks(old: Ragged, clicks: Ragged, since_us: Array) -> tuple[Array, Array, Array]:
-    """The visitors' buckets with their clicks added and all before `since_us` gone, and which visitors changed."""
+def add_clicks(old: Ragged, old_since_us: Array, clicks: Ragged, since_us: Array) -> tuple[Array, Array, Array]:
+    """The visitors' old buckets and their clicks, each from its own time on, as new buckets; and who changed."""
     buckets = np.empty(len(old.items) + _CLICK_KINDS * len(clicks.items), old.items.dtype)
     bounds, changed = np.zeros(len(old.bounds), np.int64), np.zeros(len(since_us), np.bool_)
     for visitor in range(len(since_us)):
@@ -50,7 +50,7 @@ def add_clicks(old: Ragged, clicks: Ragged, since_us: Array) -> tuple[Array, Arr
             clicks.items[clicks.bounds[visitor] : clicks.bounds[visitor + 1]], since_us[visitor]
         )
         after = buckets[bounds[visitor] :]
-        size = _merge(before, entries, half_hours, since_us[visitor] // HALF_HOUR_US, after)
+        size = _merge(before, entries, half_hours, old_since_us[visitor] // HALF_HOUR_US, after)
         size = _bound(after[:size])
         bounds[visitor + 1] = bounds[visitor] + size
         changed[visitor] = size != len(before)

@@ -12,7 +12,7 @@ from stitch_core.profile.summary import summarise
 from stitch_core.profile.visits import VisitLog
 from stitch_core.settings import Settings
 from stitch_core.state.table import Table
-from stitch_core.units import DAY_US, LAST_DAY, SECOND_US, day_of
+from stitch_core.units import DAY_US, HALF_HOUR_US, LAST_DAY, SECOND_US, day_of
 
 _VISITOR = np.dtype(
     [
@@ -89,11 +89,15 @@ class ProfileStage:
         rows = self._visitors.rows
         rows["since_us"][slots[added]] = 0 if self._settings.assume_consent else consent.NEVER_US
         rows["oldest_day"][slots[added]] = _NO_DAY
+        earlier_since_us = rows["since_us"][slots]
         consent.follow(rows, slots, own)
         self._visitors.touch(slots)
 
         since_us = np.maximum(rows["since_us"][slots], first_day * DAY_US)
-        bounds, buckets, changed = add_clicks(self._visitors.items.get(slots), own, since_us)
+        # Buckets cannot tell what came before a new refusal within its half hour, so all of that goes.
+        refused_anew = rows["since_us"][slots] > earlier_since_us
+        old_since_us = np.maximum(since_us, (rows["refused_us"][slots] + HALF_HOUR_US) * refused_anew)
+        bounds, buckets, changed = add_clicks(self._visitors.items.get(slots), old_since_us, own, since_us)
         changed = np.flatnonzero(changed)
         profiles = self._store(slots[changed], Ragged(bounds, buckets).take(changed), by_expiry=False)
         return [tally, visits, self._sightings(slots, visitors, own.items, clicks.accounts), *profiles]

@@ -1,5 +1,7 @@
 """Sums a visitor's day buckets up into the profile that is matched: tokens and traits."""
 
+from typing import Any
+
 import numpy as np
 
 from stitch_core.arrays import Array, Ragged, compiled, mix
@@ -56,7 +58,7 @@ def _summarise(buckets: Ragged, radius_km: float, traits: Array, tokens: Array) 
 
 
 @compiled
-def _put(tokens: Array, size: int, start: int, kind: int, value: int, days: int, weight: int) -> int:
+def _put(tokens: Array, size: int, start: int, kind: int, value: Any, days: Any, weight: Any) -> int:
     """Append a token, or add to the last if it is the same. Its kind begins at `start`. Gives the new size."""
     token = np.uint64(kind << KIND_SHIFT | value & _VALUE_MASK)
     if size > start and tokens[size - 1].token == token:
@@ -71,7 +73,7 @@ def _put(tokens: Array, size: int, start: int, kind: int, value: int, days: int,
 
 @compiled
 def _value(token: np.record) -> int:
-    return np.int64(token.token) & _VALUE_MASK  # type: ignore[return-value]
+    return np.int64(token.token) & _VALUE_MASK  # type: ignore[no-any-return]
 
 
 @compiled
@@ -154,7 +156,7 @@ def _time_traits(half_hours: Array, traits: np.record) -> None:
 
 @compiled
 def _agent_traits(tokens: Array, starts: Array, traits: np.record) -> None:
-    traits.device = _heaviest(tokens, starts, Kind.DEVICE.value)
+    traits["device"] = _heaviest(tokens, starts, Kind.DEVICE.value)
     for token in tokens[starts[Kind.AGENT.value] : starts[Kind.AGENT.value + 1]]:
         version = _value(token) % (1 << VERSION_BITS)
         if version:

@@ -55,7 +55,7 @@ class Index:
 
 @compiled
 def _home(key: int, cell_count: int) -> int:
-    return np.int64(mix(0, key) >> np.uint64(1)) & (cell_count - 1)  # type: ignore[no-any-return]
+    return np.int64(mix(0, key) >> np.uint64(1)) & (cell_count - 1)  # type: ignore[return-value]
 
 
 @compiled

@@ -87,7 +87,7 @@ class Members(Lists):
 
 
 def _with_slack(sizes: Array) -> Array:
-    return sizes + sizes // 4
+    return sizes + sizes // 4  # type: ignore[no-any-return]
 
 
 def _grouped(owners: Array, members: Array) -> tuple[Array, Ragged]:

@@ -1,0 +1,89 @@
+from itertools import permutations
+
+import pytest
+
+from tests.support.clicks import CAFE, HOME, click, passers
+from tests.support.site import Site, told
+
+
+def linked_site(**settings):
+    site = Site(**settings)
+    site.send(click("a", ip=HOME, user_id="account-1"), click("b", ip=HOME), *passers(0))
+    assert site.groups == [["a", "b"]]
+    return site
+
+
+def test_a_refusal_splits_and_drops_the_profile():
+    site = linked_site()
+    profiles = len(site.pipeline.match.tables["profiles"])
+    assert told(site.send(click("b", minute=700, ip=HOME, consent=False))) == [("split", "consent", "b")]
+    assert len(site.pipeline.match.tables["profiles"]) == profiles - 1
+    assert site.send(click("b", minute=800, ip=HOME)) == []
+
+
+def test_a_refusal_keeps_the_login_and_frees_its_guests():
+    site = linked_site()
+    events = site.send(click("a", minute=700, consent=False), click("c", user_id="account-1", consent=False))
+    assert site.groups == [["a", "c"]]
+    assert ("split", "consent", "b") in told(events)
+
+
+def test_a_grant_counts_only_the_clicks_from_then_on():
+    site = linked_site()
+    site.send(click("b", minute=700, consent=False))
+    assert site.send(click("b", minute=800, consent=True)) == []
+    site.send(click("b", minute=900, ip=HOME))
+    assert site.groups == [["a", "b"]]
+
+
+@pytest.mark.parametrize("last", [True, False])
+def test_the_latest_consent_decides_in_any_order_of_arrival(last):
+    said = [click("b", minute=minute, ip=HOME, consent=c) for minute, c in ((60, last), (120, not last), (180, last))]
+    for order in permutations(said):
+        site = Site()
+        for record in (click("a", ip=HOME), *order):
+            site.send(record)
+        assert site.groups == ([["a", "b"]] if last else [])
+
+
+def test_a_refusal_beats_a_grant_at_the_same_instant():
+    site = linked_site()
+    site.send(click("b", minute=700, ip=HOME, consent=False), click("b", minute=700, ip=HOME, consent=True))
+    assert site.groups == []
+
+
+def test_silence_can_be_set_to_mean_no():
+    site = Site(assume_consent=False)
+    site.send(click("a", ip=HOME), click("b", ip=HOME, consent=True))
+    assert site.groups == []
+    site.send(click("a", minute=700, ip=HOME, consent=True))
+    assert site.groups == [["a", "b"]]
+
+
+def test_consent_on_a_first_click_is_not_the_reason_for_a_merge():
+    events = Site(assume_consent=False).send(*(click(visitor, ip=HOME, consent=True) for visitor in "ab"))
+    assert told(events) == [("merge", "evidence", "a", "b")]
+
+
+def test_a_refusal_outlasts_the_window():
+    site = linked_site(window_days=3)
+    site.send(click("b", minute=700, consent=False))
+    site.wait(20)
+    site.send(click("b", 20, ip=CAFE), click("c", 20, ip=CAFE))
+    assert site.groups == []
+
+
+@pytest.mark.parametrize("steps", [(1, 1, 1), (2, 1), (1, 2), (3,)])
+def test_a_grant_does_not_revive_a_link_from_before_the_refusal(steps):
+    site = linked_site(window_days=3)
+    parts = [passers(4), [click("b", 4, consent=False)], [click("b", 4, minute=700, consent=True)]]
+    for count in steps:
+        site.send(*(record for part in parts[:count] for record in part))
+        parts = parts[count:]
+    assert site.groups == []
+
+
+def test_clicks_just_before_a_refusal_are_dropped_though_a_grant_follows_at_once():
+    site = linked_site()
+    site.send(click("b", minute=601, consent=False), click("b", minute=602, consent=True))
+    assert site.groups == []

@@ -1,0 +1,1 @@
+"""What the tests of the stages and of the commands share."""
