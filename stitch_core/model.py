@@ -7,7 +7,7 @@ import msgspec
 from stitch_core.errors import StitchError
 from stitch_core.features import FEATURES
 from stitch_core.forest import TREES_A_CHECK, Forest
-from stitch_core.rules import Rules
+from stitch_core.rules import RULE_PREDICATES, Rules
 from stitch_core.tokens import Kind
 
 FORMAT = 1
@@ -58,8 +58,16 @@ def _check(model: Model) -> None:
     """Compiled code checks no bounds, so nothing in the file may point outside an array."""
     if unknown := model.caps.keys() - {kind.name.lower() for kind in Kind}:
         raise ValueError(f"it names the unknown key {min(unknown)!r}")
-    if not 0 < model.cut.threshold <= 1 or model.rules.prior <= 0:
+    rules, (truths, confidences) = model.rules, model.calibration
+    if not 0 < model.cut.threshold <= 1 or rules.prior <= 0:
         raise ValueError("its threshold or prior is out of range")
+    weights = (rules.transitivity, rules.unscored_prior, *(rule.weight for rule in rules.evidence))
+    if min(*weights, rules.partners, model.cut.unscored_weight, model.closeness_a_km) < 0:
+        raise ValueError("it has a negative weight or limit")
+    if unknown := {part.predicate for rule in rules.evidence for part in rule.body} - RULE_PREDICATES:
+        raise ValueError(f"it names the unknown predicate {min(unknown)!r}")
+    if not 0 < len(truths) == len(confidences):
+        raise ValueError("its calibration is malformed")
     if (forest := model.forest) is None:
         return
     if unknown := set(forest.features) - set(FEATURES):

@@ -11,6 +11,7 @@ from stitch_core.arrays import Array
 PREDICATES = ("Score", "SimIP", "Close", "SimUA", "SimURL", "SimTime")
 PREDICATE_SCALE = 1000
 _PRODUCTS = {"SimIPUA": ("SimIP", "SimUA"), "CloseLocUA": ("Close", "SimUA")}
+RULE_PREDICATES = {*PREDICATES, *_PRODUCTS}
 
 
 class Literal(msgspec.Struct, frozen=True):
