@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from stitch_core.arrays import Array, distinct
-from stitch_core.infer.groups import strong_truth
+from stitch_core.arrays import Array
 from stitch_core.infer.solver import unaided_truth
 from stitch_core.messages import Scores
 from stitch_core.model import Model
@@ -71,17 +70,14 @@ class PairEvidence:
         rows["kept"][slots], rows["baseline"][slots] = strength, rows["latest"][slots]
         self._commit(slots)
 
-    def erase(self, visitors: Array) -> None:
-        """A partner's expired evidence for other identities goes too: it may have lost only to the erased."""
-        slots = self.pairs.around(visitors)
-        partners = distinct(self.pairs.ends[slots[self.truth(slots) >= strong_truth(self._model)]].ravel())
-        self.pairs.remove(slots)
-        slots, rows = self.pairs.around(partners), self.pairs.table.rows
-        first, second = self._visitors.rows["identity"][self.pairs.ends[slots]].T
-        slots = slots[((first != second) | (first == 0)) & rows["kept"][slots].any(axis=1)]
-        latest = rows["latest"][slots]
-        rows["kept"][slots], rows["baseline"][slots] = np.minimum(self.predicates(slots), latest), latest
+    def suspend(self, slots: Array) -> None:
+        """These pairs count for nothing until new clicks raise them."""
+        rows = self.pairs.table.rows
+        rows["kept"][slots], rows["baseline"][slots] = 0, rows["latest"][slots]
         self._commit(slots)
+
+    def erase(self, visitors: Array) -> None:
+        self.pairs.remove(self.pairs.around(visitors))
 
     def _commit(self, slots: Array) -> None:
         self.pairs.table.touch(slots)

@@ -18,6 +18,7 @@ class Region(NamedTuple):
     slots: Array
     grouping: Grouping
     similarities: Array  # by node: its highest of each predicate within its group
+    links: Array  # the slots of the pairs within groups
 
 
 class Regions:
@@ -43,7 +44,7 @@ class Regions:
         for best, values in zip(similarities, predicates[within].T, strict=True):
             np.maximum.at(best, first[within], values)
             np.maximum.at(best, second[within], values)
-        return Region(slots, grouping, similarities.T / PREDICATE_SCALE)
+        return Region(slots, grouping, similarities.T / PREDICATE_SCALE, edges[inside][within])
 
     def reach(self, slots: Array) -> Array:
         """These visitors, and all that a chain of strong pairs and logins joins to them."""

@@ -142,7 +142,19 @@ class GraphStage:
         events = writer.erased(sorted(visitors.texts[slots]), Reason.EXPIRED, self._time_us)
         self._evidence.erase(slots)
         self.people.erase(slots)
-        return events + self._publish([(Reason.EXPIRED, near[visitors.live[near]])], writer)
+        near = near[visitors.live[near]]
+        self._keep_apart(near)
+        return events + self._publish([(Reason.EXPIRED, near)], writer)
+
+    def _keep_apart(self, slots: Array) -> None:
+        """Suspend the pairs that would join identities only because a rival, or a weak member, was erased."""
+        while len(slots):
+            links = self._regions.solve(slots).links
+            first, second = self.people.visitors.rows["identity"][self._evidence.pairs.ends[links]].T
+            joining = links[((first != second) | (first == 0)) & self._evidence.predicates(links).any(axis=1)]
+            if not len(joining):
+                return
+            self._evidence.suspend(joining)
 
     def _publish(self, causes: Causes, writer: FeedWriter) -> list[Event]:
         changed = np.concatenate([np.zeros(0, np.int64), *(slots for _, slots in causes)])

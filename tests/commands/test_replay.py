@@ -1,0 +1,104 @@
+import gzip
+from pathlib import Path
+
+import pytest
+
+from stitch_core.graph import GraphStage
+from tests.support import results
+from tests.support.clicks import HOME, click, lines, write_log
+from tests.support.feed import groups_of
+from tests.support.models import ip_model
+
+LOG, OUT = Path("clicks.jsonl"), Path("result")
+REPLAY = ("replay", LOG, "--out", OUT, "--model", "logins-only")
+
+
+def test_a_replay_accounts_for_every_record(stitch):
+    first = click("a", user_id="account-1", ip=HOME)
+    records = lines([first, first, click("a", minute=610), click("b", 1, ip=HOME), click("c", ip="10.0.0.7")])
+    Path("clicks.gz").write_bytes(gzip.compress(b"\n".join([b"{broken", *records])))
+    Path("model.json").write_bytes(ip_model().encode())
+    outcome = stitch("replay", "clicks.gz", "--out", OUT, "--model", "model.json")
+
+    assert outcome.code == 0
+    assert "Read 6 records: 4 accepted, 1 duplicate, 1 rejected" in outcome.out
+    assert "unverified" not in outcome.out
+    assert results.checked_table(OUT) == {
+        "a": ("i1", "login", "account-1", None, 1.0),
+        "b": ("i1", "inferred", None, "account-1", 0.9),
+        "c": ("i2", "alone", None, None, 1.0),
+    }
+    (visit,) = (visit for visit in results.json_lines(OUT / "visits.jsonl") if visit["visitor_id"] == "a")
+    assert list(visit) == ["visit_id", "visitor_id", "start", "end", "clicks", "user_id"]
+    assert list(visit.values())[2:] == ["2026-01-05T10:00:00Z", "2026-01-05T10:10:00Z", 2, "account-1"]
+    (reject,) = results.json_lines(OUT / "rejected.jsonl")
+    assert (reject["reason"], reject["record"]) == ("not valid JSON", "{broken")
+
+
+@pytest.mark.parametrize(
+    ("records", "visitors"),
+    [([click("a")], ["a"]), ([click(None, user_id="account-1")], [])],
+    ids=["one click", "no visitor"],
+)
+def test_the_smallest_logs_give_a_whole_result(stitch, records, visitors):
+    write_log(LOG, records)
+    assert stitch(*REPLAY).code == 0
+    assert list(results.checked_table(OUT)) == visitors
+    assert results.summary(OUT)["read"] == len(records)
+
+
+def test_logins_only_makes_no_guess(stitch):
+    write_log(LOG, [*(click(visitor, ip=HOME, user_id="account-1") for visitor in "ab"), click("c", ip=HOME)])
+    stitch(*REPLAY)
+    assert groups_of(results.checked_table(OUT)) == {frozenset("ab")}
+
+
+def test_the_default_model_is_called_unverified(stitch):
+    write_log(LOG, [click("a")])
+    assert "unverified" in stitch("replay", LOG, "--out", OUT).out
+    assert results.summary(OUT)["model_unverified"]
+
+
+def test_the_same_replay_twice_gives_the_same_bytes(stitch):
+    stitch("simulate", "--out", "site", "--people", 300, "--days", 8)
+    for out in ("one", "two"):
+        assert stitch("replay", "site/clicks.jsonl.gz", "--out", out, "--window", "2d", "--retention", "4d").code == 0
+    assert results.files(Path("one")) == results.files(Path("two"))
+    assert {"inferred", "login"} <= {row.basis for row in results.checked_table(Path("one")).values()}
+    assert results.summary(Path("one"))["events"]["erase"]
+
+
+def test_no_cell_would_run_in_a_spreadsheet_and_every_id_can_be_read_back(stitch):
+    cells = {
+        "=1+1": "'=1+1",
+        "+a": "'+a",
+        "-a": "'-a",
+        "@a": "'@a",
+        "'=1+1": "''=1+1",
+        "'a": "'a",
+        'a,"b"': 'a,"b"',
+        "é": "é",
+    }
+    write_log(LOG, [click(name, user_id=name) for name in cells])
+    stitch(*REPLAY)
+    assert {visitor: row.user_id for visitor, row in results.table(OUT).items()} == {c: c for c in cells.values()}
+    assert {event["user_id"] for event in results.json_lines(OUT / "merges.jsonl")} == cells.keys()
+
+
+@pytest.mark.parametrize(("error", "code"), [(OSError("No space left on device"), 2), (KeyboardInterrupt(), 130)])
+def test_a_result_is_replaced_only_by_a_finished_one(stitch, monkeypatch, error, code):
+    def fail(_):
+        raise error
+
+    write_log(LOG, [click("a", user_id="account-1")])
+    stitch(*REPLAY)
+    (OUT / "notes.txt").write_text("mine")
+    before = results.files(OUT)
+    write_log(LOG, [click("b", user_id="account-2")])
+    with monkeypatch.context() as patch:
+        patch.setattr(GraphStage, "rows", fail)
+        assert stitch(*REPLAY).code == code
+    assert results.files(OUT) == before
+    stitch(*REPLAY)
+    assert list(results.checked_table(OUT)) == ["b"]
+    assert results.files(OUT).keys() == before.keys()
