@@ -3,40 +3,59 @@
 Every feature is the same whichever visitor comes first, and none comes from a login.
 """
 
+from math import lgamma
 from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.arrays import Array, compiled
+from stitch_core.arrays import Array, compiled, lean
 from stitch_core.geo import FAR_KM, core_distances_km, distance_km
 from stitch_core.state.lists import ListView
 from stitch_core.tokens import KINDS, Kind
 
-# A profile's token, ready for matching.
-TERM = np.dtype([("key", "u4"), ("days", "u4"), ("strength", "f4"), ("share", "f4")])
-# A token as all profiles see it. `crowd` counts their visitors, in steps.
-KEY = np.dtype([("crowd", "f4"), ("log_crowd", "f4"), ("kind", "u4")])
-# A profile's tokens of one kind, taken together.
-STOCK = np.dtype([("size", "f4"), ("norm", "f4"), ("rarest", "f4")])
-
-_OVERLAPS = ("nearness", "rarity", "jaccard", "cosine", "share_low", "share_high", "same_days", "surprise")
-_NEARNESS, _RARITY, _JACCARD, _COSINE, _SHARE_LOW, _SHARE_HIGH, _SAME_DAYS, _SURPRISE = range(len(_OVERLAPS))
-_WIDTH = len(_OVERLAPS)
-_COMPARED = KINDS - 1  # all but EVERYONE
-_SIZED = (Kind.IP.value, Kind.POINT.value, Kind.TOPIC.value, Kind.PAGE.value)
-_RAREST = (Kind.IP.value, Kind.IP_BROWSER.value, Kind.CELL.value)
-_BOTH = (
-    *(f"{Kind(kind).name.lower()}.size" for kind in _SIZED),
-    *(f"{Kind(kind).name.lower()}.rarest" for kind in _RAREST),
-    *("half_hours", "days", "span", "device", "weekend_share"),
+# A profile's token, ready for matching. A pooled profile counts the `visitors` in it that have the token.
+TERM = np.dtype(
+    [("key", "u4"), ("days", "u4"), ("strength", "f4"), ("share", "f4"), ("weight", "u2"), ("visitors", "u2")]
 )
-_JOINT = ("gap", "start_gap", "version_step", "hours", "core_km", "nearest_km", "frequent_km", "centre_km")
+MOST_WEIGHT = 2**16 - 1
+# A token as all profiles see it, in steps. `crowd` counts its visitors. An uncrowded address or place also has its
+# `use` in half hours and the shares of its visitors that are `regulars` and `computers`, which tell a home from a
+# carrier's address or an office.
+KEY = np.dtype(
+    [("crowd", "f4"), ("log_crowd", "f4"), ("use", "f4"), ("regulars", "f4"), ("computers", "f4"), ("kind", "u4")]
+)
+# A profile's tokens of one kind, taken together.
+STOCK = np.dtype([("size", "f4"), ("weight", "f4"), ("norm", "f4"), ("rarest", "f4"), ("settled", "f4")])
+SITES = (Kind.IP.value, Kind.POINT.value, Kind.CELL.value)
+
+_OVERLAPS = ("nearness", "rarity", "jaccard", "cosine", "share_low", "share_high", "same_days", "likelihood")
+_NEARNESS, _RARITY, _JACCARD, _COSINE, _SHARE_LOW, _SHARE_HIGH, _SAME_DAYS, _LIKELIHOOD = range(len(_OVERLAPS))
+_SITE_OVERLAPS = ("regulars", "computers", "portion", "use")
+_WIDTH, _SITE_WIDTH = len(_OVERLAPS), len(_SITE_OVERLAPS)
+_COMPARED = KINDS - 1  # all but EVERYONE
+_FIRST_SITE = _COMPARED * _WIDTH
+_FIRST_BOTH = _FIRST_SITE + len(SITES) * _SITE_WIDTH
+_SITE_AT = np.array([_FIRST_SITE + SITES.index(kind) * _SITE_WIDTH if kind in SITES else 0 for kind in range(KINDS)])
+_SIZED = (Kind.IP.value, Kind.BROWSER.value, Kind.DEVICE.value, Kind.POINT.value, Kind.TOPIC.value, Kind.PAGE.value)
+_RAREST = (Kind.IP.value, Kind.IP_BROWSER.value, Kind.CELL.value)
+# The kinds that have a likelihood ratio, and how many draws the site's own habits count for in it.
+_DRAWS = {Kind.IP: 2, Kind.TOPIC: 6, Kind.PAGE: 30, Kind.POINT: 4, Kind.CELL: 2, Kind.AREA: 2}
+_CONCENTRATION = np.array([_DRAWS.get(kind, 0.0) for kind in Kind])
+_NAMES = [kind.name.lower() for kind in Kind]
+_BOTH = (
+    *(f"{_NAMES[kind]}.size" for kind in _SIZED),
+    *(f"{_NAMES[kind]}.rarest" for kind in _RAREST),
+    *("ip.settled", "half_hours", "days", "span", "device", "weekend_share"),
+)
+# Sums of likelihood ratios, and the kinds that each reads.
+SUMS = {"browsing": (Kind.TOPIC, Kind.PAGE), "likelihood": (Kind.TOPIC, Kind.PAGE, Kind.IP, Kind.CELL)}
 FEATURES = [
-    *(f"{kind.name.lower()}.{overlap}" for kind in list(Kind)[:_COMPARED] for overlap in _OVERLAPS),
+    *(f"{name}.{overlap}" for name in _NAMES[:_COMPARED] for overlap in _OVERLAPS),
+    *(f"{_NAMES[kind]}.{overlap}" for kind in SITES for overlap in _SITE_OVERLAPS),
     *(f"{name}_{side}" for name in _BOTH for side in ("low", "high")),
-    *_JOINT,
+    *("gap", "start_gap", "version_step", "hours", "core_km", "nearest_km", "frequent_km", "centre_km"),
+    *SUMS,
 ]
-_FIRST_BOTH = _COMPARED * _WIDTH
 
 
 class Population(NamedTuple):
@@ -47,40 +66,60 @@ class Population(NamedTuple):
     stocks: Array  # by slot and kind
     keys: Array
     log_total: float  # of a number above every crowd
+    marks: Array  # scratch space by key, all zero between calls
 
 
 @compiled
 def take_stock(people: Population, slots: Array) -> None:
-    """Bring the stocks of profiles up to date with their terms and crowds."""
+    """Weigh the profiles' terms, and bring their stocks up to date with those terms and their crowds."""
+    squares, settled, keys = np.zeros(KINDS), np.zeros(KINDS), people.keys
     for slot in slots:
-        stocks = people.stocks[slot]
-        for stock in stocks:
-            stock.size = stock.norm = stock.rarest = 0
-        start = people.terms.starts[slot]
-        for term in people.terms.heap[start : start + people.terms.sizes[slot]]:
-            key = people.keys[term.key]
-            stock = stocks[key.kind]
-            stock.rarest = min(stock.rarest, key.crowd) if stock.size else key.crowd
+        stocks, start = people.stocks[slot], people.terms.starts[slot]
+        terms = people.terms.heap[start : start + people.terms.sizes[slot]]
+        for kind in range(KINDS):
+            stocks[kind].size = stocks[kind].rarest = stocks[kind].weight = squares[kind] = settled[kind] = 0
+        for term in terms:
+            key = keys[term.key]
+            stock, crowd = stocks[key.kind], max(key.crowd - term.visitors + 1, 1)
+            stock.rarest = min(stock.rarest, crowd) if stock.size else crowd
             stock.size += 1
-            stock.norm += (term.strength * (people.log_total - key.log_crowd)) ** 2
-        for stock in stocks:
-            stock.norm = np.sqrt(stock.norm)
+            stock.weight += term.weight
+            term.strength = 1 + np.log(term.weight) if term.weight > 1 else 1.0
+            squares[key.kind] += (term.strength * (people.log_total - key.log_crowd)) ** 2
+            settled[key.kind] += term.weight * max(key.regulars, key.computers)
+        for term in terms:
+            term.share = term.weight / stocks[keys[term.key].kind].weight
+        for kind in range(KINDS):
+            stocks[kind].norm, stocks[kind].settled = (
+                np.sqrt(squares[kind]),
+                settled[kind] / max(stocks[kind].weight, 1),
+            )
 
 
-@compiled
-def describe(people: Population, first: Array, second: Array, marks: Array, rows: Array) -> None:
-    """Write a row of FEATURES for each pair of slots. Runs of one `first` are fastest. `marks` is zero, by key."""
-    start = 0
+def describe(people: Population, first: Array, second: Array, width: int = len(FEATURES)) -> Array:
+    """A row for each pair of slots, which starts with FEATURES. Runs of one `first` are fastest."""
+    rows = np.empty((len(first), width), np.float32)
+    # Sums are kept in double precision, so that their rounded values do not depend on the order of the terms.
+    _describe(people, first, second, np.zeros(_FIRST_BOTH), rows)
+    return rows
+
+
+@lean
+def _describe(people: Population, first: Array, second: Array, sums: Array, rows: Array) -> None:
+    starts, sizes, terms = people.terms
+    per_visitor, marks, start = np.exp(-people.log_total), people.marks, 0
     while start < len(first):
         a, end = first[start], start
-        own = people.terms.heap[people.terms.starts[a] : people.terms.starts[a] + people.terms.sizes[a]]
+        own = terms[starts[a] : starts[a] + sizes[a]]
         for i in range(len(own)):
             marks[own[i].key] = i + 1
         while end < len(first) and first[end] == a:
             b, row = second[end], rows[end]
-            row[:] = 0
-            _add_overlaps(people, own, b, marks, row)
-            _finish_overlaps(people.stocks[a], people.stocks[b], row)
+            for theirs in terms[starts[b] : starts[b] + sizes[b]]:
+                if marks[theirs.key]:
+                    ours, key = own[marks[theirs.key] - 1], people.keys[theirs.key]
+                    _add_overlap(ours, theirs, key, people.log_total - key.log_crowd, per_visitor, sums)
+            _finish_overlaps(people.stocks[a], people.stocks[b], sums, row)
             _compare(people.traits[a], people.traits[b], people.stocks[a], people.stocks[b], row)
             end += 1
         for term in own:
@@ -88,62 +127,85 @@ def describe(people: Population, first: Array, second: Array, marks: Array, rows
         start = end
 
 
-@compiled
-def _add_overlaps(people: Population, own: Array, b: int, marks: Array, row: Array) -> None:
-    start, total = people.terms.starts[b], np.exp(people.log_total)
-    for theirs in people.terms.heap[start : start + people.terms.sizes[b]]:
-        mark = marks[theirs.key]
-        if mark:
-            ours, key = own[mark - 1], people.keys[theirs.key]
-            if key.kind == _COMPARED:
-                continue
-            at, nearness = key.kind * _WIDTH, 1 / key.crowd
-            row[at + _NEARNESS] = max(row[at + _NEARNESS], nearness)
-            row[at + _RARITY] += nearness
-            row[at + _JACCARD] += 1
-            row[at + _COSINE] += ours.strength * theirs.strength * (people.log_total - key.log_crowd) ** 2
-            row[at + _SHARE_LOW] += ours.share
-            row[at + _SHARE_HIGH] += theirs.share
-            row[at + _SAME_DAYS] += nearness * ((ours.days & theirs.days) != 0)
-            # How much likelier each makes the other's token than the site at large does.
-            row[at + _SURPRISE] += np.log(np.float32(1 + np.sqrt(ours.share * theirs.share) * total * nearness))
+@lean
+def _add_overlap(
+    ours: np.record, theirs: np.record, key: np.record, idf: float, per_visitor: float, sums: Array
+) -> None:
+    if key.kind == _COMPARED:
+        return
+    # A pooled profile counts as one of the crowd, however many of its visitors have the token.
+    crowd = max(key.crowd + 2.0 - ours.visitors - theirs.visitors, 2.0)
+    at, nearness = key.kind * _WIDTH, 1 / crowd
+    sums[at + _NEARNESS] = max(sums[at + _NEARNESS], nearness)
+    sums[at + _RARITY] += nearness
+    sums[at + _JACCARD] += 1
+    sums[at + _COSINE] += ours.strength * theirs.strength * idf * idf
+    sums[at + _SHARE_LOW] += ours.share
+    sums[at + _SHARE_HIGH] += theirs.share
+    sums[at + _SAME_DAYS] += nearness * ((ours.days & theirs.days) != 0)
+    if _CONCENTRATION[key.kind]:
+        sums[at + _LIKELIHOOD] += _urn(3 * (crowd - 1) * per_visitor, ours.weight, theirs.weight)
+    if key.use:
+        at = _SITE_AT[key.kind]
+        sums[at] += nearness * key.regulars
+        sums[at + 1] += nearness * key.computers
+        sums[at + 2] = max(sums[at + 2], (ours.weight + theirs.weight) / key.use)
+        sums[at + 3] = max(sums[at + 3], key.use / key.crowd)
 
 
-@compiled
-def _finish_overlaps(a: Array, b: Array, row: Array) -> None:
+@lean
+def _urn(prior: float, a: float, b: float) -> float:
+    """One term of the Dirichlet-multinomial log-likelihood ratio: that two sets of draws came from one urn."""
+    few, many = min(a, b), max(a, b)
+    if few > 8:
+        return lgamma(prior + a + b) + lgamma(prior) - (lgamma(prior + few) + lgamma(prior + many))
+    above = below = 1.0
+    for draw in range(int(few)):
+        above, below = above * (prior + many + draw), below * (prior + draw)
+    return np.log(above / below)  # type: ignore[no-any-return]
+
+
+@lean
+def _finish_overlaps(a: Array, b: Array, sums: Array, row: Array) -> None:
     for kind in range(_COMPARED):
         at = kind * _WIDTH
-        shared = row[at + _JACCARD]
+        shared = sums[at + _JACCARD]
+        if _CONCENTRATION[kind] and a[kind].size and b[kind].size:
+            sums[at + _LIKELIHOOD] -= _urn(_CONCENTRATION[kind], a[kind].weight, b[kind].weight)
         if shared:
-            row[at + _JACCARD] = shared / (a[kind].size + b[kind].size - shared)
-            row[at + _COSINE] /= a[kind].norm * b[kind].norm
-            _both(row, at + _SHARE_LOW, row[at + _SHARE_LOW], row[at + _SHARE_HIGH])
+            sums[at + _JACCARD] = shared / (a[kind].size + b[kind].size - shared)
+            sums[at + _COSINE] /= a[kind].norm * b[kind].norm
+            both(sums, at + _SHARE_LOW, sums[at + _SHARE_LOW], sums[at + _SHARE_HIGH])
+            if _SITE_AT[kind]:
+                sums[_SITE_AT[kind]] /= sums[at + _RARITY]
+                sums[_SITE_AT[kind] + 1] /= sums[at + _RARITY]
+    for at in range(_FIRST_BOTH):
+        row[at], sums[at] = sums[at], 0
 
 
-@compiled
-def _both(row: Array, at: int, a: float, b: float) -> int:
+@lean
+def both(row: Array, at: int, a: float, b: float) -> int:
+    """Write a value of each side, the lower first. Gives the next column."""
     row[at], row[at + 1] = min(a, b), max(a, b)
     return at + 2
 
 
-@compiled
+@lean
 def _compare(a: np.record, b: np.record, a_stocks: Array, b_stocks: Array, row: Array) -> None:
     at = _FIRST_BOTH
     for kind in _SIZED:
-        at = _both(row, at, a_stocks[kind].size, b_stocks[kind].size)
+        at = both(row, at, a_stocks[kind].size, b_stocks[kind].size)
     for kind in _RAREST:
-        at = _both(row, at, a_stocks[kind].rarest, b_stocks[kind].rarest)
-    at = _both(row, at, a.half_hours, b.half_hours)
-    at = _both(row, at, a.days, b.days)
-    at = _both(row, at, a.last_half_hour - a.first_half_hour, b.last_half_hour - b.first_half_hour)
-    at = _both(row, at, a.device, b.device)
-    at = _both(row, at, a.weekend_share, b.weekend_share)
+        at = both(row, at, a_stocks[kind].rarest, b_stocks[kind].rarest)
+    at = both(row, at, a_stocks[Kind.IP.value].settled, b_stocks[Kind.IP.value].settled)
+    at = both(row, at, a.half_hours, b.half_hours)
+    at = both(row, at, a.days, b.days)
+    at = both(row, at, a.last_half_hour - a.first_half_hour, b.last_half_hour - b.first_half_hour)
+    at = both(row, at, a["device"], b["device"])
+    at = both(row, at, a.weekend_share, b.weekend_share)
 
-    if (a.first_half_hour, a.newest_version, a.oldest_version) > (
-        b.first_half_hour,
-        b.newest_version,
-        b.oldest_version,
-    ):
+    a_start = (a.first_half_hour, a.newest_version, a.oldest_version)
+    if a_start > (b.first_half_hour, b.newest_version, b.oldest_version):
         a, b = b, a
     # A browser that lost its cookie starts after the old one ended, at the same version or a later one.
     row[at] = b.first_half_hour - min(a.last_half_hour, b.last_half_hour)
@@ -157,3 +219,7 @@ def _compare(a: np.record, b: np.record, a_stocks: Array, b_stocks: Array, row: 
     placed = a.core_size and b.core_size
     row[at + 6] = distance_km(a.frequent, b.frequent) if placed else FAR_KM
     row[at + 7] = distance_km(a.centre, b.centre) if placed else FAR_KM
+    # Trees are slow to learn that independent evidence adds up.
+    row[at + 8] = row[Kind.TOPIC.value * _WIDTH + _LIKELIHOOD] + row[Kind.PAGE.value * _WIDTH + _LIKELIHOOD]
+    place = max(row[Kind.IP.value * _WIDTH + _LIKELIHOOD], row[Kind.CELL.value * _WIDTH + _LIKELIHOOD])
+    row[at + 9] = row[at + 8] + place

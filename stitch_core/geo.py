@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stitch_core.arrays import Array, compiled
+from stitch_core.arrays import Array, compiled, lean
 from stitch_core.clicks import POSITION_UNITS_A_DEGREE
 from stitch_core.tokens import CORE_POINTS
 
@@ -23,13 +23,13 @@ def locate(lat: int, lon: int, point: Array) -> None:
     point[2] = EARTH_RADIUS_KM * np.sin(north)
 
 
-@compiled
+@lean
 def distance_km(a: Any, b: Any) -> float:
     """The chord, which is within 0.1% of the great circle up to 1,000 km."""
     return float(np.sqrt((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2 + (a[2] - b[2]) ** 2))
 
 
-@compiled
+@lean
 def _between(a: Array, i: int, b: Array, j: int) -> float:
     return distance_km((a[i, 0], a[i, 1], a[i, 2]), (b[j, 0], b[j, 1], b[j, 2]))
 
@@ -98,7 +98,7 @@ def _seed(points: Array, density: Array, core: Array) -> int:
     return CORE_POINTS
 
 
-@compiled
+@lean
 def _nearest(points: Array, i: int, core: Array, size: int) -> int:
     best = 0
     for centre in range(1, size):
@@ -107,7 +107,7 @@ def _nearest(points: Array, i: int, core: Array, size: int) -> int:
     return best
 
 
-@compiled
+@lean
 def core_distances_km(a: Array, a_size: int, b: Array, b_size: int) -> tuple[float, float]:
     """The mean distance of the minimum bipartite matching between two cores, and their least distance."""
     if not a_size or not b_size:

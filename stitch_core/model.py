@@ -4,6 +4,7 @@ import hashlib
 
 import msgspec
 
+from stitch_core.context import GROUP_FEATURES
 from stitch_core.errors import StitchError
 from stitch_core.features import FEATURES
 from stitch_core.forest import TREES_A_CHECK, Forest
@@ -18,15 +19,27 @@ class Cut(msgspec.Struct, frozen=True):
     unscored_weight: float = 0.3  # how much a pair with no score counts in that mean
 
 
+class Pooling(msgspec.Struct, frozen=True):
+    """A layer that joins those below it into groups at this cut, and scores pairs of groups on pooled profiles."""
+
+    cut: Cut
+    forest: Forest
+
+
 class Model(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
-    caps: dict[str, int]  # by kind of key, the largest crowd that still proposes pairs
+    caps: dict[str, int]  # by kind of token, the largest crowd that proposes a pair on its own
     forest: Forest | None
+    layers: tuple[Pooling, ...] = ()
     closeness_a_km: float = 0.2  # k in Close = exp(-k d)
     rules: Rules
     cut: Cut
     # Mean truth values, and how often they were right: the curve that gives a row its confidence.
     calibration: tuple[list[float], list[float]] = ([0.0, 1.0], [0.0, 1.0])
+
+    @property
+    def forests(self) -> list[Forest]:
+        return [*([self.forest] if self.forest else []), *(layer.forest for layer in self.layers)]
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self)
@@ -68,9 +81,16 @@ def _check(model: Model) -> None:
         raise ValueError(f"it names the unknown predicate {min(unknown)!r}")
     if not 0 < len(truths) == len(confidences):
         raise ValueError("its calibration is malformed")
-    if (forest := model.forest) is None:
-        return
-    if unknown := set(forest.features) - set(FEATURES):
+    if model.forest:
+        _check_forest(model.forest, FEATURES)
+    for layer in model.layers:
+        if not 0 < layer.cut.threshold <= 1:
+            raise ValueError("a layer's threshold is out of range")
+        _check_forest(layer.forest, GROUP_FEATURES)
+
+
+def _check_forest(forest: Forest, features: list[str]) -> None:
+    if unknown := set(forest.features) - set(features):
         raise ValueError(f"it names the unknown feature {min(unknown)!r}")
     leaves = len(forest.leaves[0]) if forest.leaves else 0
     trees = zip(forest.splits, forest.thresholds, forest.leaves, strict=True)

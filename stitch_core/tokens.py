@@ -26,7 +26,8 @@ class Kind(IntEnum):
     PAGE_REGION = 14  # crossed with its most used region
     TOPIC_CELL = 15  # crossed with its most used cell
     AGENT_CELL = 16
-    EVERYONE = 17  # one token that all profiles have, whose crowd is the number of visitors
+    TOPIC_REGION = 17
+    EVERYONE = 18  # one token that all profiles have, whose crowd is the number of visitors
 
 
 KINDS = len(Kind)

@@ -12,4 +12,5 @@ LAST_DAY = 2**16 - 1
 
 def day_of(time_us: Array) -> Array:
     """UTC days since 1970. A day takes 16 bits in stored state, so all times after 2149 share the last one."""
-    return np.clip(time_us // DAY_US, 0, LAST_DAY)
+    days: Array = np.clip(time_us // DAY_US, 0, LAST_DAY)
+    return days

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from stitch_core.settings import duration_s, setting
+from stitch_core.settings import duration_s, setting, yes_or_no
 
 
 def _step_s(text: str) -> int | None:
@@ -40,3 +40,8 @@ class ReplayOptions:
 class TrainOptions:
     min_precision: float = setting("min-precision", "0.9", _share, "The share of inferred pairs that must be right.")
     maximize: str = setting("maximize", "", _measure, "f1, to balance precision and recall with no least precision.")
+    fast: bool = setting("fast", "no", yes_or_no, "Give up some recall for a one-layer model that costs less CPU.")
+
+    @property
+    def least_precision(self) -> float | None:
+        return None if self.maximize else self.min_precision

@@ -15,7 +15,9 @@ def add_flags(parser: argparse.ArgumentParser, declaration: type) -> None:
     for declared in fields(declaration):
         name, default, text = (declared.metadata[key] for key in ("name", "default", "help"))
         text += f" Default: {default}." if default else ""
-        parser.add_argument(f"--{name}", dest=name, metavar="VALUE", help=text.replace("%", "%%"))
+        # A setting that is off by default is a plain switch on the command line.
+        form: dict[str, Any] = {"action": "store_const", "const": "yes"} if default == "no" else {"metavar": "VALUE"}
+        parser.add_argument(f"--{name}", dest=name, help=text.replace("%", "%%"), **form)
 
 
 def read_file(path: str | None, declarations: Iterable[type]) -> dict[str, str]:

@@ -36,7 +36,7 @@ def infer_groups(accounts: Array, first: Array, second: Array, predicates: Array
     strong, logged_in = unaided >= strong_truth(model), np.flatnonzero(accounts)
     logged_in = logged_in[np.argsort(accounts[logged_in])]
     same = accounts[logged_in[1:]] == accounts[logged_in[:-1]]
-    components = _components(
+    components = components_of(
         len(accounts), np.append(first[strong], logged_in[1:][same]), np.append(second[strong], logged_in[:-1][same])
     )
     inner = np.flatnonzero(components[first] == components[second])
@@ -59,7 +59,7 @@ def infer_groups(accounts: Array, first: Array, second: Array, predicates: Array
 
 
 @compiled
-def _components(nodes: int, first: Array, second: Array) -> Array:
+def components_of(nodes: int, first: Array, second: Array) -> Array:
     """Each node's lowest connected node. scipy's version would add a third of a second to every start."""
     parents = np.arange(nodes)
     for i in range(len(first)):

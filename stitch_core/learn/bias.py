@@ -26,9 +26,9 @@ class Propensity(NamedTuple):
 
 
 def login_chances(activity: Array, accounts: Array) -> Array:
-    """A rising curve over a few bands of activity."""
-    bands = np.minimum(np.log2(activity).astype(int), np.log2(np.quantile(activity, 0.95)).astype(int))
-    curve = IsotonicRegression(y_min=_LEAST_CHANCE, y_max=1).fit(bands, accounts != 0)
+    """A rising curve over a few bands of activity, in half hours. A node with none is no visitor."""
+    bands = np.log2(np.clip(activity, 1, np.quantile(activity[activity > 0], 0.95))).astype(int)
+    curve = IsotonicRegression(y_min=_LEAST_CHANCE, y_max=1).fit(bands[activity > 0], accounts[activity > 0] != 0)
     return np.asarray(curve.predict(bands))
 
 
@@ -49,3 +49,8 @@ def account_share(accounts: Array, chances: Array, first: Array, second: Array, 
     )
     estimate = (chances[partner].sum() - other.sum()) / max(same.sum(), 1)
     return float(np.clip(estimate, (accounts != 0).mean(), 1))
+
+
+def unbiased(scores: Array, account_share: float) -> Array:
+    """Probabilities among labelled pairs, as they are among all: the odds times the share with an account."""
+    return scores * account_share / (scores * account_share + 1 - scores)  # type: ignore[no-any-return]

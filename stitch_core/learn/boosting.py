@@ -12,17 +12,22 @@ from stitch_core.arrays import Array
 from stitch_core.forest import TREES_A_CHECK, Forest
 
 FOLDS = 4
+_SCOUT_TREES, _SCOUT_ROWS = 60, 60_000
+_EASY_ROWS = 5000
 _NEVER = 1e38  # a threshold that sends every row left
 
 
 class Effort(NamedTuple):
     trees: int
     depth: int
+    leaves: int
     learning_rate: float
+    features: int
 
 
 class Fit(NamedTuple):
-    trees: Any  # scikit-learn's, fitted on every row
+    trees: Any  # scikit-learn's, fitted on every fold
+    columns: Array  # the features that they read
     slope: float  # of the calibration, in log-odds
     intercept: float
     held_out: Array  # each row's calibrated log-odds, from trees that never saw its fold
@@ -30,15 +35,33 @@ class Fit(NamedTuple):
 
 def fit_trees(rows: Array, same: Array, folds: Array, effort: Effort) -> Fit:
     """The number of trees is the one with the least held-out loss."""
+    columns, weights = _scout(rows, same, effort)
+    rows = rows[:, columns]
+
+    def fitted(chosen: Array, trees: int) -> Any:
+        return _booster(effort, trees).fit(rows[chosen], same[chosen], sample_weight=weights[chosen])
+
     staged = np.zeros((effort.trees // TREES_A_CHECK, len(rows)), np.float32)
     for fold in range(FOLDS):
-        trees = _booster(effort, effort.trees).fit(rows[folds != fold], same[folds != fold])
-        staged[:, folds == fold] = _staged(trees, rows[folds == fold])
+        staged[:, folds == fold] = _staged(fitted((folds != fold) & (weights > 0), effort.trees), rows[folds == fold])
     best = int(np.argmin([np.logaddexp(0, np.where(same, -sums, sums)).mean() for sums in staged]))
     platt = LogisticRegression(C=100).fit(staged[best, :, None].astype(float), same)
     slope, intercept = float(platt.coef_[0, 0]), float(platt.intercept_[0])
-    trees = _booster(effort, (best + 1) * TREES_A_CHECK).fit(rows, same)
-    return Fit(trees, slope, intercept, slope * staged[best].astype(float) + intercept)
+    trees = fitted(weights > 0, (best + 1) * TREES_A_CHECK)
+    return Fit(trees, columns, slope, intercept, slope * staged[best].astype(float) + intercept)
+
+
+def _scout(rows: Array, same: Array, effort: Effort) -> tuple[Array, Array]:
+    """By a few quick trees: the features that gain most, and weights that let a few easy strangers stand for all."""
+    generator = np.random.default_rng(0)
+    some = generator.permutation(len(rows))[:_SCOUT_ROWS]
+    scout = _booster(effort._replace(learning_rate=0.2), _SCOUT_TREES).fit(rows[some], same[some])
+    splits = np.concatenate([nodes[nodes["is_leaf"] == 0] for nodes in _nodes(scout)])
+    gains = np.bincount(splits["feature_idx"], splits["gain"], rows.shape[1])
+    chances = np.where(same, 1, np.clip(50 * scout.predict_proba(rows)[:, 1], min(_EASY_ROWS / len(rows), 1), 1))
+    return np.sort(np.argsort(-gains, kind="stable")[: effort.features]), (
+        generator.random(len(rows)) < chances
+    ) / chances
 
 
 def _booster(effort: Effort, trees: int) -> Any:
@@ -46,13 +69,18 @@ def _booster(effort: Effort, trees: int) -> Any:
         max_iter=trees,
         learning_rate=effort.learning_rate,
         max_depth=effort.depth,
-        max_leaf_nodes=2**effort.depth,
+        max_leaf_nodes=effort.leaves,
         max_features=0.3,
-        max_bins=127,
+        max_bins=63,
         l2_regularization=5.0,
         early_stopping=False,
         random_state=0,
     )
+
+
+def _nodes(trees: Any) -> list[Array]:
+    # scikit-learn has no public view of these trees. A test holds the export to its own predictions.
+    return [predictor.nodes for (predictor,) in trees._predictors]
 
 
 def _staged(trees: Any, rows: Array) -> Array:
@@ -62,8 +90,7 @@ def _staged(trees: Any, rows: Array) -> Array:
 
 def export(fit: Fit, names: list[str], sample: Array, least_score: float) -> Forest:
     """The calibrated forest. Its cutoffs keep nearly all rows of `sample` that end above `least_score`."""
-    # scikit-learn has no public view of these trees. A test holds the export to its own predictions.
-    predictors = [predictor.nodes for (predictor,) in fit.trees._predictors]
+    predictors = _nodes(fit.trees)
     depth = max(1, *(int(nodes["depth"].max()) for nodes in predictors))
     splits, thresholds, leaves = (
         np.array(part) for part in zip(*(_complete(n, depth) for n in predictors), strict=True)
@@ -73,11 +100,11 @@ def export(fit: Fit, names: list[str], sample: Array, least_score: float) -> For
     leaves[0] += fit.intercept
     used = np.unique(splits)
 
-    staged = fit.slope * _staged(fit.trees, sample) + fit.intercept
+    staged = fit.slope * _staged(fit.trees, sample[:, fit.columns]) + fit.intercept
     hopeful = staged[:, staged[-1] >= logit(least_score)]
     cutoffs = np.quantile(hopeful[:-1], 0.002, axis=1) - 0.1 if hopeful.shape[1] >= 500 else np.zeros(0)
     return Forest(
-        features=[names[column] for column in used],
+        features=[names[column] for column in fit.columns[used]],
         splits=np.searchsorted(used, splits).tolist(),
         thresholds=[[float(str(value)) for value in tree] for tree in thresholds],
         leaves=leaves.round(5).tolist(),

@@ -22,11 +22,15 @@ def hidings(accounts: Array, rounds: int) -> Iterator[Array]:
 
 
 class PairCounts(NamedTuple):
-    """By account, the share that it stands for of the whole site's undecided pairs."""
+    """By logged-in node or by account, the share that it stands for of the whole site's undecided pairs."""
 
     right: Array
     wrong: Array
     true: Array
+
+    def by_account(self, accounts: Array) -> "PairCounts":
+        person = np.unique(accounts[accounts != 0], return_inverse=True)[1]
+        return PairCounts(*(np.bincount(person, counts) for counts in self))
 
 
 def count_pairs(accounts: Array, hidden: Array, groups: Array, propensity: Propensity) -> PairCounts:
@@ -43,7 +47,7 @@ def count_pairs(accounts: Array, hidden: Array, groups: Array, propensity: Prope
     without_account = hidden / holder / HIDDEN_SHARE * np.sqrt(1 / propensity.account_share - 1)
 
     def pairs(sets: Array, weights: Array) -> Array:
-        return np.bincount(person, weights * (np.bincount(sets, weights)[sets] - weights) / 2)
+        return weights * (np.bincount(sets, weights)[sets] - weights) / 2  # type: ignore[no-any-return]
 
     def own_pairs(sets: Array) -> Array:
         return pairs(sets, as_holder) - pairs(sets, shown) + pairs(sets, without_account)  # type: ignore[no-any-return]
@@ -64,6 +68,7 @@ class Estimate:
 
 
 def estimate(counts: PairCounts) -> Estimate:
+    """From counts by account."""
     right, wrong, true = counts
     claimed, linked_accounts = max(right.sum() + wrong.sum(), 1e-9), int((right + wrong > 1e-9).sum())
     precision, recall = right.sum() / claimed, right.sum() / max(true.sum(), 1e-9)

@@ -1,43 +1,71 @@
-"""Training from end to end: trees, rule weights, and the cut that meets the user's goal."""
+"""Training from end to end: keys, trees, layers, rule weights, and the cut that meets the user's goal."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.special import expit
 
-from stitch_core.arrays import Array, mix_columns
+from stitch_core.arrays import Array
+from stitch_core.context import GROUP_FEATURES
 from stitch_core.errors import StitchError
 from stitch_core.features import FEATURES
-from stitch_core.forest import Forest, predict, prepare
 from stitch_core.learn import bias
-from stitch_core.learn.boosting import FOLDS, Effort, export, fit_trees
+from stitch_core.learn.boosting import Effort
 from stitch_core.learn.holdout import Estimate
-from stitch_core.learn.tuning import Scored, tune
+from stitch_core.learn.keys import useful_caps
+from stitch_core.learn.lessons import Examples, Lesson, learn_forest
+from stitch_core.learn.tuning import Scored, quick_f1, tune
 from stitch_core.learn.weights import fit_weights
 from stitch_core.learn.windows import Window
-from stitch_core.match.score import TRUTH_FLOOR, matters, predicates_of
-from stitch_core.model import Cut, Model
+from stitch_core.match.layer import Moves
+from stitch_core.match.score import predicates_that_matter
+from stitch_core.match.stack import Stack, least_score
+from stitch_core.model import Cut, Model, Pooling
 from stitch_core.rules import Literal, Rule, Rules
 
-CAPS = {"ip": 60, "cell": 40, "point": 40, "page": 4, "page_region": 12, "topic_cell": 10, "agent_cell": 20}
 LEAST_ACCOUNTS = 30
-_MOST_LABELS = 400_000
-_SAMPLE_ROWS = 60_000
-_EFFORT = Effort(trees=300, depth=5, learning_rate=0.08)
-_RULES = Rules(
+_LEAST_GAIN = 0.003  # of estimated F1, for which a layer is kept
+RULES = Rules(
     evidence=(
         Rule(1.0, (Literal("Score"),)),
         Rule(1.0, (Literal("Score", negated=True),), denies=True),
-        Rule(0.05, (Literal("SimIP"),)),
-        Rule(0.05, (Literal("CloseLocUA"),)),
+        Rule(0.01, (Literal("SimIP"),)),
+        Rule(0.01, (Literal("CloseLocUA"),)),
     ),
     prior=0.01,
-    transitivity=0.1,
+    transitivity=0.05,
     unscored_prior=0.1,
     partners=6,
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What training may use. It keeps the keys, features and layers that help."""
+
+    caps: dict[str, int]
+    effort: Effort
+    layer_thresholds: tuple[float, ...] = ()
+
+
+FULL = Plan(
+    {
+        "ip": 60,
+        "point": 15,
+        "cell": 15,
+        "page_region": 8,
+        "topic_cell": 6,
+        "agent_cell": 8,
+        "page": 3,
+        "topic_region": 5,
+    },
+    Effort(trees=300, depth=4, leaves=12, learning_rate=0.08, features=64),
+    (0.85, 0.75, 0.65, 0.5),
+)
+FAST = Plan(
+    {"ip": 15, "point": 6, "cell": 6, "page_region": 2, "page": 2},
+    Effort(trees=80, depth=4, leaves=12, learning_rate=0.2, features=32),
 )
 
 
@@ -49,63 +77,106 @@ class Trained:
     account_share: float
 
 
-class _Candidates(NamedTuple):
-    window: Window
-    first: Array
-    second: Array
-    labelled: Array  # the numbers of the pairs that are learned from
+class _Study:
+    """One window, scored by as many layers as have been learned."""
 
-    @property
-    def accounts(self) -> tuple[Array, Array]:
-        return self.window.accounts[self.first[self.labelled]], self.window.accounts[self.second[self.labelled]]
+    def __init__(self, window: Window, caps: dict[str, int], *, layered: bool) -> None:
+        self.window, self.stack = window, Stack(window.directory, layered=layered)
+        self.first, self.second = window.candidates(caps)
+        self._accounts, self._slots = window.accounts, self.first[:0]  # of the top's nodes, and its unscored pairs
+
+    def first_lesson(self) -> Lesson:
+        accounts, first, second = self.window.accounts, self.first, self.second
+        return Lesson(accounts[first], accounts[second], lambda own: self.window.describe(first[own], second[own]))
+
+    def weigh_logins(self, scores: Array) -> None:
+        window = self.window
+        activity = window.directory.profiles.rows["half_hours"][: len(window.linkable)] * window.linkable
+        chances = bias.login_chances(activity, window.accounts)
+        own = window.linkable[self.first] & window.linkable[self.second]
+        share = bias.account_share(window.accounts, chances, self.first[own], self.second[own], scores[own])
+        self.propensity = bias.Propensity(chances, share)
+
+    def next_lesson(self, cut: Cut) -> Lesson:
+        """Add a layer. A group takes the account of one of its visitors, which is right as often as they agree."""
+        nodes, layer = self.stack.top.nodes.slots(), self.stack.add(cut)
+        _, slots = layer.regroup(Moves(nodes, nodes[:0]))
+        accounts, known = np.zeros(layer.nodes.span, np.uint64), np.flatnonzero(self._accounts)
+        accounts[layer.parents[known] - 1] = self._accounts[known]
+        self._accounts, self._slots = accounts, slots
+        left, right = accounts[layer.pairs.ends[slots]].T
+        return Lesson(left, right, lambda own: layer.describe(slots[own]))
+
+    def take(self, scores: Array) -> None:
+        """The scores for the last lesson."""
+        if self.stack.layers:
+            self.stack.layers[-1].rescore(self._slots, scores)
+        else:
+            kept = scores >= self.stack.least_score
+            self.stack.rescore(self.first[:0], self.first[kept], self.second[kept], scores[kept])
+
+    def scored(self, model: Model) -> Scored:
+        first, second, scores = self.stack.pairs(self.stack.top.nodes.slots())
+        own, people = self.window.linkable[first] & self.window.linkable[second], self.window.directory.population()
+        pairs = predicates_that_matter(model, people, first[own], second[own], scores[own])
+        return Scored(self.window.accounts, *pairs, self.propensity)
 
 
-def train(windows: list[Window], min_precision: float | None, advance: Callable[[float], None]) -> Trained:
+def train(windows: list[Window], plan: Plan, min_precision: float | None, advance: Callable[[float], None]) -> Trained:
     """With no least precision it maximises F1. `advance` is told of shares of the work, which add up to 1."""
-    candidates = [_candidates(window, _MOST_LABELS // len(windows)) for window in windows]
-    candidates = [each for each in candidates if len(each.labelled)] or candidates
-    left, right = (np.concatenate(side) for side in zip(*(each.accounts for each in candidates), strict=True))
-    same = left == right
-    accounts = _count_accounts(left, right)
-    rows = np.vstack(
-        [each.window.describe(each.first[each.labelled], each.second[each.labelled]) for each in candidates]
+    windows = [window for window in windows if window.accounts.any()]
+    caps, layered, share_of_work = (
+        useful_caps(windows, plan.caps),
+        bool(plan.layer_thresholds),
+        1 / (len(plan.layer_thresholds) + 2),
     )
-    folds = mix_columns(np.minimum(left, right), np.maximum(left, right)) % FOLDS
-    fit = fit_trees(rows, same, folds, _EFFORT)
-    advance(0.5)
+    studies = [_Study(window, caps, layered=layered) for window in windows]
+    lessons = [study.first_lesson() for study in studies]
+    accounts = _count_accounts(lessons)
+    forest, scores, _ = learn_forest(lessons, [], FEATURES, plan.effort, least_score(layered=layered))
+    for study, own in zip(studies, scores, strict=True):
+        study.weigh_logins(own)
+    logins = [np.count_nonzero(window.accounts) for window in windows]
+    share = float(np.average([study.propensity.account_share for study in studies], weights=logins))
+    model = Model(caps=caps, forest=forest.shifted(np.log(share)), rules=RULES, cut=Cut(0.4))
+    trials = [_try(model, studies, scores, share)]
+    advance(share_of_work)
 
-    sample = np.vstack([_sample(each, _SAMPLE_ROWS // len(windows)) for each in candidates])
-    forest = export(fit, FEATURES, sample, TRUTH_FLOOR / 2)
-    held_out = np.split(expit(fit.held_out), np.cumsum([len(each.labelled) for each in candidates])[:-1])
-    scores = [_scores(each, forest, own) for each, own in zip(candidates, held_out, strict=True)]
-    propensities = [_propensity(each, own) for each, own in zip(candidates, scores, strict=True)]
-    share = float(np.average([p.account_share for p in propensities], weights=[len(own) for own in held_out]))
-    model = Model(caps=CAPS, forest=forest.shifted(np.log(share)), rules=_RULES, cut=Cut(0.5))
-    labels = predicates_of(model, rows, _unbiased(expit(fit.held_out), share))
-    model = replace(model, rules=fit_weights(model.rules, labels, same, np.where(same, share, 1)))
-    advance(0.2)
-
-    scored = [
-        _scored(each, _unbiased(own, share), propensity, model)
-        for each, own, propensity in zip(candidates, scores, propensities, strict=True)
-    ]
-    model, estimate = tune(model, scored, min_precision)
-    advance(0.3)
+    earlier: list[Examples] = []
+    for threshold in plan.layer_thresholds:
+        lessons = [study.next_lesson(Cut(threshold)) for study in studies]
+        if min(_support(lessons)) >= LEAST_ACCOUNTS:
+            # Few labels are left after pooling, so each layer also learns from those of the layers below it.
+            forest, scores, examples = learn_forest(
+                lessons, earlier, GROUP_FEATURES, plan.effort, least_score(layered=True)
+            )
+            earlier.append(examples)
+            model = replace(model, layers=(*model.layers, Pooling(Cut(threshold), forest.shifted(np.log(share)))))
+            trials.append(_try(model, studies, scores, share))
+            advance(share_of_work)
+        else:
+            break
+    _, model, scored = max(trials, key=lambda trial: trial[0] - _LEAST_GAIN * len(trial[1].layers))
+    model, estimate = tune(replace(model, rules=fit_weights(model.rules, scored)), scored, min_precision)
+    advance(1)
     return Trained(model, estimate, accounts, share)
 
 
-def _candidates(window: Window, most_labels: int) -> _Candidates:
-    first, second = window.candidates()
-    labelled = np.flatnonzero((window.accounts[first] != 0) & (window.accounts[second] != 0))
-    return _Candidates(window, first, second, _some(labelled, most_labels))
+def _try(model: Model, studies: list[_Study], scores: list[Array], share: float) -> tuple[float, Model, list[Scored]]:
+    for study, own in zip(studies, scores, strict=True):
+        study.take(bias.unbiased(own, share))
+    scored = [study.scored(model) for study in studies]
+    return quick_f1(model, scored), model, scored
 
 
-def _some(numbers: Array, most: int) -> Array:
-    return np.sort(np.random.default_rng(0).permutation(numbers)[:most])
+def _support(lessons: list[Lesson]) -> tuple[int, int]:
+    """How many accounts have a pair of their own, and how many pairs are of two accounts."""
+    pairs = [(lesson.left[lesson.labelled], lesson.right[lesson.labelled]) for lesson in lessons]
+    return sum(len(np.unique(a[a == b])) for a, b in pairs), sum(int((a != b).sum()) for a, b in pairs)
 
 
-def _count_accounts(left: Array, right: Array) -> int:
-    accounts, strangers = len(np.unique(left[left == right])), int((left != right).sum())
+def _count_accounts(lessons: list[Lesson]) -> int:
+    accounts, strangers = _support(lessons)
     if accounts < LEAST_ACCOUNTS or strangers < LEAST_ACCOUNTS:
         raise StitchError(
             f"too few logins to learn from. It takes {LEAST_ACCOUNTS} accounts that each logged in on two visitors "
@@ -113,35 +184,3 @@ def _count_accounts(left: Array, right: Array) -> int:
             f"The log has {accounts} and {strangers}. Give it a longer log, or use --model default or logins-only."
         )
     return accounts
-
-
-def _sample(pairs: _Candidates, size: int) -> Array:
-    chosen = _some(np.arange(len(pairs.first)), size)
-    return pairs.window.describe(pairs.first[chosen], pairs.second[chosen])
-
-
-def _scores(pairs: _Candidates, forest: Forest, held_out: Array) -> Array:
-    """Every pair's score, from trees that never saw its label."""
-    trees, scores = prepare(forest, FEATURES), np.empty(len(pairs.first))
-    for start, rows in pairs.window.describe_in_blocks(pairs.first, pairs.second):
-        scores[start : start + len(rows)] = predict(trees, rows)
-    scores[pairs.labelled] = held_out
-    return scores
-
-
-def _propensity(pairs: _Candidates, scores: Array) -> bias.Propensity:
-    accounts = pairs.window.accounts
-    chances = bias.login_chances(pairs.window.activity, accounts)
-    return bias.Propensity(chances, bias.account_share(accounts, chances, pairs.first, pairs.second, scores))
-
-
-def _unbiased(scores: Array, account_share: float) -> Array:
-    return scores * account_share / (scores * account_share + 1 - scores)  # type: ignore[no-any-return]
-
-
-def _scored(pairs: _Candidates, scores: Array, propensity: bias.Propensity, model: Model) -> Scored:
-    hopeful = np.flatnonzero(scores >= TRUTH_FLOOR / 2)
-    first, second = pairs.first[hopeful], pairs.second[hopeful]
-    predicates = predicates_of(model, pairs.window.describe(first, second), scores[hopeful])
-    kept = matters(model, predicates)
-    return Scored(pairs.window.accounts, first[kept], second[kept], predicates[kept], propensity)

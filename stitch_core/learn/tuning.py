@@ -1,18 +1,22 @@
 """Chooses the cut, by trying cuts on logins that are hidden from inference."""
 
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
 
 from stitch_core.arrays import Array
-from stitch_core.infer.groups import infer_groups
+from stitch_core.infer.groups import Grouping, infer_groups
 from stitch_core.learn.bias import Propensity
 from stitch_core.learn.holdout import Estimate, PairCounts, count_pairs, estimate, hidings
 from stitch_core.model import LOGINS_ONLY, Cut, Model
 
 _ROUNDS = 4
-_F1_THRESHOLDS = (0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6)
+_F1_THRESHOLDS = (0.12, 0.2, 0.28, 0.36, 0.44, 0.52, 0.6)
 _PRECISE_THRESHOLDS = (0.98, 0.96, 0.93, 0.9, *np.arange(0.875, 0.29, -0.025).round(3).tolist())
 _ERRORS_OF_MARGIN = 1.0
 
@@ -26,33 +30,79 @@ class Scored(NamedTuple):
     predicates: Array
     propensity: Propensity
 
+    def labels(self) -> tuple[Array, Array, Array]:
+        """For the pairs in which both sides logged in: predicates, whether as one account, and a weight."""
+        left, right = self.accounts[self.first], self.accounts[self.second]
+        known = (left != 0) & (right != 0)
+        same = left[known] == right[known]
+        return self.predicates[known], same, np.where(same, self.propensity.account_share, 1)
 
-def assess(model: Model, windows: list[Scored]) -> Estimate:
-    counts = []
-    for accounts, first, second, predicates, propensity in windows:
-        rounds = []
-        for hidden in hidings(accounts, _ROUNDS):
-            groups = infer_groups(np.where(hidden, 0, accounts), first, second, predicates, model).groups
-            rounds.append(count_pairs(accounts, hidden, groups, propensity))
-        counts.append(np.mean(rounds, axis=0))
-    return estimate(PairCounts(*np.hstack(counts)))
+    def trials(self, model: Model, rounds: int) -> Iterator[tuple[Grouping, Array, PairCounts]]:
+        """For each hiding of logins: the groups, the mask of those hidden, and the counts by logged-in node."""
+        for hidden in hidings(self.accounts, rounds):
+            found = infer_groups(np.where(hidden, 0, self.accounts), self.first, self.second, self.predicates, model)
+            yield found, hidden, count_pairs(self.accounts, hidden, found.groups, self.propensity)
+
+
+def assess(model: Model, windows: list[Scored], rounds: int = _ROUNDS) -> Estimate:
+    by_window = [
+        np.mean([counts.by_account(window.accounts) for _, _, counts in window.trials(model, rounds)], axis=0)
+        for window in windows
+    ]
+    return estimate(PairCounts(*np.hstack(by_window)))
+
+
+def quick_f1(model: Model, windows: list[Scored]) -> float:
+    """For comparing models: over two thresholds, and without transitivity, which costs the most and moves the least."""
+    plain = replace(model, rules=replace(model.rules, transitivity=0))
+    return sum(assess(replace(plain, cut=Cut(threshold)), windows).f1 for threshold in (0.3, 0.5)) / 2
 
 
 def tune(model: Model, windows: list[Scored], min_precision: float | None) -> tuple[Model, Estimate | None]:
-    def at(threshold: float) -> tuple[Model, Estimate]:
-        tried = replace(model, cut=Cut(threshold))
-        return tried, assess(tried, windows)
+    """The model with its cut and calibration. With no least precision, the cut is the one with the best F1."""
 
-    if min_precision is None:
-        trials = [at(threshold) for threshold in _F1_THRESHOLDS]
-        # The curve is flat near its top, so neighbours are averaged to keep noise from choosing.
-        smoothed = np.convolve(np.pad([found.f1 for _, found in trials], 1, "edge"), [1, 1, 1], "valid")
-        return trials[int(np.argmax(smoothed))]
-    best: tuple[Model, Estimate | None] = (LOGINS_ONLY, None)
+    @cache
+    def at(threshold: float) -> Estimate:
+        return assess(replace(model, cut=Cut(threshold)), windows)
+
+    threshold = _best_f1(at) if min_precision is None else _least_precise(at, min_precision)
+    if threshold is None:
+        return LOGINS_ONLY, None
+    model = replace(model, cut=Cut(threshold))
+    return replace(model, calibration=_calibration(model, windows)), at(threshold)
+
+
+def _best_f1(at: Callable[[float], Estimate]) -> float:
+    # The curve is flat near its top, so a parabola through it keeps noise from choosing.
+    curve = np.polyfit(_F1_THRESHOLDS, [at(threshold).f1 for threshold in _F1_THRESHOLDS], 2)
+    choices = np.arange(_F1_THRESHOLDS[0], _F1_THRESHOLDS[-1], 0.01)
+    return round(float(choices[np.argmax(np.polyval(curve, choices))]), 2)
+
+
+def _least_precise(at: Callable[[float], Estimate], min_precision: float) -> float | None:
+    """The lowest threshold whose precision clears the goal by a margin, from the top until it is plainly missed."""
+    best = None
     for threshold in _PRECISE_THRESHOLDS:
-        tried, found = at(threshold)
+        found = at(threshold)
         if found.precision - _ERRORS_OF_MARGIN * found.precision_error >= min_precision:
-            best = tried, found
-        elif found.precision + 2 * found.precision_error < min_precision:
+            best = threshold
+        elif found.precision + found.precision_error < min_precision:
             break
     return best
+
+
+def _calibration(model: Model, windows: list[Scored]) -> tuple[list[float], list[float]]:
+    """How often a hidden visitor's pairs are right, as a logistic curve of its mean truth value in its group."""
+    parts = [
+        (found.support[window.accounts != 0], hidden[window.accounts != 0], counts.right, counts.wrong)
+        for window in windows
+        for found, hidden, counts in window.trials(model, _ROUNDS)
+    ]
+    support, hidden, right, wrong = map(np.concatenate, zip(*parts, strict=True))
+    own = hidden & (support > 0)
+    if not (right[own] > 0).any() or not (wrong[own] > 0).any():
+        return model.calibration
+    odds, weights = logit(np.clip(support[own], 0.01, 0.99)), np.maximum(np.append(right[own], wrong[own]), 0)
+    curve = LogisticRegression().fit(np.tile(odds, 2)[:, None], np.arange(2 * len(odds)) < len(odds), weights)
+    points = np.array([0.01, *np.arange(0.1, 0.95, 0.1), 0.95, 0.99])
+    return points.round(2).tolist(), curve.predict_proba(logit(points)[:, None])[:, 1].round(3).tolist()

@@ -6,13 +6,15 @@ from scipy.optimize import minimize
 
 from stitch_core.arrays import Array
 from stitch_core.infer.solver import unaided_truth
+from stitch_core.learn.tuning import Scored
 from stitch_core.rules import Rules, ground
 
 _LEAST_WEIGHT = 0.002
 
 
-def fit_weights(rules: Rules, predicates: Array, same: Array, counts: Array) -> Rules:
-    """Minimise the squared error of the truth values. `counts` says how many pairs each row stands for."""
+def fit_weights(rules: Rules, windows: list[Scored]) -> Rules:
+    """Minimise the squared error of the truth values, over the pairs in which both sides logged in."""
+    predicates, same, counts = map(np.concatenate, zip(*(window.labels() for window in windows), strict=True))
     hinges = ground(rules, predicates)
 
     def error(weights: Array) -> float:

@@ -1,20 +1,26 @@
 """Keeps the graph told of the present predicates of every pair that can matter."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from stitch_core.arrays import Array
-from stitch_core.match.block import Directory
-from stitch_core.match.score import Scorer, kinds_used
+from stitch_core.arrays import Array, distinct, in_blocks
+from stitch_core.context import GROUP_FEATURES
+from stitch_core.errors import StitchError
+from stitch_core.features import describe
+from stitch_core.forest import predict, prepare
+from stitch_core.match.block import Blocker
+from stitch_core.match.directory import Directory
+from stitch_core.match.layer import Moves
+from stitch_core.match.score import Scorer, kinds_used, predicates_that_matter
+from stitch_core.match.stack import Stack
 from stitch_core.messages import Message, Profiles, Scores, Sightings
 from stitch_core.model import Model
 from stitch_core.rules import PREDICATES
 from stitch_core.state.index import ABSENT
 from stitch_core.state.pairs import Pairs
 from stitch_core.state.table import Table
-
-_ROWS_A_BLOCK = 2048  # their features fit in the processor's cache
 
 
 class MatchStage:
@@ -25,19 +31,34 @@ class MatchStage:
     """
 
     def __init__(self, model: Model, partition: int = 0, partitions: int = 1) -> None:
-        self._partition, self._partitions = partition, partitions
-        self._scorer = Scorer(model)
-        self._directory = Directory(model.caps, kinds_used(model))
+        if model.layers and partitions > 1:
+            raise StitchError(
+                f"this model has layers, which need all pairs in one place, and there are {partitions} match "
+                "partitions. Use one, or a model from `stitch train --fast`."
+            )
+        self._model, self._partition, self._partitions = model, partition, partitions
+        self._directory = Directory(kinds_used(model))
+        self._blocker, self._scorer = Blocker(self._directory, model.caps), Scorer(model)
+        self._stack = Stack(self._directory, layered=bool(model.layers))
+        self._layers = [(self._stack.add(layer.cut), prepare(layer.forest, GROUP_FEATURES)) for layer in model.layers]
         profiles = self._directory.profiles
         self._told = Pairs([("predicates", "u2", (len(PREDICATES),))], profiles, profiles)
 
     @property
     def tables(self) -> dict[str, Table]:
-        return {"profiles": self._directory.profiles, "peaks": self._directory.peaks, "pairs": self._told.table}
+        return {
+            "profiles": self._directory.profiles,
+            "peaks": self._directory.peaks,
+            "scores": self._stack.base.pairs.table,
+            "told": self._told.table,
+        }
 
     def restore(self) -> None:
         self._directory.restore()
+        self._stack.base.pairs.restore()
         self._told.restore()
+        slots = self._directory.profiles.slots()
+        self._climb(Moves(slots, slots[:0]))
 
     def step(self, messages: list[Message]) -> list[Message]:
         outputs: list[Message] = []
@@ -61,39 +82,47 @@ class MatchStage:
         stale = self._directory.refresh()
         if not len(stale):
             return []
-        table, before = self._told.table, self._told.around(stale)
-        first, second, predicates = self._score(stale, only_told=by_expiry)
-        slots, _ = self._told.claim(first, second)
-        changed = (table.rows["predicates"][slots] != predicates).any(axis=1)
-        table.rows["predicates"][slots] = predicates
-        table.touch(slots[changed])
+        moves = self._stack.rescore(stale, *self._score(stale, only_known=by_expiry))
+        nodes = self._climb(moves)
+        visitors = distinct(np.append(self._stack.visitors(nodes).items, stale))
+        pairs = predicates_that_matter(self._model, self._directory.population(), *self._stack.pairs(nodes))
+        said = self._tell(visitors, *pairs)
+        self._directory.profiles.remove(moves.removed)
+        first, second, predicates = (said[column].copy() for column in ("first", "second", "predicates"))
+        return [Scores(first, second, predicates, by_expiry)] if len(said) else []
 
-        gone = np.setdiff1d(before, slots, assume_unique=True)
-        table.rows["predicates"][gone] = 0
-        said = table.rows.take(np.concatenate([slots[changed], gone]))
-        self._told.remove(gone)
-        self._directory.drop_empty(stale)
-        columns = (said[column].copy() for column in ("first", "second", "predicates"))
-        return [Scores(*columns, by_expiry=by_expiry)] if len(said) else []
-
-    def _score(self, stale: Array, *, only_told: bool) -> tuple[Array, Array, Array]:
-        """The visitors and predicates of this partition's pairs that matter, among those of the stale profiles."""
-        keys = self._directory.profiles.keys
-        found = [(keys[:0], keys[:0], np.zeros((0, len(PREDICATES)), np.uint16))]
-        for a, b in self._directory.candidates(stale):
+    def _score(self, stale: Array, *, only_known: bool) -> tuple[Array, Array, Array]:
+        """This partition's candidates among the pairs of the stale profiles, and their first scores."""
+        keys, people = self._directory.profiles.keys, self._directory.population()
+        found = [(stale[:0], stale[:0], np.zeros(0))]
+        for a, b in self._blocker.candidates(stale):
             if self._partitions > 1:
                 own = (keys[a] ^ keys[b]) % self._partitions == self._partition
                 a, b = a[own], b[own]
-            if only_told:
-                told = self._told.find(*_ordered(keys[a], keys[b])) != ABSENT
-                a, b = a[told], b[told]
-            for start in range(0, len(a), _ROWS_A_BLOCK):
-                left, right = a[start : start + _ROWS_A_BLOCK], b[start : start + _ROWS_A_BLOCK]
-                kept, predicates = self._scorer.score(self._directory.describe(left, right))
-                found.append((*_ordered(keys[left[kept]], keys[right[kept]]), predicates))
-        first, second, predicates = (np.concatenate(column) for column in zip(*found, strict=True))
-        return first, second, predicates
+            if only_known:
+                known = self._stack.base.pairs.between(a, b) != ABSENT
+                a, b = a[known], b[known]
+            scores = in_blocks(lambda left, right: self._scorer.score(describe(people, left, right)), a, b)
+            hopeful = scores >= self._stack.least_score
+            found.append((a[hopeful], b[hopeful], scores[hopeful]))
+        first, second, scores = (np.concatenate(column) for column in zip(*found, strict=True))
+        return first, second, scores
 
+    def _climb(self, moves: Moves) -> Array:
+        """Carry moves of visitors up through the layers. Gives the nodes at the top whose pairs may have moved."""
+        for layer, trees in self._layers:
+            moves = layer.follow(moves, partial(predict, trees))
+        return moves.changed
 
-def _ordered(a: Array, b: Array) -> tuple[Array, Array]:
-    return np.minimum(a, b), np.maximum(a, b)
+    def _tell(self, visitors: Array, first: Array, second: Array, predicates: Array) -> Array:
+        """Take these as all the visitors' pairs that matter, and give the rows that the graph must hear."""
+        table, before = self._told.table, self._told.around(visitors)
+        slots = self._told.join(first, second)
+        changed = (table.rows["predicates"][slots] != predicates).any(axis=1)
+        table.rows["predicates"][slots] = predicates
+        table.touch(slots[changed])
+        gone = before[~np.isin(before, slots, kind="table")]
+        table.rows["predicates"][gone] = 0
+        said = table.rows.take(np.concatenate([slots[changed], gone]))
+        self._told.remove(gone)
+        return said

@@ -26,6 +26,7 @@ _CROSSES = (
     (Kind.PAGE_REGION.value, Kind.PAGE.value, Kind.REGION.value),
     (Kind.TOPIC_CELL.value, Kind.TOPIC.value, Kind.CELL.value),
     (Kind.AGENT_CELL.value, Kind.AGENT.value, Kind.CELL.value),
+    (Kind.TOPIC_REGION.value, Kind.TOPIC.value, Kind.REGION.value),
 )
 
 

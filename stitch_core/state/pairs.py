@@ -30,6 +30,18 @@ class Pairs:
         self._attach(slots[added])
         return slots, added
 
+    def between(self, a: Array, b: Array) -> Array:
+        """`find` by the slots of the ends, for pairs within one index, where the lower key is first."""
+        return self.find(*self._ordered(a, b))
+
+    def join(self, a: Array, b: Array) -> Array:
+        """`claim`, in the same way."""
+        return self.claim(*self._ordered(a, b))[0]
+
+    def _ordered(self, a: Array, b: Array) -> tuple[Array, Array]:
+        a, b = self._left.keys[a], self._left.keys[b]
+        return np.minimum(a, b), np.maximum(a, b)
+
     def remove(self, slots: Array) -> None:
         self.of_left.discard(self.ends[slots, 0], slots)
         self.of_right.discard(self.ends[slots, 1], slots)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stitch_core.errors import StitchError
-from stitch_core.learn.train import CAPS, Trained, train
+from stitch_core.learn.train import FAST, FULL, Trained, train
 from stitch_core.learn.windows import windows_of
 from stitch_core.settings import Settings
 from streams.logs import open_logs, today
@@ -18,10 +18,10 @@ def run(options: TrainOptions, settings: Settings, logs: Sequence[Path], out: Pa
         raise StitchError(f"{out} is a folder. Name the model's file, such as {out / 'model.json'}.")
     out.parent.mkdir(parents=True, exist_ok=True)
     with open_logs(logs, settings) as log, progress("Building profiles"):
-        windows = windows_of(log, settings, today(), CAPS)
+        windows = windows_of(log, settings, today())
     print(f"Read {log.read:,} records, of which {log.rejected:,} were rejected.")
     with progress("Learning", 1) as advance:
-        trained = train(windows, None if options.maximize else options.min_precision, advance)
+        trained = train(windows, FAST if options.fast else FULL, options.least_precision, advance)
     save_model(trained.model, out)
     print(describe(trained, options.min_precision))
     print(f"Wrote {out}.")
@@ -30,7 +30,8 @@ def run(options: TrainOptions, settings: Settings, logs: Sequence[Path], out: Pa
 def describe(trained: Trained, min_precision: float) -> str:
     learned = (
         f"Learned from {trained.accounts:,} accounts with several visitors. "
-        f"About {trained.account_share:.0%} of people have an account."
+        f"About {trained.account_share:.0%} of people have an account.\n"
+        f"It keeps the keys {', '.join(trained.model.caps) or 'none'}, and {len(trained.model.layers)} layers on pooled profiles."
     )
     if (found := trained.estimate) is None:
         return (

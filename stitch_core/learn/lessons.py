@@ -1,0 +1,71 @@
+"""Learns one forest from the labelled pairs of several windows, and scores all their pairs with it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from stitch_core.arrays import Array, in_blocks, mix_columns
+from stitch_core.forest import Forest, predict, prepare
+from stitch_core.learn.boosting import FOLDS, Effort, export, fit_trees
+
+_MOST_LABELS = 400_000
+_SAMPLE_ROWS = 60_000
+
+
+class Lesson(NamedTuple):
+    """A window's pairs of visitors or of groups."""
+
+    left: Array  # the account of each pair's one side, or 0
+    right: Array
+    describe: Callable[[Array], Array]  # the features of pairs, by number
+
+    @property
+    def labelled(self) -> Array:
+        return np.flatnonzero((self.left != 0) & (self.right != 0))
+
+
+class Examples(NamedTuple):
+    rows: Array
+    same: Array
+    folds: Array  # all pairs of an account with itself, or with one other, are in one fold
+
+
+def learn_forest(
+    lessons: list[Lesson], earlier: list[Examples], names: list[str], effort: Effort, least_score: float
+) -> tuple[Forest, list[Array], Examples]:
+    """The forest; each lesson's scores, none from trees that saw its label; and the examples that the lessons gave."""
+    chosen = _spread([lesson.labelled for lesson in lessons], _MOST_LABELS)
+    examples = _joined([_examples(lesson, own) for lesson, own in zip(lessons, chosen, strict=True)])
+    fit = fit_trees(*_joined([examples, *earlier]), effort)
+    some = _spread([np.arange(len(lesson.left)) for lesson in lessons], _SAMPLE_ROWS)
+    sample = np.vstack([lesson.describe(own) for lesson, own in zip(lessons, some, strict=True)])
+    forest = export(fit, names, sample, least_score)
+
+    held_out = np.split(expit(fit.held_out), np.cumsum([len(own) for own in chosen]))
+    scores = [_scores(lesson, forest, names) for lesson in lessons]
+    for own, numbers, values in zip(scores, chosen, held_out, strict=False):
+        own[numbers] = values
+    return forest, scores, examples
+
+
+def _spread(numbers: list[Array], most: int) -> list[Array]:
+    """The same random share of each, so that they add up to about `most` at most."""
+    generator, share = np.random.default_rng(0), most / max(sum(map(len, numbers)), 1)
+    return [own[generator.random(len(own)) < share] for own in numbers]
+
+
+def _examples(lesson: Lesson, numbers: Array) -> Examples:
+    left, right = lesson.left[numbers], lesson.right[numbers]
+    folds = mix_columns(np.minimum(left, right), np.maximum(left, right)) % FOLDS
+    return Examples(lesson.describe(numbers), left == right, folds)
+
+
+def _joined(parts: list[Examples]) -> Examples:
+    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _scores(lesson: Lesson, forest: Forest, names: list[str]) -> Array:
+    trees = prepare(forest, names)
+    return in_blocks(lambda numbers: predict(trees, lesson.describe(numbers)), np.arange(len(lesson.left)))
