@@ -19,9 +19,8 @@ def compiled(function: Function) -> Function:
 
 def lean(function: Function) -> Function:
     """`compiled`, for a function that allocates nothing. It then counts no references, which an inner loop feels."""
-    return cast(
-        Function, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False, forceinline=True)(function)
-    )
+    options: dict[str, Any] = {"_nrt": False, "forceinline": True}
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
 
 
 class Ragged(NamedTuple):

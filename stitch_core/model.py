@@ -29,6 +29,7 @@ class Pooling(msgspec.Struct, frozen=True):
 class Model(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     caps: dict[str, int]  # by kind of token, the largest crowd that proposes a pair on its own
+    reach: int = 1  # tokens up to this many times as crowded propose one together
     forest: Forest | None
     layers: tuple[Pooling, ...] = ()
     closeness_a_km: float = 0.2  # k in Close = exp(-k d)

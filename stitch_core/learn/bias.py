@@ -53,4 +53,4 @@ def account_share(accounts: Array, chances: Array, first: Array, second: Array, 
 
 def unbiased(scores: Array, account_share: float) -> Array:
     """Probabilities among labelled pairs, as they are among all: the odds times the share with an account."""
-    return scores * account_share / (scores * account_share + 1 - scores)  # type: ignore[no-any-return]
+    return scores * account_share / (scores * account_share + 1 - scores)

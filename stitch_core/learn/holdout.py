@@ -47,7 +47,7 @@ def count_pairs(accounts: Array, hidden: Array, groups: Array, propensity: Prope
     without_account = hidden / holder / HIDDEN_SHARE * np.sqrt(1 / propensity.account_share - 1)
 
     def pairs(sets: Array, weights: Array) -> Array:
-        return weights * (np.bincount(sets, weights)[sets] - weights) / 2  # type: ignore[no-any-return]
+        return weights * (np.bincount(sets, weights)[sets] - weights) / 2
 
     def own_pairs(sets: Array) -> Array:
         return pairs(sets, as_holder) - pairs(sets, shown) + pairs(sets, without_account)  # type: ignore[no-any-return]

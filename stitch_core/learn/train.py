@@ -17,7 +17,7 @@ from stitch_core.learn.keys import useful_caps
 from stitch_core.learn.lessons import Examples, Lesson, learn_forest
 from stitch_core.learn.tuning import Scored, quick_f1, tune
 from stitch_core.learn.weights import fit_weights
-from stitch_core.learn.windows import Window
+from stitch_core.learn.windows import REACH, Window
 from stitch_core.match.layer import Moves
 from stitch_core.match.score import predicates_that_matter
 from stitch_core.match.stack import Stack, least_score
@@ -138,7 +138,7 @@ def train(windows: list[Window], plan: Plan, min_precision: float | None, advanc
         study.weigh_logins(own)
     logins = [np.count_nonzero(window.accounts) for window in windows]
     share = float(np.average([study.propensity.account_share for study in studies], weights=logins))
-    model = Model(caps=caps, forest=forest.shifted(np.log(share)), rules=RULES, cut=Cut(0.4))
+    model = Model(caps=caps, reach=REACH, forest=forest.shifted(np.log(share)), rules=RULES, cut=Cut(0.4))
     trials = [_try(model, studies, scores, share)]
     advance(share_of_work)
 

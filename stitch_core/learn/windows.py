@@ -21,6 +21,7 @@ from stitch_core.state.index import ABSENT
 from stitch_core.tokens import Kind
 
 MOST_WINDOWS = 3
+REACH = 5
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ class Window:
 
     def candidates(self, caps: dict[str, int], slots: Array | None = None) -> tuple[Array, Array]:
         """The pairs that blocking proposes: all, or those of some profiles."""
-        blocks = Blocker(self.directory, caps).candidates(self.directory.profiles.slots() if slots is None else slots)
+        blocks = Blocker(self.directory, caps, REACH).candidates(
+            self.directory.profiles.slots() if slots is None else slots
+        )
         first, second = np.hstack([np.zeros((2, 0), np.int64), *map(np.stack, blocks)])
         return first, second
 

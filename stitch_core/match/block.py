@@ -1,6 +1,6 @@
 """Blocking: the pairs that uncrowded tokens propose.
 
-A shared token whose crowd is within its kind's cap proposes a pair. A token up to REACH times as crowded counts for
+A shared token whose crowd is within its kind's cap proposes a pair. A token up to `reach` times as crowded counts for
 cap / crowd of that, so that several together propose a visitor's nearest neighbours.
 """
 
@@ -14,15 +14,14 @@ from stitch_core.match.directory import Directory
 from stitch_core.state.lists import ListView
 from stitch_core.tokens import Kind
 
-REACH = 5
 _PAIRS_A_BLOCK = 1 << 16
 _ENOUGH = 1 << 10  # the votes that propose a pair
 _DONE = 1 << 30
 
 
 class Blocker:
-    def __init__(self, directory: Directory, caps: dict[str, int]) -> None:
-        self._directory = directory
+    def __init__(self, directory: Directory, caps: dict[str, int], reach: int) -> None:
+        self._directory, self._reach = directory, reach
         self._caps = np.array([caps.get(kind.name.lower(), 0) for kind in Kind], np.float32)
         self._votes: Array = np.zeros(0, np.int32)  # by profile, all zero between calls
 
@@ -33,13 +32,13 @@ class Blocker:
         # A pair goes to the longer of its profiles, since describing it reads the shorter term by term.
         slots, done = slots[np.argsort(-people.terms.sizes[slots])], 0
         while done < len(slots):
-            first, second, done = _propose(people, members, self._caps, slots, done, self._votes)
+            first, second, done = _propose(people, members, self._caps, self._reach, slots, done, self._votes)
             yield first, second
 
 
 @compiled
 def _propose(
-    people: Population, members: ListView, caps: Array, slots: Array, done: int, votes: Array
+    people: Population, members: ListView, caps: Array, reach: int, slots: Array, done: int, votes: Array
 ) -> tuple[Array, Array, int]:
     """The pairs of `slots[done:]` until a block is full, and how many slots are then done."""
     first, second, count = np.empty(_PAIRS_A_BLOCK, np.int64), np.empty(_PAIRS_A_BLOCK, np.int64), 0
@@ -49,7 +48,7 @@ def _propose(
         start = people.terms.starts[a]
         for term in people.terms.heap[start : start + people.terms.sizes[a]]:
             key = people.keys[term.key]
-            if not 1 < key.crowd <= REACH * caps[key.kind]:
+            if not 1 < key.crowd <= reach * caps[key.kind]:
                 continue
             if met + members.sizes[term.key] >= len(first):
                 first, second = np.concatenate((first, first)), np.concatenate((second, second))

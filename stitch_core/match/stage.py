@@ -38,7 +38,7 @@ class MatchStage:
             )
         self._model, self._partition, self._partitions = model, partition, partitions
         self._directory = Directory(kinds_used(model))
-        self._blocker, self._scorer = Blocker(self._directory, model.caps), Scorer(model)
+        self._blocker, self._scorer = Blocker(self._directory, model.caps, model.reach), Scorer(model)
         self._stack = Stack(self._directory, layered=bool(model.layers))
         self._layers = [(self._stack.add(layer.cut), prepare(layer.forest, GROUP_FEATURES)) for layer in model.layers]
         profiles = self._directory.profiles
@@ -50,7 +50,7 @@ class MatchStage:
             "profiles": self._directory.profiles,
             "peaks": self._directory.peaks,
             "scores": self._stack.base.pairs.table,
-            "told": self._told.table,
+            "pairs": self._told.table,
         }
 
     def restore(self) -> None:

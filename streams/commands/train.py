@@ -31,7 +31,8 @@ def describe(trained: Trained, min_precision: float) -> str:
     learned = (
         f"Learned from {trained.accounts:,} accounts with several visitors. "
         f"About {trained.account_share:.0%} of people have an account.\n"
-        f"It keeps the keys {', '.join(trained.model.caps) or 'none'}, and {len(trained.model.layers)} layers on pooled profiles."
+        f"It keeps the keys {', '.join(trained.model.caps) or 'none'}, "
+        f"and {len(trained.model.layers)} layers on pooled profiles."
     )
     if (found := trained.estimate) is None:
         return (
