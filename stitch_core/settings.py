@@ -49,16 +49,22 @@ def words(text: str) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class Settings:
+class InputSettings:
+    """How records become clicks. Whatever reads records takes these, as part of `Settings` or alone."""
+
+    placeholders: tuple[str, ...] = setting(
+        "placeholders", "", words, "The site's own ids that mean nobody, separated by commas."
+    )
+
+
+@dataclass(frozen=True)
+class Settings(InputSettings):
     window_days: int = setting("window", "30d", whole_days, "How long a click counts as evidence.")
     retention_days: int = setting("retention", "400d", whole_days, "How long a visitor is kept after its last click.")
     visit_gap_s: int = setting("visit-gap", "30m", duration_s, "A longer silence than this ends a visit.")
     assume_consent: bool = setting("assume-consent", "yes", yes_or_no, "Whether a visitor who never said consents.")
     max_login_visitors: int = setting(
         "max-login-visitors", "100", count, "A login on more visitors than this in one window is no account."
-    )
-    placeholders: tuple[str, ...] = setting(
-        "placeholders", "", words, "The site's own ids that mean nobody, separated by commas."
     )
 
     def __post_init__(self) -> None:

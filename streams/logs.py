@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from stitch_core.settings import Settings
+from stitch_core.settings import InputSettings
 from stitch_core.units import DAY_US
 from streams.inputs import ClicksByDay, clicks_by_day
 from streams.inputs.clicks import OnReject
@@ -18,7 +18,7 @@ def today() -> int:
 
 @contextmanager
 def open_logs(
-    paths: Sequence[Path], settings: Settings, on_reject: OnReject = lambda *_: None
+    paths: Sequence[Path], settings: InputSettings, on_reject: OnReject = lambda *_: None
 ) -> Iterator[ClicksByDay]:
     with ExitStack() as stack:
         with progress("Reading", sum(path.stat().st_size for path in paths if path.is_file())) as advance:
