@@ -38,7 +38,8 @@ CLICK = np.dtype(
         ("network", "u8"),  # its /24 or /48
         ("agent", "u8"),  # the whole user agent
         ("browser", "u8"),  # its system and browser, without versions
-        ("section", "u8"),  # three prefixes of the URL, from the coarsest
+        ("site", "u8"),  # four prefixes of the URL, from the coarsest
+        ("section", "u8"),
         ("topic", "u8"),
         ("page", "u8"),
         ("lat", "i4"),  # in position units; lat and lon are both 0 without a position

@@ -16,10 +16,10 @@ _ROW_FIELDS = {
     "ip": ("ip", "network"),
     "user_agent": ("agent", "browser", "version", "device", "crawler"),
     "position": ("lat", "lon"),
-    "url": ("section", "topic", "page"),
+    "url": ("site", "section", "topic", "page"),
     "consent": ("consent",),
 }
-_EVIDENCE = ("ip", "network", "lat", "lon", "section", "topic", "page")
+_EVIDENCE = ("ip", "network", "lat", "lon", "site", "section", "topic", "page")
 _PHRASES = [note.phrase for note in Note]
 
 

@@ -113,6 +113,10 @@ def test_a_url_gives_three_prefixes(url, section, topic, page):
     assert row(url=url)[["section", "topic", "page"]].item() == tuple(map(text_hash, (section, topic, page)))
 
 
+def test_a_site_is_the_host_or_where_that_is_all_its_last_label():
+    assert [row(url=url)["site"] for url in ("https://w.a.io/x", "w.a.io")] == [text_hash("w.a.io"), text_hash("io")]
+
+
 def test_a_word_in_place_of_a_url_or_an_agent_is_ignored():
     assert row(url="(not set)", user_agent="-") == row()
     assert ignored(url="(not set)", user_agent="-") == {"url: placeholder": 1, "user_agent: placeholder": 1}

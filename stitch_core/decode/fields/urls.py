@@ -1,4 +1,4 @@
-"""URLs and screen names, as hashes of three prefixes: section, topic and page."""
+"""URLs and screen names, as hashes of four prefixes: site, section, topic and page."""
 
 import re
 
@@ -32,16 +32,15 @@ def normalise(column: Column) -> Array:
 def _read(text: str) -> tuple[int, ...]:
     text = text.strip()
     if not text:
-        return 0, 0, 0, 0, Note.NONE
+        return 0, 0, 0, 0, 0, Note.NONE
     if UNUSABLE in text:
-        return 0, 0, 0, 0, Note.UNUSABLE
+        return 0, 0, 0, 0, 0, Note.UNUSABLE
     if "//" not in text and (text == "about:blank" or is_placeholder(text)):
-        return 0, 0, 0, 0, Note.PLACEHOLDER
-    section, topic, page = _prefixes(text)
-    return text_hash(text), text_hash(section), text_hash(topic), text_hash(page), Note.NONE
+        return 0, 0, 0, 0, 0, Note.PLACEHOLDER
+    return text_hash(text), *map(text_hash, _prefixes(text)), Note.NONE
 
 
-def _prefixes(url: str) -> tuple[str, str, str]:
+def _prefixes(url: str) -> tuple[str, str, str, str]:
     parts = _PARTS.match(url)
     assert parts, "every part of the pattern is optional"
     host, bare_host, path, query, route, route_query = parts.groups("")
@@ -50,10 +49,10 @@ def _prefixes(url: str) -> tuple[str, str, str]:
     query = _untracked(f"{query}&{route_query}") if query or route_query else ""
     if not path:
         labels = host.split(".")
-        return ".".join(labels[-2:]), ".".join(labels[-3:]), host + query
+        return labels[-1], ".".join(labels[-2:]), ".".join(labels[-3:]), host + query
     segments = path.split("/", 2)
     section = f"{host}/{segments[0]}"
-    return section, f"{section}/{segments[1]}" if len(segments) > 1 else section, f"{host}/{path}{query}"
+    return host, section, f"{section}/{segments[1]}" if len(segments) > 1 else section, f"{host}/{path}{query}"
 
 
 def _untracked(query: str) -> str:
@@ -68,4 +67,4 @@ def _untracked(query: str) -> str:
     return "?" + "&".join(kept) if kept else ""
 
 
-_MEMO = Memo(_read, whole="Q", section="Q", topic="Q", page="Q", note="B")
+_MEMO = Memo(_read, whole="Q", site="Q", section="Q", topic="Q", page="Q", note="B")
