@@ -17,6 +17,11 @@ def setting(name: str, default: str, parse: Callable[[str], Value], help: str) -
     return field(default=parse(default), metadata=metadata)
 
 
+def secret(name: str) -> str:
+    """Declare `STITCH_NAME` and the TOML key, but no flag, which any user of the machine could read. Never shown."""
+    return field(default="", repr=False, metadata={"name": name, "parse": str})
+
+
 def duration_s(text: str) -> int:
     match = re.fullmatch(r"(\d{1,7})([smhd])", text.strip())
     if not match or not int(match[1]):

@@ -21,6 +21,8 @@ class _Joined(argparse.Action):
 
 def add_flags(parser: argparse.ArgumentParser, declaration: type) -> None:
     for declared in fields(declaration):
+        if "help" not in declared.metadata:  # a secret
+            continue
         name, default, text = (declared.metadata[key] for key in ("name", "default", "help"))
         text += f" Default: {default}." if default else ""
         # A setting that is off by default is a plain switch on the command line.
@@ -58,7 +60,7 @@ def load(declaration: type, flags: argparse.Namespace, file: dict[str, str]) -> 
         name = declared.metadata["name"]
         variable = "STITCH_" + name.upper().replace("-", "_")
         sources = {
-            f"--{name}": getattr(flags, name),
+            f"--{name}": getattr(flags, name, None),
             variable: os.environ.get(variable),
             f"{name} in the settings file": file.get(name),
         }

@@ -10,6 +10,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
 from aiokafka.errors import InvalidPartitionsError, KafkaError, TopicAlreadyExistsError, for_code
 
 from stitch_core.errors import StitchError
+from streams.live.connection import Servers
 from streams.live.options import KafkaOptions
 from streams.live.reader import stop_consumer
 from streams.live.topics import Topic, Topics
@@ -33,11 +34,11 @@ Offsets = dict[TopicPartition, int]
 
 class Cluster:
     def __init__(self, options: KafkaOptions) -> None:
-        self.servers = options.broker
+        self.servers = Servers.of(options)
         self.topics = Topics(options.prefix)
         self.sizes: dict[str, int] = {}  # partitions by topic, as of the last `refresh`
-        self._admin = AIOKafkaAdminClient(bootstrap_servers=self.servers)
-        self._offsets = AIOKafkaConsumer(bootstrap_servers=self.servers)
+        self._admin = AIOKafkaAdminClient(**self.servers.arguments)
+        self._offsets = AIOKafkaConsumer(**self.servers.arguments)
         self._coordinator: int | None = None
 
     @classmethod
@@ -60,10 +61,7 @@ class Cluster:
                 await self._offsets.start()
                 await self.refresh()
         except (KafkaError, TimeoutError):
-            raise StitchError(
-                f"no Kafka broker answers at {self.servers}. Start one (`make broker`, or `docker compose up`), or "
-                "name yours with --broker. The address that it advertises must be reachable too."
-            ) from None
+            raise await self.servers.explain_silence() from None
 
     async def refresh(self) -> None:
         # Asking for a topic by name could make the broker create it, with the wrong settings.

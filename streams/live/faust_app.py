@@ -15,6 +15,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
 from stitch_core.errors import StitchError
+from streams.live.connection import Servers
 
 STOP_TIMEOUT_S = 20
 
@@ -60,13 +61,26 @@ class _Boot(BootStrategy):
         return [self.app.consumer, self.app.agents]
 
 
+def _credentials(security: Mapping[str, Any]) -> faust.SASLCredentials | faust.SSLCredentials | None:
+    context = security.get("ssl_context")
+    if "sasl_mechanism" not in security:
+        return faust.SSLCredentials(context) if context else None
+    return faust.SASLCredentials(
+        username=security["sasl_plain_username"],
+        password=security["sasl_plain_password"],
+        mechanism=security["sasl_mechanism"],
+        ssl_context=context,
+    )
+
+
 class WorkerApp(faust.App):
     BootStrategy = _Boot
 
-    def __init__(self, servers: str, group: str, timeout_s: int, stages: Mapping[str, Agent]) -> None:
+    def __init__(self, servers: Servers, group: str, timeout_s: int, stages: Mapping[str, Agent]) -> None:
         super().__init__(
             group,
-            broker=[f"kafka://{server}" for server in servers.split(",")],
+            broker=[f"kafka://{server}" for server in servers.addresses.split(",")],
+            broker_credentials=_credentials(servers.security),
             broker_session_timeout=timeout_s,
             broker_heartbeat_interval=min(1, timeout_s / 4),
             broker_request_timeout=max(90, timeout_s),

@@ -1,9 +1,11 @@
 """The settings of the commands that talk to Kafka."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from stitch_core.settings import count, duration_s, setting
+from stitch_core.errors import StitchError
+from stitch_core.settings import count, duration_s, secret, setting
 
 
 def _servers(text: str) -> str:
@@ -21,10 +23,53 @@ def _prefix(text: str) -> str:
     return text
 
 
+def _one_of(*names: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.upper() not in names:
+            raise ValueError(f"one of {', '.join(filter(None, names))}")
+        return text.upper()
+
+    return parse
+
+
 @dataclass(frozen=True)
 class KafkaOptions:
     broker: str = setting("broker", "localhost:9092", _servers, "Kafka's bootstrap servers, separated by commas.")
     prefix: str = setting("prefix", "stitch", _prefix, "The start of every topic's name.")
+    security_protocol: str = setting(
+        "security-protocol",
+        "",
+        _one_of("", "PLAINTEXT", "SSL", "SASL_SSL", "SASL_PLAINTEXT"),
+        "Default: SASL_SSL with --sasl-user, SSL with a --tls file, else PLAINTEXT. There is also SASL_PLAINTEXT.",
+    )
+    tls_ca: str = setting("tls-ca", "", str, "A PEM file of the authorities to trust. Default: the system's.")
+    tls_cert: str = setting("tls-cert", "", str, "A PEM file of this client's certificate.")
+    tls_key: str = setting("tls-key", "", str, "A PEM file of its key, unless --tls-cert holds that too.")
+    sasl_mechanism: str = setting(
+        "sasl-mechanism",
+        "PLAIN",
+        _one_of("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),
+        "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.",
+    )
+    sasl_user: str = setting("sasl-user", "", str, "The name to log in to Kafka with.")
+    sasl_password_file: str = setting(
+        "sasl-password-file", "", str, "A file that holds the password. Or set STITCH_SASL_PASSWORD."
+    )
+    sasl_password: str = secret("sasl-password")
+
+    def __post_init__(self) -> None:
+        if (self.tls_ca or self.tls_cert) and not self.protocol.endswith("SSL"):
+            raise StitchError(f"--security-protocol {self.protocol} uses no TLS. Drop it, or the --tls files.")
+        if bool(self.sasl_user) != self.protocol.startswith("SASL"):
+            raise StitchError(f"--security-protocol is {self.protocol}, but --sasl-user and SASL go only together.")
+        if self.tls_key and not self.tls_cert:
+            raise StitchError("--tls-key is set without its certificate. Name that with --tls-cert.")
+
+    @property
+    def protocol(self) -> str:
+        """A password goes out unencrypted only when that is asked for by name."""
+        implied = "SASL_SSL" if self.sasl_user else "SSL" if self.tls_ca or self.tls_cert else "PLAINTEXT"
+        return self.security_protocol or implied
 
 
 @dataclass(frozen=True)

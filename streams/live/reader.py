@@ -12,6 +12,7 @@ from aiokafka.errors import OffsetOutOfRangeError
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
 from stitch_core.errors import StitchError
+from streams.live.connection import Servers
 
 CHUNK_BYTES = 4 << 20
 CHUNK_RECORDS = 50_000
@@ -43,11 +44,11 @@ class Reader:
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, servers: str, partition: TopicPartition, offset: int = 0, *, may_skip: bool = False
+        cls, servers: Servers, partition: TopicPartition, offset: int = 0, *, may_skip: bool = False
     ) -> AsyncIterator["Reader"]:
         """With `may_skip`, records that Kafka deleted before they were read are a warning and not an error."""
         consumer = AIOKafkaConsumer(
-            bootstrap_servers=servers,
+            **servers.arguments,
             isolation_level="read_committed",
             auto_offset_reset="none",
             max_partition_fetch_bytes=CHUNK_BYTES,

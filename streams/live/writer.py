@@ -12,6 +12,8 @@ from aiokafka.partitioner import DefaultPartitioner
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.structs import RecordMetadata
 
+from streams.live.connection import Servers
+
 BATCH_BYTES = 900_000  # under Kafka's default limit, even if compression gains nothing
 TRANSACTION_TIMEOUT_S = 60
 
@@ -39,10 +41,10 @@ def by_key(topic: str, partitions: int, keys: Sequence[bytes], values: Sequence[
 
 
 @asynccontextmanager
-async def open_producer(servers: str, transactional_id: str | None = None) -> AsyncIterator[AIOKafkaProducer]:
+async def open_producer(servers: Servers, transactional_id: str | None = None) -> AsyncIterator[AIOKafkaProducer]:
     """Opening it fences every earlier producer with this id, and ends the transaction that one left open."""
     producer = AIOKafkaProducer(
-        bootstrap_servers=servers,
+        **servers.arguments,
         enable_idempotence=True,
         transactional_id=transactional_id,
         transaction_timeout_ms=TRANSACTION_TIMEOUT_S * 1000,

@@ -54,7 +54,7 @@ def test_tail_prints_only_what_was_committed(kafka, capfd):
     assert "Start `stitch worker` first" in capfd.readouterr().err
 
     async def write():
-        async with Cluster.connect(kafka) as cluster, open_producer(kafka.broker, kafka.prefix) as producer:
+        async with Cluster.connect(kafka) as cluster, open_producer(cluster.servers, kafka.prefix) as producer:
             await cluster.ensure([cluster.topics.merges])
             for seq, end in enumerate([producer.commit_transaction, producer.abort_transaction] * 2):
                 await producer.begin_transaction()

@@ -114,7 +114,7 @@ def test_a_large_message_counts_once_across_another_sender_and_a_restart(kafka, 
     keys = np.random.default_rng(0).integers(0, 2**63, 400_000)
 
     async def scenario():
-        async with Cluster.connect(kafka) as cluster, open_producer(kafka.broker) as producer:
+        async with Cluster.connect(kafka) as cluster, open_producer(cluster.servers) as producer:
             await counting.create_topics(cluster)
             first, second = (counting.records(cluster, 0, keys, sender) for sender in (b"first", b"second"))
             assert len(first.values) > 3
@@ -193,7 +193,7 @@ def test_workers_that_join_die_and_freeze_count_each_message_once(kafka, process
 
     async def feed(cluster, sent, done):
         random = np.random.default_rng(0)
-        async with open_producer(kafka.broker) as producer:
+        async with open_producer(cluster.servers) as producer:
             while not done.is_set():
                 await send(producer, [counting.records(cluster, at, random.integers(0, 5000, 100)) for at in (0, 1)])
                 sent.append(100)

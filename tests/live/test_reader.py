@@ -15,12 +15,12 @@ def test_an_abort_marker_that_compaction_emptied_is_passed_over(kafka):
     topic = Topic(f"{kafka.prefix}.compacted", 1, EAGER_COMPACTION)
 
     async def scenario():
-        async with Cluster.connect(kafka) as cluster, open_producer(kafka.broker) as other:
+        async with Cluster.connect(kafka) as cluster, open_producer(cluster.servers) as other:
             await cluster.ensure([topic])
-            async with open_producer(kafka.broker, kafka.prefix) as crashed:
+            async with open_producer(cluster.servers, kafka.prefix) as crashed:
                 await crashed.begin_transaction()
                 await send(crashed, [Records(topic.name, 0, [b"aborted"], [b"1"])])
-            async with open_producer(kafka.broker, kafka.prefix):
+            async with open_producer(cluster.servers, kafka.prefix):
                 await send(other, [Records(topic.name, 0, [b"tombstone"], [None])])
 
             # A marker is emptied one pass after its transaction's records go, which is when a tombstone goes too.
@@ -38,15 +38,15 @@ def test_an_abort_marker_that_compaction_emptied_is_passed_over(kafka):
 
 def test_records_deleted_unread_are_an_error_or_a_warning(kafka, caplog):
     async def scenario(may_skip):
-        async with Cluster.connect(kafka) as cluster, open_producer(kafka.broker) as producer:
+        async with Cluster.connect(kafka) as cluster, open_producer(cluster.servers) as producer:
             topic = Topic(f"{kafka.prefix}.{may_skip}", 1)
             await cluster.ensure([topic])
             await send(producer, [unkeyed(topic.name, 0, [b"0", b"1", b"2", b"3"])])
-            (partition,), admin = cluster.partitions(topic.name), AIOKafkaAdminClient(bootstrap_servers=kafka.broker)
+            (partition,), admin = cluster.partitions(topic.name), AIOKafkaAdminClient(**cluster.servers.arguments)
             await admin.start()
             await admin.delete_records({partition: RecordsToDelete(3)})
             await admin.close()
-            async with Reader.open(kafka.broker, partition, 1, may_skip=may_skip) as reader:
+            async with Reader.open(cluster.servers, partition, 1, may_skip=may_skip) as reader:
                 while not (records := await reader.read()):
                     pass
             return [record.value for record in records]

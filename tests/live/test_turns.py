@@ -97,7 +97,7 @@ def test_partitions_of_unequal_length_arrive_day_by_day(kafka, tmp_path):
     inputs = [np.repeat(FIRST + np.arange(20), 30).tolist(), np.repeat(FIRST + np.arange(3, 25, 2), 400).tolist()]
 
     async def scenario():
-        async with Cluster.connect(kafka) as cluster, open_producer(kafka.broker) as producer:
+        async with Cluster.connect(kafka) as cluster, open_producer(cluster.servers) as producer:
             await cluster.ensure(cluster.topics.of_worker(options))
             topic = cluster.topics.clicks.name
             await send(producer, [unkeyed(topic, at, clicks_on(days)) for at, days in enumerate(inputs)])
