@@ -5,6 +5,7 @@ import numpy as np
 from stitch_core.arrays import Array, Ragged, bounds_of, distinct, run_bounds
 from stitch_core.clicks import Clicks
 from stitch_core.messages import Census
+from stitch_core.state.index import ABSENT
 from stitch_core.state.table import Table
 from stitch_core.units import day_of
 
@@ -12,6 +13,7 @@ SAMPLE_SIZE = 32
 MANY_VISITORS = 10
 # To skip days, a day also needs this share of the clock day's visitors: on a large site, ten wrong clocks can agree.
 SHARE_TO_SKIP = 0.05
+QUIET_DAYS = 30  # how many days' visitors may add up to that many
 
 
 def census(clicks: Clicks, today: int) -> Census:
@@ -45,11 +47,21 @@ class Clock:
             sample = distinct(both)[:SAMPLE_SIZE]
             self.table.items.set(slot, Ragged(np.array([0, len(sample)]), sample))
             self.table.touch(slot)
-            if day > self.day and _visitors(sample) >= self._needed(day):
-                self.day, self.table.rows["is_clock"][slot] = day, True
-                slots = self.table.slots()
-                self.table.remove(slots[self.table.keys[slots] < day])
+            self._move_towards(day)
         return self.day > before
+
+    def _move_towards(self, latest: int) -> None:
+        """Move to the last day since which enough visitors clicked. On all but a very quiet site, that is `latest`."""
+        days, sample = np.arange(latest, max(self.day, latest - QUIET_DAYS), -1), np.zeros(0, np.uint64)
+        for day, slot in zip(days.tolist(), self.table.find(days), strict=True):
+            if slot != ABSENT:
+                sample = distinct(np.append(sample, self.table.items.get(np.array([slot])).items))[:SAMPLE_SIZE]
+                if _visitors(sample) >= self._needed(day):
+                    self.day, self.table.rows["is_clock"][slot] = day, True
+                    self.table.touch(np.array([slot]))
+                    slots = self.table.slots()
+                    self.table.remove(slots[self.table.keys[slots] < day])
+                    return
 
     def _needed(self, day: int) -> float:
         if not self.day or day == self.day + 1:

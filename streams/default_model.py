@@ -4,7 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from stitch_core.learn.train import FAST, train
+from stitch_core.learn.boosting import Effort
+from stitch_core.learn.study import scored_by
+from stitch_core.learn.train import FAST, Plan, train
+from stitch_core.learn.tuning import tune
 from stitch_core.learn.windows import Window, windows_of
 from stitch_core.settings import Settings
 from stitch_core.simulate import Site, random_site, simulate
@@ -13,12 +16,11 @@ from streams.commands.train import describe
 from streams.logs import open_logs, today
 from streams.models import save_model
 
-SITE_COUNT = 70
-PEOPLE = (40, 150, 500, 1500, 4000)
+TRAINING_SITES, TUNING_SITES = range(170), range(170, 240)
+PEOPLE = (40, 150, 400, 800, 2500)
 DAYS = (3, 7, 14, 14, 21, 30)
-# It is used on sites that nobody has measured, so it aims above the 0.9 that a site's own model does.
-MIN_PRECISION = 0.92
-PLAN = replace(FAST, effort=FAST.effort._replace(trees=200, depth=5, leaves=24, features=56))
+MIN_PRECISION = 0.9
+PLAN = Plan(FAST.caps, Effort(trees=150, depth=5, leaves=28, learning_rate=0.15, features=72), (0.8, 0.6))
 
 
 def _site(seed: int) -> Site:
@@ -33,18 +35,20 @@ def _site(seed: int) -> Site:
     return replace(crowded, has_ip=True, has_url=True, positions="geoip", categories=1000, items=100_000, loyalty=0.2)
 
 
-def site_windows(seed: int) -> list[Window]:
+def site_window(seed: int) -> Window:
     with TemporaryDirectory() as folder:
         write(simulate(_site(seed), PEOPLE[seed % len(PEOPLE)], DAYS[seed % len(DAYS)], seed), Path(folder))
         with open_logs([Path(folder, "clicks.jsonl.gz")], Settings()) as log:
-            return windows_of(log, Settings(), today())
+            return replace(windows_of(log, Settings(), today())[-1], account_share=1.0)
 
 
 def main() -> None:
-    windows = [window for seed in range(SITE_COUNT) for window in site_windows(seed)]
-    trained = train(windows, PLAN, MIN_PRECISION, lambda _: None)
-    save_model(trained.model, Path(__file__).with_name("default-model.json"))
-    print(describe(trained, MIN_PRECISION))
+    trained = train([site_window(seed) for seed in TRAINING_SITES], PLAN, None, lambda _: None)
+    # It will meet sites that it never saw, so its threshold is chosen on such sites.
+    unseen = [scored_by(trained.model, site_window(seed)) for seed in TUNING_SITES]
+    model, estimate = tune(trained.model, unseen, MIN_PRECISION)
+    save_model(model, Path(__file__).with_name("default-model.json"))
+    print(describe(replace(trained, model=model, estimate=estimate), MIN_PRECISION))
 
 
 if __name__ == "__main__":

@@ -25,6 +25,10 @@ class Lesson(NamedTuple):
     def labelled(self) -> Array:
         return np.flatnonzero((self.left != 0) & (self.right != 0))
 
+    def scores(self, forest: Forest, names: list[str]) -> Array:
+        trees = prepare(forest, names)
+        return in_blocks(lambda numbers: predict(trees, self.describe(numbers)), np.arange(len(self.left)))
+
 
 class Examples(NamedTuple):
     rows: Array
@@ -44,16 +48,16 @@ def learn_forest(
     forest = export(fit, names, sample, least_score)
 
     held_out = np.split(expit(fit.held_out), np.cumsum([len(own) for own in chosen]))
-    scores = [_scores(lesson, forest, names) for lesson in lessons]
+    scores = [lesson.scores(forest, names) for lesson in lessons]
     for own, numbers, values in zip(scores, chosen, held_out, strict=False):
         own[numbers] = values
     return forest, scores, examples
 
 
 def _spread(numbers: list[Array], most: int) -> list[Array]:
-    """The same random share of each, so that they add up to about `most` at most."""
-    generator, share = np.random.default_rng(0), most / max(sum(map(len, numbers)), 1)
-    return [own[generator.random(len(own)) < share] for own in numbers]
+    """A random part of each, of which none has more than its share of `most`."""
+    generator = np.random.default_rng(0)
+    return [np.sort(generator.permutation(own)[: most // len(numbers)]) for own in numbers]
 
 
 def _examples(lesson: Lesson, numbers: Array) -> Examples:
@@ -64,8 +68,3 @@ def _examples(lesson: Lesson, numbers: Array) -> Examples:
 
 def _joined(parts: list[Examples]) -> Examples:
     return Examples(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _scores(lesson: Lesson, forest: Forest, names: list[str]) -> Array:
-    trees = prepare(forest, names)
-    return in_blocks(lambda numbers: predict(trees, lesson.describe(numbers)), np.arange(len(lesson.left)))

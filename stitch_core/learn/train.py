@@ -15,12 +15,11 @@ from stitch_core.learn.boosting import Effort
 from stitch_core.learn.holdout import Estimate
 from stitch_core.learn.keys import useful_caps
 from stitch_core.learn.lessons import Examples, Lesson, learn_forest
+from stitch_core.learn.study import Study
 from stitch_core.learn.tuning import Scored, quick_f1, tune
 from stitch_core.learn.weights import fit_weights
 from stitch_core.learn.windows import REACH, Window
-from stitch_core.match.layer import Moves
-from stitch_core.match.score import predicates_that_matter
-from stitch_core.match.stack import Stack, least_score
+from stitch_core.match.stack import least_score
 from stitch_core.model import Cut, Model, Pooling
 from stitch_core.rules import Literal, Rule, Rules
 
@@ -77,51 +76,6 @@ class Trained:
     account_share: float
 
 
-class _Study:
-    """One window, scored by as many layers as have been learned."""
-
-    def __init__(self, window: Window, caps: dict[str, int], *, layered: bool) -> None:
-        self.window, self.stack = window, Stack(window.directory, layered=layered)
-        self.first, self.second = window.candidates(caps)
-        self._accounts, self._slots = window.accounts, self.first[:0]  # of the top's nodes, and its unscored pairs
-
-    def first_lesson(self) -> Lesson:
-        accounts, first, second = self.window.accounts, self.first, self.second
-        return Lesson(accounts[first], accounts[second], lambda own: self.window.describe(first[own], second[own]))
-
-    def weigh_logins(self, scores: Array) -> None:
-        window = self.window
-        activity = window.directory.profiles.rows["half_hours"][: len(window.linkable)] * window.linkable
-        chances = bias.login_chances(activity, window.accounts)
-        own = window.linkable[self.first] & window.linkable[self.second]
-        share = bias.account_share(window.accounts, chances, self.first[own], self.second[own], scores[own])
-        self.propensity = bias.Propensity(chances, share)
-
-    def next_lesson(self, cut: Cut) -> Lesson:
-        """Add a layer. A group takes the account of one of its visitors, which is right as often as they agree."""
-        nodes, layer = self.stack.top.nodes.slots(), self.stack.add(cut)
-        _, slots = layer.regroup(Moves(nodes, nodes[:0]))
-        accounts, known = np.zeros(layer.nodes.span, np.uint64), np.flatnonzero(self._accounts)
-        accounts[layer.parents[known] - 1] = self._accounts[known]
-        self._accounts, self._slots = accounts, slots
-        left, right = accounts[layer.pairs.ends[slots]].T
-        return Lesson(left, right, lambda own: layer.describe(slots[own]))
-
-    def take(self, scores: Array) -> None:
-        """The scores for the last lesson."""
-        if self.stack.layers:
-            self.stack.layers[-1].rescore(self._slots, scores)
-        else:
-            kept = scores >= self.stack.least_score
-            self.stack.rescore(self.first[:0], self.first[kept], self.second[kept], scores[kept])
-
-    def scored(self, model: Model) -> Scored:
-        first, second, scores = self.stack.pairs(self.stack.top.nodes.slots())
-        own, people = self.window.linkable[first] & self.window.linkable[second], self.window.directory.population()
-        pairs = predicates_that_matter(model, people, first[own], second[own], scores[own])
-        return Scored(self.window.accounts, *pairs, self.propensity)
-
-
 def train(windows: list[Window], plan: Plan, min_precision: float | None, advance: Callable[[float], None]) -> Trained:
     """With no least precision it maximises F1. `advance` is told of shares of the work, which add up to 1."""
     windows = [window for window in windows if window.accounts.any()]
@@ -130,7 +84,7 @@ def train(windows: list[Window], plan: Plan, min_precision: float | None, advanc
         bool(plan.layer_thresholds),
         1 / (len(plan.layer_thresholds) + 2),
     )
-    studies = [_Study(window, caps, layered=layered) for window in windows]
+    studies = [Study(window, caps, layered=layered) for window in windows]
     lessons = [study.first_lesson() for study in studies]
     accounts = _count_accounts(lessons)
     forest, scores, _ = learn_forest(lessons, [], FEATURES, plan.effort, least_score(layered=layered))
@@ -162,7 +116,7 @@ def train(windows: list[Window], plan: Plan, min_precision: float | None, advanc
     return Trained(model, estimate, accounts, share)
 
 
-def _try(model: Model, studies: list[_Study], scores: list[Array], share: float) -> tuple[float, Model, list[Scored]]:
+def _try(model: Model, studies: list[Study], scores: list[Array], share: float) -> tuple[float, Model, list[Scored]]:
     for study, own in zip(studies, scores, strict=True):
         study.take(bias.unbiased(own, share))
     scored = [study.scored(model) for study in studies]

@@ -16,6 +16,7 @@ from stitch_core.learn.holdout import Estimate, PairCounts, count_pairs, estimat
 from stitch_core.model import LOGINS_ONLY, Cut, Model
 
 _ROUNDS = 4
+_MOST_PAIRS = 2000
 _F1_THRESHOLDS = (0.12, 0.2, 0.28, 0.36, 0.44, 0.52, 0.6)
 _PRECISE_THRESHOLDS = (0.98, 0.96, 0.93, 0.9, *np.arange(0.875, 0.29, -0.025).round(3).tolist())
 _ERRORS_OF_MARGIN = 1.0
@@ -49,7 +50,9 @@ def assess(model: Model, windows: list[Scored], rounds: int = _ROUNDS) -> Estima
         np.mean([counts.by_account(window.accounts) for _, _, counts in window.trials(model, rounds)], axis=0)
         for window in windows
     ]
-    return estimate(PairCounts(*np.hstack(by_window)))
+    # Past a size, windows count alike: among many sites, one with huge identities would decide alone.
+    capped = [counts * _MOST_PAIRS / max(PairCounts(*counts).true.sum(), _MOST_PAIRS) for counts in by_window]
+    return estimate(PairCounts(*np.hstack(capped)))
 
 
 def quick_f1(model: Model, windows: list[Scored]) -> float:

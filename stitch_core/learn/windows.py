@@ -31,6 +31,7 @@ class Window:
     directory: Directory
     accounts: Array  # 0 for none
     linkable: Array
+    account_share: float | None = None  # of people, where it is known and need not be estimated
 
     def candidates(self, caps: dict[str, int], slots: Array | None = None) -> tuple[Array, Array]:
         """The pairs that blocking proposes: all, or those of some profiles."""

@@ -1,0 +1,74 @@
+"""A window's pairs, scored in batch by the same layers that the match stage runs."""
+
+import numpy as np
+
+from stitch_core.arrays import Array
+from stitch_core.context import GROUP_FEATURES
+from stitch_core.features import FEATURES
+from stitch_core.learn import bias
+from stitch_core.learn.lessons import Lesson
+from stitch_core.learn.tuning import Scored
+from stitch_core.learn.windows import Window
+from stitch_core.match.layer import Moves
+from stitch_core.match.score import predicates_that_matter
+from stitch_core.match.stack import Stack
+from stitch_core.model import Cut, Model
+
+
+class Study:
+    """One window, scored by as many layers as have been learned."""
+
+    def __init__(self, window: Window, caps: dict[str, int], *, layered: bool) -> None:
+        self.window, self.stack = window, Stack(window.directory, layered=layered)
+        self.first, self.second = window.candidates(caps)
+        self._accounts, self._slots = window.accounts, self.first[:0]  # of the top's nodes, and its unscored pairs
+
+    def first_lesson(self) -> Lesson:
+        accounts, first, second = self.window.accounts, self.first, self.second
+        return Lesson(accounts[first], accounts[second], lambda own: self.window.describe(first[own], second[own]))
+
+    def weigh_logins(self, scores: Array) -> None:
+        window = self.window
+        activity = window.directory.profiles.rows["half_hours"][: len(window.linkable)] * window.linkable
+        chances = bias.login_chances(activity, window.accounts)
+        own = window.linkable[self.first] & window.linkable[self.second]
+        share = window.account_share or bias.account_share(
+            window.accounts, chances, self.first[own], self.second[own], scores[own]
+        )
+        self.propensity = bias.Propensity(chances, share)
+
+    def next_lesson(self, cut: Cut) -> Lesson:
+        """Add a layer. A group takes the account of one of its visitors, which is right as often as they agree."""
+        nodes, layer = self.stack.top.nodes.slots(), self.stack.add(cut)
+        _, slots = layer.regroup(Moves(nodes, nodes[:0]))
+        accounts, known = np.zeros(layer.nodes.span, np.uint64), np.flatnonzero(self._accounts)
+        accounts[layer.parents[known] - 1] = self._accounts[known]
+        self._accounts, self._slots = accounts, slots
+        left, right = accounts[layer.pairs.ends[slots]].T
+        return Lesson(left, right, lambda own: layer.describe(slots[own]))
+
+    def take(self, scores: Array) -> None:
+        """The scores for the last lesson."""
+        if self.stack.layers:
+            self.stack.layers[-1].rescore(self._slots, scores)
+        else:
+            kept = scores >= self.stack.least_score
+            self.stack.rescore(self.first[:0], self.first[kept], self.second[kept], scores[kept])
+
+    def scored(self, model: Model) -> Scored:
+        first, second, scores = self.stack.pairs(self.stack.top.nodes.slots())
+        own, people = self.window.linkable[first] & self.window.linkable[second], self.window.directory.population()
+        pairs = predicates_that_matter(model, people, first[own], second[own], scores[own])
+        return Scored(self.window.accounts, *pairs, self.propensity)
+
+
+def scored_by(model: Model, window: Window) -> Scored:
+    """The window's pairs under a model with trees, which must not have learned from it."""
+    assert model.forest
+    study = Study(window, model.caps, layered=bool(model.layers))
+    scores = study.first_lesson().scores(model.forest, FEATURES)
+    study.weigh_logins(scores)
+    study.take(scores)
+    for layer in model.layers:
+        study.take(study.next_lesson(layer.cut).scores(layer.forest, GROUP_FEATURES))
+    return study.scored(model)

@@ -1,0 +1,21 @@
+from stitch_core.clock import Clock, census
+from tests.support.clicks import FIRST_DAY, TODAY, click, decoded
+
+
+def day_after(visitors_by_day):
+    clock = Clock()
+    for day, count in visitors_by_day.items():
+        clock.advance(census(decoded([click(f"{day}-{number}", day) for number in range(count)]), TODAY))
+    return clock.day - FIRST_DAY
+
+
+def test_a_quiet_site_has_a_clock_a_few_days_behind():
+    assert day_after(dict.fromkeys(range(50), 2)) == 45
+
+
+def test_the_clock_recovers_after_a_rush():
+    assert day_after({0: 3000} | dict.fromkeys(range(2, 60), 20)) == 59
+
+
+def test_wrong_clocks_scattered_over_years_do_not_add_up():
+    assert day_after({0: 50} | dict.fromkeys(range(100, 1500, 20), 1)) == 0
