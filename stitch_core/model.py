@@ -8,7 +8,7 @@ from stitch_core.context import GROUP_FEATURES
 from stitch_core.errors import StitchError
 from stitch_core.features import FEATURES
 from stitch_core.forest import TREES_A_CHECK, Forest
-from stitch_core.rules import RULE_PREDICATES, Rules
+from stitch_core.rules import GEO_VARIANTS, MOST_OWN, RULE_PREDICATES, OwnPredicate, Rules
 from stitch_core.tokens import Kind
 
 FORMAT = 1
@@ -43,7 +43,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
         return [*([self.forest] if self.forest else []), *(layer.forest for layer in self.layers)]
 
     def encode(self) -> bytes:
-        return msgspec.json.encode(self)
+        return msgspec.json.encode(self, enc_hook=lambda own: own.name)
 
     def fingerprint(self) -> str:
         return hashlib.blake2b(self.encode(), digest_size=4).hexdigest()
@@ -61,7 +61,7 @@ def decode_model(data: bytes, name: str) -> Model:
     try:
         if (found := msgspec.json.decode(data, type=_Header).format) != FORMAT:
             raise StitchError(f"{name} has model format {found}, and this release reads {FORMAT}. Upgrade stitch.")
-        model = msgspec.json.decode(data, type=Model)
+        model = msgspec.json.decode(data, type=Model, dec_hook=lambda _, name: OwnPredicate(msgspec.convert(name, str)))
         _check(model)
     except (ValueError, msgspec.MsgspecError) as error:
         raise StitchError(f"{name} is not a model ({error}). Make one with `stitch train`.") from None
@@ -78,8 +78,13 @@ def _check(model: Model) -> None:
     weights = (rules.transitivity, rules.unscored_prior, *(rule.weight for rule in rules.evidence))
     if min(*weights, rules.partners, model.cut.unscored_weight, model.closeness_a_km) < 0:
         raise ValueError("it has a negative weight or limit")
-    if unknown := {part.predicate for rule in rules.evidence for part in rule.body} - RULE_PREDICATES:
+    own = {predicate.name for predicate in rules.own}
+    if unknown := rules.predicates - RULE_PREDICATES - own:
         raise ValueError(f"it names the unknown predicate {min(unknown)!r}")
+    if len(rules.own) > MOST_OWN or own & RULE_PREDICATES or rules.geo not in GEO_VARIANTS:
+        raise ValueError("its own predicates or its geo variant are malformed")
+    if "Score" in rules.predicates and not model.forest:
+        raise ValueError("its rules use Score, and it has no trees")
     if not 0 < len(truths) == len(confidences):
         raise ValueError("its calibration is malformed")
     if model.forest:

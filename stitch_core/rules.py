@@ -1,6 +1,7 @@
 """Weighted rules over a pair's predicates, and the hinges that they ground to."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -8,10 +9,26 @@ import numpy as np
 from stitch_core.arrays import Array
 
 # What match says of a pair, in this order. Each is in [0, 1], and travels as a whole number of thousandths.
-PREDICATES = ("Score", "SimIP", "Close", "SimUA", "SimURL", "SimTime")
+BUILT_IN = ("Score", "SimIP", "Close", "SimUA", "SimURL", "SimTime")
+MOST_OWN = 3  # stored pairs have one width under every model, so the user's predicates get fixed spare columns
+PREDICATES = (*BUILT_IN, *(f"spare {number}" for number in range(MOST_OWN)))
 PREDICATE_SCALE = 1000
 _PRODUCTS = {"SimIPUA": ("SimIP", "SimUA"), "CloseLocUA": ("Close", "SimUA")}
-RULE_PREDICATES = {*PREDICATES, *_PRODUCTS}
+RULE_PREDICATES = {*BUILT_IN, *_PRODUCTS}
+GEO_VARIANTS = ("center", "freq", "core", "all")
+
+
+class OwnPredicate:
+    """A user's predicate. A model file holds only its name, and the settings supply its function."""
+
+    def __init__(self, name: str, function: Callable[..., Any] | None = None) -> None:
+        self.name, self.function = name, function
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, OwnPredicate) and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
 
 class Literal(msgspec.Struct, frozen=True):
@@ -38,6 +55,14 @@ class Rules(msgspec.Struct, frozen=True):
     # Transitivity passes through only this many of a visitor's strongest pairs, or all at 0. Without a limit, one
     # person's 100 cookies would ground half a million triangles.
     partners: int = 0
+    geo: str = "core"  # which of a visitor's positions Close compares
+    own: tuple[OwnPredicate, ...] = ()  # in the order of their spare columns
+
+    @property
+    def predicates(self) -> set[str]:
+        """Those that the rules read, with each product as its factors."""
+        names = {part.predicate for rule in self.evidence for part in rule.body}
+        return {factor for name in names for factor in _PRODUCTS.get(name, (name,))}
 
 
 class Hinges(NamedTuple):
@@ -50,7 +75,8 @@ class Hinges(NamedTuple):
 
 
 def ground(rules: Rules, predicates: Array) -> Hinges:
-    values = dict(zip(PREDICATES, predicates.T / PREDICATE_SCALE, strict=True))
+    names = (*BUILT_IN, *(own.name for own in rules.own))
+    values = dict(zip(names, predicates.T[: len(names)] / PREDICATE_SCALE, strict=True))
     values |= {name: values[left] * values[right] for name, (left, right) in _PRODUCTS.items()}
     knees = np.empty((len(predicates), len(rules.evidence)))
     for number, rule in enumerate(rules.evidence):

@@ -71,6 +71,12 @@ class Settings(InputSettings):
     max_login_visitors: int = setting(
         "max-login-visitors", "100", count, "A login on more visitors than this in one window is no account."
     )
+    predicates: tuple[str, ...] = setting(
+        "predicates",
+        "",
+        words,
+        "Python functions that rules may use, as NAME=FILE.py:FUNCTION or NAME=MODULE:FUNCTION.",
+    )
 
     def __post_init__(self) -> None:
         if self.retention_days < self.window_days:

@@ -47,6 +47,11 @@ COMMANDS = {
         (TrainOptions, Settings),
         LOGS | _out("MODEL", "The model file to write."),
     ),
+    "rules": Command(
+        "Print the rules of a model or a preset, to edit for `stitch train --rules`.",
+        (),
+        {"source": {"metavar": "MODEL|PRESET", "help": "A model file, default, or a preset such as ip+geo-core-ua."}},
+    ),
     "simulate": Command(
         "Write simulated clicks, and who made them.",
         (),

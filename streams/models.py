@@ -1,15 +1,27 @@
 """Models on disk."""
 
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from stitch_core.errors import StitchError
+from stitch_core.match.own import with_functions
 from stitch_core.model import LOGINS_ONLY, Model, decode_model
+from streams.rules import load_functions
 
 DEFAULT = "default"
 
 
-def load_model(name: str) -> Model:
+def load_model(name: str, predicates: Sequence[str] = ()) -> Model:
+    """`predicates` is the setting of that name. A model that needs a function which it lacks is refused."""
+    model = read_model(name)
+    return replace(model, rules=with_functions(model.rules, load_functions(predicates)))
+
+
+def read_model(name: str) -> Model:
+    """For whatever scores no pair, and so needs no function."""
     if name == "logins-only":
         return LOGINS_ONLY
     if name == DEFAULT:

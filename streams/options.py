@@ -41,6 +41,9 @@ class TrainOptions:
     min_precision: float = setting("min-precision", "0.9", _share, "The share of inferred pairs that must be right.")
     maximize: str = setting("maximize", "", _measure, "f1, to balance precision and recall with no least precision.")
     fast: bool = setting("fast", "no", yes_or_no, "Give up some recall for a one-layer model that costs less CPU.")
+    rules: str = setting(
+        "rules", "", str, "A file of rules, or a preset such as ip+geo-core-ua, in place of the usual."
+    )
 
     @property
     def least_precision(self) -> float | None:

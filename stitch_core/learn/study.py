@@ -57,8 +57,8 @@ class Study:
 
     def scored(self, model: Model) -> Scored:
         first, second, scores = self.stack.pairs(self.stack.top.nodes.slots())
-        own, people = self.window.linkable[first] & self.window.linkable[second], self.window.directory.population()
-        pairs = predicates_that_matter(model, people, first[own], second[own], scores[own])
+        own = self.window.linkable[first] & self.window.linkable[second]
+        pairs = predicates_that_matter(model, self.window.directory, first[own], second[own], scores[own])
         return Scored(self.window.accounts, *pairs, self.propensity)
 
 

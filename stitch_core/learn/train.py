@@ -17,7 +17,7 @@ from stitch_core.learn.keys import useful_caps
 from stitch_core.learn.lessons import Examples, Lesson, learn_forest
 from stitch_core.learn.study import Study
 from stitch_core.learn.tuning import Scored, quick_f1, tune
-from stitch_core.learn.weights import fit_weights
+from stitch_core.learn.weights import weigh_rules
 from stitch_core.learn.windows import REACH, Window
 from stitch_core.match.stack import least_score
 from stitch_core.model import Cut, Model, Pooling
@@ -46,6 +46,8 @@ class Plan:
     caps: dict[str, int]
     effort: Effort
     layer_thresholds: tuple[float, ...] = ()
+    # Gives the model its rules, and the pairs that matter under them.
+    weigh: Callable[[Model, list[Scored]], tuple[Model, list[Scored]]] = weigh_rules
 
 
 FULL = Plan(
@@ -86,7 +88,7 @@ def train(windows: list[Window], plan: Plan, min_precision: float | None, advanc
     )
     studies = [Study(window, caps, layered=layered) for window in windows]
     lessons = [study.first_lesson() for study in studies]
-    accounts = _count_accounts(lessons)
+    accounts = count_accounts(lessons)
     forest, scores, _ = learn_forest(lessons, [], FEATURES, plan.effort, least_score(layered=layered))
     for study, own in zip(studies, scores, strict=True):
         study.weigh_logins(own)
@@ -111,7 +113,7 @@ def train(windows: list[Window], plan: Plan, min_precision: float | None, advanc
         else:
             break
     _, model, scored = max(trials, key=lambda trial: trial[0] - _LEAST_GAIN * len(trial[1].layers))
-    model, estimate = tune(replace(model, rules=fit_weights(model.rules, scored)), scored, min_precision)
+    model, estimate = tune(*plan.weigh(model, scored), min_precision)
     advance(1)
     return Trained(model, estimate, accounts, share)
 
@@ -129,7 +131,7 @@ def _support(lessons: list[Lesson]) -> tuple[int, int]:
     return sum(len(np.unique(a[a == b])) for a, b in pairs), sum(int((a != b).sum()) for a, b in pairs)
 
 
-def _count_accounts(lessons: list[Lesson]) -> int:
+def count_accounts(lessons: list[Lesson]) -> int:
     accounts, strangers = _support(lessons)
     if accounts < LEAST_ACCOUNTS or strangers < LEAST_ACCOUNTS:
         raise StitchError(

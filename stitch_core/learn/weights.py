@@ -1,4 +1,6 @@
-"""Learns rule weights: those under which a pair's own evidence best predicts its label."""
+"""Learns rule weights, and k: those under which a pair's own evidence best predicts its label."""
+
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -7,25 +9,57 @@ from scipy.optimize import minimize
 from stitch_core.arrays import Array
 from stitch_core.infer.solver import unaided_truth
 from stitch_core.learn.tuning import Scored
+from stitch_core.match.score import with_closeness
+from stitch_core.model import Model
 from stitch_core.rules import Rules, ground
 
 _LEAST_WEIGHT = 0.002
+_CLOSENESS_A_KM = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+
+
+class Labels(NamedTuple):
+    predicates: Array
+    same: Array
+    counts: Array  # how many pairs each stands for
 
 
 def fit_weights(rules: Rules, windows: list[Scored]) -> Rules:
-    """Minimise the squared error of the truth values, over the pairs in which both sides logged in."""
-    predicates, same, counts = map(np.concatenate, zip(*(window.labels() for window in windows), strict=True))
-    hinges = ground(rules, predicates)
+    """Over the pairs in which both sides logged in. Rules that earn no weight are dropped."""
+    _, rules = _fit(rules, Labels(*map(np.concatenate, zip(*(window.labels() for window in windows), strict=True))))
+    return replace(rules, evidence=tuple(rule for rule in rules.evidence if rule.weight >= _LEAST_WEIGHT))
+
+
+def weigh_rules(model: Model, windows: list[Scored]) -> tuple[Model, list[Scored]]:
+    return replace(model, rules=fit_weights(model.rules, windows)), windows
+
+
+def fit_rules(model: Model, labels: Labels, km: Array) -> Model:
+    """The model with its weights, and with the k that best turns the pairs' distances into Close."""
+    fits = {
+        k: _fit(model.rules, labels._replace(predicates=with_closeness(labels.predicates, km, k)))
+        for k in (_CLOSENESS_A_KM if "Close" in model.rules.predicates else (model.closeness_a_km,))
+    }
+    best = min(fits, key=lambda k: fits[k][0])
+    return replace(model, rules=fits[best][1], closeness_a_km=best)
+
+
+def _fit(rules: Rules, labels: Labels) -> tuple[float, Rules]:
+    """The least squared error of the truth values, and the rules that have it."""
+    hinges, shares = ground(rules, labels.predicates), labels.counts / labels.counts.sum()
 
     def error(weights: Array) -> float:
         truth = unaided_truth(hinges._replace(weights=weights[1:].copy()), weights[0])
-        return float(np.average((truth - same) ** 2, weights=counts))
+        return float((truth - labels.same) ** 2 @ shares)
 
-    start = np.array([rules.prior, *hinges.weights])
-    unit = error(start) or 1.0
-    bounds = [(_LEAST_WEIGHT, 1), *[(0, 1)] * len(rules.evidence)]
-    weights = minimize(lambda w: error(w) / unit, start, bounds=bounds, options={"eps": 1e-5, "maxiter": 40}).x
+    given = np.array([rules.prior, *hinges.weights])
+    starts, bounds = [given / given.max()], [(_LEAST_WEIGHT, 1), *[(0, 1)] * len(rules.evidence)]
+    if not hinges.squared.all():
+        # A linear hinge wins or loses outright, which leaves no slope to follow, unless the prior holds it back.
+        starts.append(np.append(1, np.where(hinges.signs < 0, 0.5, 0.05)))
+    unit, options = error(starts[0]) or 1.0, {"eps": 1e-5, "maxiter": 40}
+    found = (minimize(lambda w: error(w) / unit, start, bounds=bounds, options=options).x for start in starts)
+    weights = min(found, key=error)
     # Only the ratios matter here. The scale is fixed so that the weight of transitivity means the same everywhere.
     prior, *learned = (weights / weights.max()).round(4).tolist()
-    kept = [replace(rule, weight=w) for rule, w in zip(rules.evidence, learned, strict=True) if w >= _LEAST_WEIGHT]
-    return replace(rules, evidence=tuple(kept), prior=prior)
+    evidence = tuple(replace(rule, weight=weight) for rule, weight in zip(rules.evidence, learned, strict=True))
+    return error(weights), replace(rules, evidence=evidence, prior=prior)

@@ -1,59 +1,122 @@
 """Scoring: from a pair's features to its predicates."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from stitch_core.arrays import Array, in_blocks
-from stitch_core.features import FEATURES, SUMS, Population, describe
+from stitch_core.features import FEATURES, SUMS, describe
 from stitch_core.forest import predict, prepare
+from stitch_core.infer.groups import strong_truth
 from stitch_core.infer.solver import unaided_truth
+from stitch_core.match.directory import Directory
+from stitch_core.match.own import own_values
+from stitch_core.match.places import DISTANCE_COLUMNS, distances_km
 from stitch_core.model import Model
-from stitch_core.rules import PREDICATE_SCALE, PREDICATES, ground
+from stitch_core.rules import BUILT_IN, PREDICATE_SCALE, PREDICATES, ground
 from stitch_core.tokens import Kind
 
 # The graph never hears of a pair whose own evidence gives it less than this.
 TRUTH_FLOOR = 0.03
+HOPELESS = TRUTH_FLOOR / 2  # a pair with a lower score is dropped, unless the rules can overrule Score
 _SOURCES = {
     "SimIP": "ip.jaccard",
-    "Close": "core_km",
     "SimUA": "browser.jaccard",
     "SimURL": "page.cosine",
     "SimTime": "hours",
 }
-_COLUMNS = [FEATURES.index(_SOURCES[name]) for name in PREDICATES[1:]]
+_COLUMNS = [FEATURES.index(feature) for feature in _SOURCES.values()]
+_PLACES = [PREDICATES.index(name) for name in _SOURCES]
 _CLOSE = PREDICATES.index("Close")
 
 
 def kinds_used(model: Model) -> set[Kind]:
+    if model.rules.own:
+        return set(Kind)
     features = {*_SOURCES.values(), *(name for forest in model.forests for name in forest.features)}
     names = {*model.caps, *(name.partition(".")[0] for name in features)}
     names |= {kind.name.lower() for feature in features for kind in SUMS.get(feature, ())}
     return {kind for kind in Kind if kind.name.lower() in names}
 
 
-def predicates_of(model: Model, rows: Array, scores: Array) -> Array:
-    values = np.column_stack([scores, rows[:, _COLUMNS]])
-    values[:, _CLOSE] = np.exp(-model.closeness_a_km * values[:, _CLOSE])
+def measure(model: Model, directory: Directory, first: Array, second: Array, rows: Array) -> tuple[Array, Array]:
+    """For pairs of slots with these features: their predicates, with Score at 0, and the km that Close is of."""
+    predicates, km = _from_features(rows), distances_km(model.rules.geo, directory, first, second, rows)
+    for column, own in enumerate(model.rules.own, len(BUILT_IN)):
+        predicates[:, column] = _scaled(own_values(own, directory.population(), first, second))
+    return with_closeness(predicates, km, model.closeness_a_km), km
+
+
+def with_closeness(predicates: Array, km: Array, closeness_a_km: float) -> Array:
+    predicates = predicates.copy()
+    predicates[:, _CLOSE] = _scaled(np.exp(-closeness_a_km * km))
+    return predicates
+
+
+def _from_features(rows: Array) -> Array:
+    predicates = np.zeros((len(rows), len(PREDICATES)), np.uint16)
+    predicates[:, _PLACES] = _scaled(rows[:, _COLUMNS].astype(np.float64))
+    return predicates
+
+
+def _scaled(values: Array) -> Array:
     return np.rint(np.clip(values, 0, 1) * PREDICATE_SCALE).astype(np.uint16)  # type: ignore[no-any-return]
 
 
+def own_truth(model: Model, predicates: Array) -> Array:
+    return unaided_truth(ground(model.rules, predicates), model.rules.prior)
+
+
+def matter(model: Model, predicates: Array) -> Array:
+    return own_truth(model, predicates) >= TRUTH_FLOOR
+
+
 def predicates_that_matter(
-    model: Model, people: Population, first: Array, second: Array, scores: Array
+    model: Model, directory: Directory, first: Array, second: Array, scores: Array
 ) -> tuple[Array, Array, Array]:
     """Those of the scored pairs of profiles that reach the floor, and their predicates."""
-    predicates = in_blocks(lambda a, b, own: predicates_of(model, describe(people, a, b), own), first, second, scores)
-    kept = unaided_truth(ground(model.rules, predicates), model.rules.prior) >= TRUTH_FLOOR
+    people = directory.population()
+    predicates = in_blocks(lambda a, b: measure(model, directory, a, b, describe(people, a, b))[0], first, second)
+    predicates[:, 0] = _scaled(scores)
+    kept = matter(model, predicates)
     return first[kept], second[kept], predicates[kept]
+
+
+def overrules_score(model: Model) -> bool:
+    """Whether other predicates, at their most favourable, can make a strong pair of one whose Score is hopeless."""
+    reduced = [
+        replace(rule, body=tuple(part for part in rule.body if part.predicate == "Score"))
+        for rule in model.rules.evidence
+        if not rule.denies or all(part.predicate == "Score" for part in rule.body)
+    ]
+    predicates = np.zeros((2, len(PREDICATES)), np.uint16)
+    predicates[1, 0] = HOPELESS * PREDICATE_SCALE
+    best = own_truth(replace(model, rules=replace(model.rules, evidence=tuple(reduced))), predicates).max()
+    return bool(model.forest and best >= strong_truth(model))
 
 
 class Scorer:
     """Gives a pair of visitors its first score: by the model's trees or, where it has none, by its rules."""
 
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self._model, self.overruled = model, overrules_score(model)
         self._trees = prepare(model.forest, FEATURES) if model.forest else None
 
     def score(self, rows: Array) -> Array:
+        """From features alone, which hold no predicate of the user's and no matching of all positions."""
         if self._trees:
             return predict(self._trees, rows)
-        predicates = predicates_of(self._model, rows, np.zeros(len(rows)))
-        return unaided_truth(ground(self._model.rules, predicates), self._model.rules.prior)
+        km = rows[:, DISTANCE_COLUMNS.get(self._model.rules.geo, DISTANCE_COLUMNS["core"])]
+        return own_truth(self._model, with_closeness(_from_features(rows), km, self._model.closeness_a_km))
+
+    def hopeful_scores(self, directory: Directory, least: float, first: Array, second: Array) -> Array:
+        """The scores of pairs of slots, or -1 for one that is below the least, and that no rule makes matter."""
+        model, rows = self._model, describe(directory.population(), first, second)
+        scores = (
+            self.score(rows) if self._trees else own_truth(model, measure(model, directory, first, second, rows)[0])
+        )
+        hopeful = scores >= least
+        if self.overruled:
+            predicates, _ = measure(model, directory, first, second, rows)
+            predicates[:, 0] = _scaled(scores)
+            hopeful |= matter(model, predicates)
+        return np.where(hopeful, scores, -1)

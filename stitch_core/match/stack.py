@@ -6,12 +6,10 @@ from stitch_core.arrays import Array, Ragged, bounds_of, distinct
 from stitch_core.context import SCORE_SCALE
 from stitch_core.match.directory import Directory
 from stitch_core.match.layer import LEAST_SCORE, Layer, Level, Moves, store_scores
-from stitch_core.match.score import TRUTH_FLOOR
+from stitch_core.match.score import HOPELESS
 from stitch_core.model import Cut
 from stitch_core.state.index import ABSENT
 from stitch_core.state.pairs import Pairs
-
-HOPELESS = TRUTH_FLOOR / 2  # no other rule lifts a lower score to the floor
 
 
 def least_score(*, layered: bool) -> float:
@@ -53,16 +51,23 @@ class Stack:
             visitors = Ragged(parts.bounds[visitors.bounds], parts.items)
         return visitors
 
-    def pairs(self, nodes: Array) -> tuple[Array, Array, Array]:
-        """Each pair of visitors within these top nodes or across their hopeful pairs, and its last score."""
+    def pairs(self, nodes: Array, *, hopeless_too: bool = False) -> tuple[Array, Array, Array]:
+        """Each pair of visitors within these top nodes or across their hopeful pairs, and its last score.
+
+        `hopeless_too` adds every other stored pair of their visitors.
+        """
         top = self.top.pairs
         slots = top.around(nodes)
-        slots = slots[top.table.rows["score"][slots] >= HOPELESS * SCORE_SCALE]
+        if self.layers or not hopeless_too:
+            slots = slots[top.table.rows["score"][slots] >= HOPELESS * SCORE_SCALE]
         if not self.layers:
             return top.ends[slots, 0], top.ends[slots, 1], top.table.rows["score"][slots] / SCORE_SCALE
         own = self.visitors(nodes)
         inner, across = _product(own, own), _product(*(self.visitors(side) for side in top.ends[slots].T))
         first, second = np.hstack([inner[:, inner[0] < inner[1]], across])
+        if hopeless_too:
+            stored = self.base.pairs.ends[self.base.pairs.around(own.items)].T
+            first, second = np.unique(np.sort(np.hstack([[first, second], stored]), axis=0), axis=1)
         slots = self.base.pairs.between(first, second)
         scores = np.zeros(len(slots), np.int64)
         scores[slots != ABSENT] = self.base.pairs.table.rows["score"][slots[slots != ABSENT]]

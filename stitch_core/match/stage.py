@@ -8,7 +8,6 @@ import numpy as np
 from stitch_core.arrays import Array, distinct, in_blocks
 from stitch_core.context import GROUP_FEATURES
 from stitch_core.errors import StitchError
-from stitch_core.features import describe
 from stitch_core.forest import predict, prepare
 from stitch_core.match.block import Blocker
 from stitch_core.match.directory import Directory
@@ -85,7 +84,8 @@ class MatchStage:
         moves = self._stack.rescore(stale, *self._score(stale, only_known=by_expiry))
         nodes = self._climb(moves)
         visitors = distinct(np.append(self._stack.visitors(nodes).items, stale))
-        pairs = predicates_that_matter(self._model, self._directory.population(), *self._stack.pairs(nodes))
+        scored = self._stack.pairs(nodes, hopeless_too=self._scorer.overruled)
+        pairs = predicates_that_matter(self._model, self._directory, *scored)
         said = self._tell(visitors, *pairs)
         self._directory.profiles.remove(moves.removed)
         first, second, predicates = (said[column].copy() for column in ("first", "second", "predicates"))
@@ -93,7 +93,7 @@ class MatchStage:
 
     def _score(self, stale: Array, *, only_known: bool) -> tuple[Array, Array, Array]:
         """This partition's candidates among the pairs of the stale profiles, and their first scores."""
-        keys, people = self._directory.profiles.keys, self._directory.population()
+        keys = self._directory.profiles.keys
         found = [(stale[:0], stale[:0], np.zeros(0))]
         for a, b in self._blocker.candidates(stale):
             if self._partitions > 1:
@@ -102,8 +102,8 @@ class MatchStage:
             if only_known:
                 known = self._stack.base.pairs.between(a, b) != ABSENT
                 a, b = a[known], b[known]
-            scores = in_blocks(lambda left, right: self._scorer.score(describe(people, left, right)), a, b)
-            hopeful = scores >= self._stack.least_score
+            scores = in_blocks(partial(self._scorer.hopeful_scores, self._directory, self._stack.least_score), a, b)
+            hopeful = scores >= 0
             found.append((a[hopeful], b[hopeful], scores[hopeful]))
         first, second, scores = (np.concatenate(column) for column in zip(*found, strict=True))
         return first, second, scores

@@ -24,7 +24,7 @@ def run(choice: ModelChoice, options: ReplayOptions, settings: Settings, logs: S
 
 
 def replay(logs: Sequence[Path], out: Path, model_name: str, step_s: int | None, settings: Settings) -> Summary:
-    model = load_model(model_name)
+    model = load_model(model_name, settings.predicates)
     pipeline = Pipeline(model, settings, today())
     with (
         replacing(out, last="summary.json") as folder,

@@ -1,9 +1,11 @@
 """`stitch train`: learn a model from the logins in logs."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from stitch_core.errors import StitchError
+from stitch_core.learn.paper import train_with
 from stitch_core.learn.train import FAST, FULL, Trained, train
 from stitch_core.learn.windows import windows_of
 from stitch_core.settings import Settings
@@ -11,19 +13,24 @@ from streams.logs import open_logs, today
 from streams.models import save_model
 from streams.options import TrainOptions
 from streams.progress import progress
+from streams.rules import load_rules, rules_of
 
 
 def run(options: TrainOptions, settings: Settings, logs: Sequence[Path], out: Path) -> None:
     if out.is_dir():
         raise StitchError(f"{out} is a folder. Name the model's file, such as {out / 'model.json'}.")
+    rules = load_rules(options.rules, settings.predicates) if options.rules else None
+    learn = partial(train_with, rules) if rules else train
     out.parent.mkdir(parents=True, exist_ok=True)
     with open_logs(logs, settings) as log, progress("Building profiles"):
         windows = windows_of(log, settings, today())
     print(f"Read {log.read:,} records, of which {log.rejected:,} were rejected.")
     with progress("Learning", 1) as advance:
-        trained = train(windows, FAST if options.fast else FULL, options.least_precision, advance)
+        trained = learn(windows, FAST if options.fast else FULL, options.least_precision, advance)
     save_model(trained.model, out)
     print(describe(trained, options.min_precision))
+    if rules and trained.estimate:
+        print(rules_of(trained.model), end="")
     print(f"Wrote {out}.")
 
 

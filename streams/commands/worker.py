@@ -21,7 +21,7 @@ def run(choice: ModelChoice, kafka: KafkaOptions, options: WorkerOptions, settin
             "default for the cautious model that ships, or logins-only to guess nothing."
         )
     logs.quiet_libraries()
-    asyncio.run(_work(load_model(choice.model), kafka, options, settings))
+    asyncio.run(_work(load_model(choice.model, settings.predicates), kafka, options, settings))
 
 
 async def _work(model: Model, kafka: KafkaOptions, options: WorkerOptions, settings: Settings) -> None:

@@ -1,0 +1,80 @@
+"""Predicates that users write as Python functions."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from stitch_core.arrays import Array, gather
+from stitch_core.errors import StitchError
+from stitch_core.features import Population
+from stitch_core.rules import OwnPredicate, Rules
+from stitch_core.tokens import Kind
+
+_KINDS = {kind.name.lower(): kind for kind in Kind if kind != Kind.EVERYONE}
+
+
+@dataclass(frozen=True)
+class Visitors:
+    """One side of a batch of pairs, as a user's predicate sees it."""
+
+    _people: Population
+    _slots: Array
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    @property
+    def traits(self) -> Array:
+        """A record of `tokens.TRAITS` for each pair."""
+        return self._people.traits.take(self._slots)
+
+    def seen(self, kind: str) -> Any:
+        """A sparse array with a row a pair and a column a token: in how many half hours the visitor showed it."""
+        from scipy.sparse import csr_array  # which would slow every start
+
+        if kind not in _KINDS:
+            raise ValueError(f"{kind!r} is no kind of token. The kinds: {', '.join(_KINDS)}")
+        starts, sizes, heap = self._people.terms
+        terms = gather(heap, starts[self._slots], sizes[self._slots])
+        terms = terms.where(self._people.keys["kind"][terms.items["key"]] == _KINDS[kind])
+        columns = (terms.items["weight"].astype(np.float64), terms.items["key"].astype(np.int64), terms.bounds)
+        return csr_array(columns, shape=(len(self), len(self._people.keys))).sorted_indices()
+
+
+def with_functions(rules: Rules, functions: Mapping[str, Callable[..., Any]]) -> Rules:
+    """The rules, with a function for each predicate of the user's that they name."""
+    if missing := [own.name for own in rules.own if own.name not in functions]:
+        raise StitchError(
+            f"the model's rules use {missing[0]}, a Python function that the settings do not name. A model holds no "
+            f"code, so add --predicates {missing[0]}=FILE.py:FUNCTION."
+        )
+    return replace(rules, own=tuple(OwnPredicate(own.name, functions[own.name]) for own in rules.own))
+
+
+def own_values(predicate: OwnPredicate, people: Population, first: Array, second: Array) -> Array:
+    """The mean of both directions, since which visitor comes first is an accident of arrival."""
+    if not len(first):
+        return np.zeros(0)
+    left, right = Visitors(people, first), Visitors(people, second)
+    return (_call(predicate, left, right) + _call(predicate, right, left)) / 2
+
+
+def _call(predicate: OwnPredicate, left: Visitors, right: Visitors) -> Array:
+    assert predicate.function, "rules get their functions from with_functions"
+    try:
+        values = np.asarray(predicate.function(left, right), np.float64)
+    except Exception as error:
+        raise StitchError(f"your predicate {predicate.name} failed with {error!r}. Fix its function.") from error
+    if values.shape != (len(left),):
+        raise StitchError(
+            f"your predicate {predicate.name} gave shape {values.shape} for {len(left)} pairs. Give each a number."
+        )
+    if len(wrong := values[~((values > -1e-6) & (values < 1 + 1e-6))]):
+        raise StitchError(
+            f"your predicate {predicate.name} gave {wrong[0]}. Return numbers from 0 to 1, and 0 where a visitor has "
+            "nothing to compare."
+        )
+    return values

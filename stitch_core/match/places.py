@@ -1,0 +1,50 @@
+"""The four ways in which Kim et al. (2017, section 6.1) measure the distance between two visitors."""
+
+import numpy as np
+
+from stitch_core.arrays import Array, Ragged, compiled
+from stitch_core.features import FEATURES
+from stitch_core.geo import FAR_KM
+from stitch_core.match.directory import Directory
+from stitch_core.profile.summary import locate_value
+from stitch_core.tokens import KIND_SHIFT, Kind
+
+DISTANCE_COLUMNS = {
+    "core": FEATURES.index("core_km"),
+    "center": FEATURES.index("centre_km"),
+    "freq": FEATURES.index("frequent_km"),
+}
+
+
+def distances_km(geo: str, directory: Directory, first: Array, second: Array, rows: Array) -> Array:
+    """For pairs of slots, whose features are `rows`."""
+    if geo in DISTANCE_COLUMNS:
+        return rows[:, DISTANCE_COLUMNS[geo]].astype(np.float64)
+    slots, numbers = np.unique(np.append(first, second), return_inverse=True)
+    points = points_of(directory.profiles.items.get(slots))
+    sets = np.split(points.items, points.bounds[1:-1])
+    return np.array([_matched_km(sets[a], sets[b]) for a, b in numbers.reshape(2, -1).T.tolist()], np.float64)
+
+
+def points_of(tokens: Ragged) -> Ragged:
+    """Each profile's distinct positions, as points in space."""
+    tokens = tokens.where(tokens.items["token"] >> KIND_SHIFT == Kind.POINT)
+    return Ragged(tokens.bounds, _locate((tokens.items["token"] % (1 << KIND_SHIFT)).astype(np.int64)))
+
+
+@compiled
+def _locate(values: Array) -> Array:
+    points = np.empty((len(values), 3))
+    for i in range(len(values)):
+        locate_value(values[i], points[i])
+    return points
+
+
+def _matched_km(a: Array, b: Array) -> float:
+    """The mean distance of the minimum bipartite matching."""
+    import scipy  # which loads a part only when it is used, so that no other model waits for it
+
+    if not len(a) or not len(b):
+        return FAR_KM
+    km = scipy.spatial.distance.cdist(a, b)
+    return float(km[scipy.optimize.linear_sum_assignment(km)].sum() / min(km.shape))
