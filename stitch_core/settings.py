@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from stitch_core.errors import StitchError
 
 Value = TypeVar("Value")
+CLICK_FIELDS = ("event_id", "timestamp", "visitor_id", "user_id", "ip", "user_agent", "lat", "lon", "url", "consent")
 _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
@@ -53,10 +54,50 @@ def words(text: str) -> tuple[str, ...]:
     return tuple(word.strip() for word in text.split(",") if word.strip())
 
 
+def _field_map(text: str) -> tuple[tuple[str, str], ...]:
+    # A column's name may hold a comma, so only one before the next "field=" separates.
+    entries = [entry.partition("=") for entry in re.split(r",(?=\s*\w+\s*=)", text) if entry]
+    pairs = tuple((name.strip(), path.strip()) for name, _, path in entries)
+    if not all(name in CLICK_FIELDS and path for name, path in pairs):
+        raise ValueError(f"FIELD=PATH, such as visitor_id=context.device.id. The fields: {', '.join(CLICK_FIELDS)}")
+    return pairs
+
+
+def _date_order(text: str) -> str:
+    if text not in ("", "dmy", "mdy"):
+        raise ValueError("dmy for the day first, or mdy for the month first")
+    return text
+
+
+def _encoding(text: str) -> str:
+    try:
+        "".encode(text)
+    except LookupError:
+        raise ValueError("the name of a text encoding, such as utf-16 or cp1252") from None
+    return text
+
+
 @dataclass(frozen=True)
 class InputSettings:
     """How records become clicks. Whatever reads records takes these, as part of `Settings` or alone."""
 
+    source: str = setting(
+        "format", "auto", str.lower, "The source: canonical, segment, snowplow, posthog, ga4, adobe or combined."
+    )
+    field_map: tuple[tuple[str, str], ...] = setting(
+        "map", "", _field_map, "Where a field is, such as visitor_id=context.device.id. Repeat it for each field."
+    )
+    geoip: str = setting("geoip", "", str, "A city database (.mmdb), to place the clicks that have only an IP.")
+    date_order: str = setting("date-order", "", _date_order, "dmy or mdy, for dates such as 03/02/2026.")
+    client_hop: int = setting(
+        "client-hop",
+        "",
+        lambda text: count(text) if text else 0,
+        "Which address of an X-Forwarded-For list is the client's, from the right. Unset, the leftmost public one.",
+    )
+    encoding: str = setting(
+        "encoding", "", lambda text: text and _encoding(text), "The encoding of text files that are not UTF-8."
+    )
     placeholders: tuple[str, ...] = setting(
         "placeholders", "", words, "The site's own ids that mean nobody, separated by commas."
     )

@@ -10,12 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from stitch_core.errors import StitchError
-from stitch_core.settings import Settings
+from stitch_core.settings import InputSettings, Settings
 from streams import settings
 from streams.live.options import KafkaOptions, WorkerOptions
+from streams.log_options import TopicSpan, logs_of
 from streams.options import ModelChoice, ReplayOptions, TrainOptions
 
-LOGS = {"logs": {"nargs": "+", "type": Path, "metavar": "LOG", "help": "Clicks as JSON lines, plain or gzipped."}}
+LOGS = {
+    "logs": {
+        "nargs": "+",
+        "type": Path,
+        "metavar": "LOG",
+        "help": "A file, a folder, - for standard input, or kafka:TOPIC.",
+    }
+}
 
 
 def _out(metavar: str, text: str, *, required: bool = True) -> dict[str, dict[str, Any]]:
@@ -29,6 +37,12 @@ class Command:
     help: str
     declarations: tuple[type, ...] = ()
     arguments: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @property
+    def all_declarations(self) -> tuple[type, ...]:
+        """Any log may be a topic, and carries how to reach it."""
+        for_logs = (TopicSpan, KafkaOptions) if "logs" in self.arguments else ()
+        return tuple(dict.fromkeys((*self.declarations, *for_logs)))
 
 
 COMMANDS = {
@@ -68,7 +82,7 @@ COMMANDS = {
         },
     ),
     "worker": Command("Run the pipeline on Kafka.", (ModelChoice, KafkaOptions, WorkerOptions, Settings)),
-    "publish": Command("Put a log on the input topic, in order of day.", (KafkaOptions,), LOGS),
+    "publish": Command("Put a log on the input topic, in order of day.", (KafkaOptions, InputSettings), LOGS),
     "tail": Command(
         "Print the feed as JSON lines, from its start, and follow it.",
         (KafkaOptions,),
@@ -84,7 +98,7 @@ def build_parser() -> argparse.ArgumentParser:
         subparser = commands.add_parser(name, help=command.help, description=command.help, allow_abbrev=False)
         for argument, details in command.arguments.items():
             subparser.add_argument(argument, **details)
-        for declaration in command.declarations:
+        for declaration in command.all_declarations:
             settings.add_flags(subparser, declaration)
         if command.declarations:
             subparser.add_argument("--config", metavar="FILE", help="A TOML file of settings. Also STITCH_CONFIG.")
@@ -93,9 +107,11 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _run(flags: argparse.Namespace) -> None:
     command = COMMANDS[flags.command]
-    every = {declaration for other in COMMANDS.values() for declaration in other.declarations}
+    every = {declaration for other in COMMANDS.values() for declaration in other.all_declarations}
     file = settings.read_file(getattr(flags, "config", None) or os.environ.get("STITCH_CONFIG"), every)
     declared = [settings.load(declaration, flags, file) for declaration in command.declarations]
+    if "logs" in command.arguments:
+        flags.logs = logs_of(flags.logs, *(settings.load(one, flags, file) for one in (KafkaOptions, TopicSpan)))
     names = [argument.lstrip("-").replace("-", "_") for argument in command.arguments]
     import_module(f"streams.commands.{flags.command}").run(*declared, **{name: getattr(flags, name) for name in names})
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from stitch_core.settings import InputSettings
 from stitch_core.units import DAY_US
-from streams.inputs import ClicksByDay, clicks_by_day
-from streams.inputs.clicks import OnReject
+from streams.inputs.clicks import ClicksByDay, OnReject, clicks_by_day
+from streams.inputs.logs import expanded
+from streams.log_options import Log
 from streams.progress import progress
 
 
@@ -18,9 +19,11 @@ def today() -> int:
 
 @contextmanager
 def open_logs(
-    paths: Sequence[Path], settings: InputSettings, on_reject: OnReject = lambda *_: None
+    logs: Sequence[Log], settings: InputSettings, on_reject: OnReject = lambda *_: None
 ) -> Iterator[ClicksByDay]:
+    logs = expanded(logs)
+    size = sum(log.stat().st_size for log in logs if isinstance(log, Path) and log.is_file())
     with ExitStack() as stack:
-        with progress("Reading", sum(path.stat().st_size for path in paths if path.is_file())) as advance:
-            log = stack.enter_context(clicks_by_day(paths, settings.placeholders, on_reject, advance))
-        yield log
+        with progress("Reading", size or None) as advance:
+            clicks = stack.enter_context(clicks_by_day(logs, settings, on_reject, advance))
+        yield clicks

@@ -1,7 +1,7 @@
 """Records to clicks: a source gives columns of the canonical fields, and one normaliser a field makes the rows."""
 
-from stitch_core.decode.decoder import decode
+from stitch_core.decode.decoder import Decoder, decode
 from stitch_core.decode.limits import MAX_RECORD_BYTES
 from stitch_core.decode.results import Decoded, Reason, Reject
 
-__all__ = ["MAX_RECORD_BYTES", "Decoded", "Reason", "Reject", "decode"]
+__all__ = ["MAX_RECORD_BYTES", "Decoded", "Decoder", "Reason", "Reject", "decode"]

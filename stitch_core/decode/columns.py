@@ -1,12 +1,20 @@
 """The canonical fields as columns: what every source gives, and every normaliser takes."""
 
+import codecs
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
+
+from stitch_core.settings import CLICK_FIELDS
 
 Column = list[Any]
 
 # Stands for a value that is there but cannot be read. Any text that holds it is unusable.
 UNUSABLE = "\0"
+# As a visitor id, it keeps an event out of every visit and profile.
+HEARTBEAT = "\0heartbeat"
+codecs.register_error("unusable", lambda error: (UNUSABLE, error.end))
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,18 @@ class Columns:
     lon: Column
     url: Column
     consent: Column
+
+    def take(self, rows: Sequence[int]) -> "Columns":
+        return Columns(*([column[row] for row in rows] for column in vars(self).values()))
+
+    @staticmethod
+    def concat(parts: Sequence["Columns"]) -> "Columns":
+        return Columns(*(list(chain.from_iterable(getattr(part, name) for part in parts)) for name in CLICK_FIELDS))
+
+
+def as_text(record: bytes) -> str:
+    """A byte that is not UTF-8 costs the field that holds it."""
+    return record.decode("utf-8", "unusable")
 
 
 def texts(column: Column, *spelled: type) -> list[str]:

@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 
 from stitch_core.arrays import Array
-from stitch_core.decode.columns import UNUSABLE
+from stitch_core.decode.columns import UNUSABLE, Column
 from stitch_core.decode.limits import over_limits
 from stitch_core.decode.results import Reason, Reject
 
-Row = TypeVar("Row", bound=msgspec.Struct)
+Row = TypeVar("Row")
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MOST_DIGITS = 100
@@ -24,9 +24,9 @@ _MODEST_EXPONENT = re.compile(r"[eE][-+]?\d{1,2}$")
 class JsonRecords(Generic[Row]):
     """Every field of `row_type` must take any JSON value: judging values is the normalisers' job."""
 
-    def __init__(self, row_type: type[Row]) -> None:
+    def __init__(self, row_type: Any) -> None:
         self._row_type = row_type
-        self._parse = msgspec.json.Decoder(row_type, float_hook=_digits).decode
+        self._parse = msgspec.json.Decoder(row_type, float_hook=digits).decode
 
     def parse(self, records: Sequence[bytes]) -> tuple[list[Row], Array, list[Reject]]:
         """The rows, the index of each one's record, and the records that gave none."""
@@ -61,7 +61,20 @@ class JsonRecords(Generic[Row]):
             return Reason.NOT_JSON
         except RecursionError:
             return Reason.TOO_DEEP
-        return msgspec.convert(value, self._row_type) if isinstance(value, dict) else Reason.NOT_OBJECT
+        if not isinstance(value, dict | list):
+            return Reason.NOT_OBJECT
+        row: Row = msgspec.convert(value, self._row_type)
+        return row
+
+
+def embedded(column: Column) -> Column:
+    """The column with its texts parsed as JSON objects or lists. A text that is neither becomes `None`."""
+    if str not in set(map(type, column)):
+        return column
+    texts = list(dict.fromkeys(value for value in column if type(value) is str))
+    documents, parsed, _ = DOCUMENTS.parse([text.encode(errors="replace") for text in texts])
+    found = dict(zip(map(texts.__getitem__, parsed.tolist()), documents, strict=True))
+    return [found.get(value) if type(value) is str else value for value in column]
 
 
 def _without(count: int, faults: dict[int, Reason]) -> Array:
@@ -69,7 +82,7 @@ def _without(count: int, faults: dict[int, Reason]) -> Array:
     return np.delete(indices, list(faults)) if faults else indices
 
 
-def _digits(number: str) -> str:
+def digits(number: str) -> str:
     """A JSON number that has a fraction or an exponent, in plain digits: 4.2e1 and 42.0 are both "42"."""
     if "e" in number or "E" in number:
         if not _MODEST_EXPONENT.search(number):
@@ -79,9 +92,9 @@ def _digits(number: str) -> str:
     return number if fraction.strip("0") else whole
 
 
-def _integer(digits: str) -> int | str:
+def _integer(text: str) -> int | str:
     """A very long one stays text, since it may be more than `int` or `float` will convert."""
-    return int(digits) if len(digits) <= _MOST_DIGITS else digits
+    return int(text) if len(text) <= _MOST_DIGITS else text
 
 
 def _encodable(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -93,5 +106,6 @@ def _encodable(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _LENIENT = json.JSONDecoder(
-    object_pairs_hook=_encodable, parse_float=_digits, parse_int=_integer, parse_constant=lambda _: None, strict=False
+    object_pairs_hook=_encodable, parse_float=digits, parse_int=_integer, parse_constant=lambda _: None, strict=False
 )
+DOCUMENTS: JsonRecords[Any] = JsonRecords(dict[str, Any] | list[Any])

@@ -7,9 +7,9 @@ import numpy as np
 from stitch_core.arrays import Array, compiled, mix
 from stitch_core.clicks import CLICK, Clicks
 from stitch_core.decode.columns import Columns, texts
-from stitch_core.decode.fields import agents, consent, ids, ips, positions, times, urls
+from stitch_core.decode.fields import agents, consent, dates, ids, ips, positions, times, urls
 from stitch_core.decode.hashes import text_hashes
-from stitch_core.decode.results import Decoded, Note, Reason, Reject
+from stitch_core.decode.results import Note, Reason
 
 # What each normaliser's answers give to a row, under the same names.
 _ROW_FIELDS = {
@@ -20,11 +20,14 @@ _ROW_FIELDS = {
     "consent": ("consent",),
 }
 _EVIDENCE = ("ip", "network", "lat", "lon", "site", "section", "topic", "page")
+_TIME_FAULTS = {times.ABSENT: Reason.NO_TIME, times.UNREADABLE: Reason.BAD_TIME, dates.AMBIGUOUS: Reason.AMBIGUOUS_DATE}
 _PHRASES = [note.phrase for note in Note]
 
 
-def normalise(columns: Columns, sources: Array, placeholders: tuple[str, ...]) -> Decoded:
-    """`sources` holds the record index of each entry of the columns."""
+def normalise(
+    columns: Columns, times_us: Array, placeholders: tuple[str, ...]
+) -> tuple[Clicks, Array, dict[int, Reason], Counter[str]]:
+    """The clicks, whether each entry gave one, why the others did not, and what was ignored in the clicks."""
     visitor_ids, user_ids = ids.visitor_texts(columns.visitor_id), texts(columns.user_id, int)
     # Each answer has `whole`, a hash of all that was decoded, and `note`, which says why any of it is ignored.
     answers = {
@@ -36,15 +39,17 @@ def normalise(columns: Columns, sources: Array, placeholders: tuple[str, ...]) -
         "url": urls.normalise(columns.url),
         "consent": consent.normalise(columns.consent),
     }
-    rows = _rows(times.normalise(columns.timestamp), text_hashes(texts(columns.event_id, int)), answers)
-    has_id = (rows["visitor"] != 0) | (rows["account"] != 0) | (answers["visitor_id"]["note"] == Note.PLACEHOLDER.value)
+    rows = _rows(times_us, text_hashes(texts(columns.event_id, int)), answers)
+    notes = answers["visitor_id"]["note"]
+    is_nobodys = (notes == Note.PLACEHOLDER.value) | (notes == Note.HEARTBEAT.value)
+    has_id = (rows["visitor"] != 0) | (rows["account"] != 0) | is_nobodys
     accepted = has_id & (rows["time_us"] > 0)
     clicks = Clicks(rows, ids.names(rows["visitor"], visitor_ids), ids.names(rows["account"], user_ids))
     if accepted.all():
-        return Decoded(clicks, sources, [], _ignored(answers))
-    rejects = list(map(_reject, sources[~accepted].tolist(), rows["time_us"][~accepted].tolist()))
+        return clicks, accepted, {}, _ignored(answers)
+    reasons = dict(zip(np.flatnonzero(~accepted).tolist(), map(_reason, times_us[~accepted].tolist()), strict=True))
     ignored = _ignored({field: answer[accepted] for field, answer in answers.items()})
-    return Decoded(clicks.take(np.flatnonzero(accepted)), sources[accepted], rejects, ignored)
+    return clicks.take(np.flatnonzero(accepted)), accepted, reasons, ignored
 
 
 def _rows(time_us: Array, event_ids: Array, answers: dict[str, Array]) -> Array:
@@ -74,9 +79,8 @@ def _fingerprints(wholes: Array) -> Array:
     return fingerprints
 
 
-def _reject(index: int, time_us: int) -> Reject:
-    reason = Reason.NO_ID if time_us > 0 else Reason.NO_TIME if time_us == times.ABSENT else Reason.BAD_TIME
-    return Reject(index, reason.value)
+def _reason(time_us: int) -> Reason:
+    return _TIME_FAULTS.get(time_us, Reason.NO_ID)
 
 
 def _ignored(answers: dict[str, Array]) -> Counter[str]:

@@ -1,11 +1,16 @@
 """What decoding gives: clicks, and an account of what it set aside."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum, StrEnum
+from operator import attrgetter
+
+import numpy as np
 
 from stitch_core.arrays import Array
 from stitch_core.clicks import Clicks
+from stitch_core.decode.columns import Columns
 
 
 class Reason(StrEnum):
@@ -16,6 +21,14 @@ class Reason(StrEnum):
     TOO_DEEP = "record nested too deeply"
     NOT_JSON = "not valid JSON"
     NOT_OBJECT = "not a JSON object"
+    NOT_SNOWPLOW = "not the 131 columns of a Snowplow event"
+    NOT_LOG_LINE = "not a whole access log line"
+    COLUMNS = "not the header's number of columns"
+    QUOTES = "unbalanced quotes"
+    EXCLUDED = "hit excluded by Adobe"
+    UPLOADED = "uploaded data, not a click"
+    BACKGROUND = "app in the background"
+    AMBIGUOUS_DATE = "ambiguous date"
     NO_TIME = "no timestamp"
     BAD_TIME = "unusable timestamp"
     NO_ID = "no visitor_id or user_id"
@@ -34,6 +47,7 @@ class Note(IntEnum):
     INCOMPLETE = 7
     GEOIP_DEFAULT = 8
     SERVER_LIBRARY = 9
+    HEARTBEAT = 10
 
     @property
     def phrase(self) -> str:
@@ -44,6 +58,10 @@ class Note(IntEnum):
 class Reject:
     index: int
     reason: str
+    item: bytes | None = None  # the event at fault, where the record is a batch
+
+    def of(self, records: Sequence[bytes]) -> bytes:
+        return self.item or records[self.index]
 
 
 @dataclass(frozen=True)
@@ -52,3 +70,25 @@ class Decoded:
     sources: Array  # for each click, the index of its record; ascending
     rejects: list[Reject]  # by ascending index
     ignored: Counter[str]  # accepted clicks, by what was ignored in them and why
+    seen: Counter[str]  # what else a summary tells: the sources, the orders of dates, visitors that were made up
+    spelled: Columns  # the clicks' fields as the source had them
+
+    @property
+    def read(self) -> int:
+        """Each event of a batch counts as a record."""
+        return len(self.clicks) + len(self.rejects)
+
+    @staticmethod
+    def merge(parts: Sequence["Decoded"], rejects: Sequence[Reject]) -> "Decoded":
+        """Join what was decoded of one list of records, and the records that were rejected before that."""
+        rejects = sorted([*rejects, *(reject for part in parts for reject in part.rejects)], key=attrgetter("index"))
+        seen = sum((part.seen for part in parts), Counter[str]())
+        filled = [part for part in parts if len(part.clicks)] or parts[:1]
+        if len(filled) == 1:
+            return replace(filled[0], rejects=rejects, seen=seen)
+        sources = np.concatenate([part.sources for part in filled])
+        order = np.argsort(sources, kind="stable")
+        clicks = Clicks.concat([part.clicks for part in filled])
+        ignored = sum((part.ignored for part in filled), Counter[str]())
+        spelled = Columns.concat([part.spelled for part in filled]).take(order.tolist())
+        return Decoded(replace(clicks, rows=clicks.rows.take(order)), sources[order], rejects, ignored, seen, spelled)

@@ -8,6 +8,7 @@ import msgspec
 from stitch_core.messages import Tally
 from stitch_core.pipeline import Pipeline
 from stitch_core.settings import Settings
+from streams.log_options import Log
 from streams.logs import open_logs, today
 from streams.models import DEFAULT, load_model
 from streams.options import ModelChoice, ReplayOptions
@@ -18,12 +19,12 @@ from streams.results.summary import Summary, summarise
 from streams.results.writer import ResultWriter, identity_frame, write_csv
 
 
-def run(choice: ModelChoice, options: ReplayOptions, settings: Settings, logs: Sequence[Path], out: Path) -> None:
+def run(choice: ModelChoice, options: ReplayOptions, settings: Settings, logs: Sequence[Log], out: Path) -> None:
     print(replay(logs, out, choice.model or DEFAULT, options.step_s, settings))
     print(f"The result is in {out}.")
 
 
-def replay(logs: Sequence[Path], out: Path, model_name: str, step_s: int | None, settings: Settings) -> Summary:
+def replay(logs: Sequence[Log], out: Path, model_name: str, step_s: int | None, settings: Settings) -> Summary:
     model = load_model(model_name, settings.predicates)
     pipeline = Pipeline(model, settings, today())
     with (
@@ -41,7 +42,8 @@ def replay(logs: Sequence[Path], out: Path, model_name: str, step_s: int | None,
         writer.write_visits(folder / "visits.jsonl")
         rows = identity_frame(pipeline.graph.rows())
         write_csv(rows, folder / "identities.csv")
+        rows.write_parquet(folder / "identities.parquet")
         placeholders = pipeline.graph.people.placeholder_logins()
-        summary = summarise(log, writer.counts, rows, placeholders, (model_name, model.fingerprint()))
+        summary = summarise(log, writer.counts, rows, placeholders, (model_name, model.fingerprint()), settings)
         (folder / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
     return summary

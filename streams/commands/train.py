@@ -9,6 +9,7 @@ from stitch_core.learn.paper import train_with
 from stitch_core.learn.train import FAST, FULL, Trained, train
 from stitch_core.learn.windows import windows_of
 from stitch_core.settings import Settings
+from streams.log_options import Log
 from streams.logs import open_logs, today
 from streams.models import save_model
 from streams.options import TrainOptions
@@ -16,7 +17,7 @@ from streams.progress import progress
 from streams.rules import load_rules, rules_of
 
 
-def run(options: TrainOptions, settings: Settings, logs: Sequence[Path], out: Path) -> None:
+def run(options: TrainOptions, settings: Settings, logs: Sequence[Log], out: Path) -> None:
     if out.is_dir():
         raise StitchError(f"{out} is a folder. Name the model's file, such as {out / 'model.json'}.")
     rules = load_rules(options.rules, settings.predicates) if options.rules else None

@@ -1,14 +1,15 @@
 """Logs as decoded clicks, in order of time."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 from stitch_core.clicks import CLICK, Clicks
+from stitch_core.settings import InputSettings
 from streams.inputs.logs import Block, read_logs
 from streams.inputs.sorting import merge_day, store_run
 from streams.inputs.spill import MEMORY_BUDGET_BYTES, Spill, open_spill
+from streams.inputs.survey import Survey
+from streams.log_options import Log
 
 BATCH_CLICKS = 1 << 17
 _RUN_BYTES = 24 << 20
@@ -22,7 +23,7 @@ class ClicksByDay:
     def __init__(self, spill: Spill, batch_clicks: int) -> None:
         self.read = 0
         self.rejected = 0
-        self.ignored: Counter[str] = Counter()
+        self.survey = Survey()
         self.days: list[int] = []
         self._spill = spill
         self._batch_clicks = batch_clicks
@@ -47,17 +48,16 @@ class ClicksByDay:
         self.days = self._spill.days
 
     def _account_for(self, block: Block, on_reject: OnReject) -> None:
-        self.read += len(block.lines.records)
+        self.read += block.decoded.read
         self.rejected += len(block.decoded.rejects)
-        self.ignored.update(block.decoded.ignored)
         for reject in block.decoded.rejects:
-            on_reject(block.place(reject.index), reject.reason, block.lines.records[reject.index])
+            on_reject(*block.chunk.describe(reject))
 
 
 @contextmanager
 def clicks_by_day(
-    paths: Sequence[Path],
-    placeholders: tuple[str, ...],
+    logs: Sequence[Log],
+    settings: InputSettings,
     on_reject: OnReject,
     on_progress: Callable[[int], None],
     *,
@@ -70,5 +70,5 @@ def clicks_by_day(
     """
     with open_spill(budget_bytes) as spill:
         log = ClicksByDay(spill, batch_clicks)
-        log._load(read_logs(paths, placeholders, on_progress), on_reject, min(_RUN_BYTES, budget_bytes))
+        log._load(read_logs(logs, settings, log.survey, on_progress), on_reject, min(_RUN_BYTES, budget_bytes))
         yield log

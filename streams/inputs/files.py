@@ -1,7 +1,11 @@
-"""A file's bytes, inflated if they are gzip."""
+"""A file's bytes, inflated if they are gzip or zstd."""
 
+import codecs
 import io
-from collections.abc import Callable, Iterator
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +13,23 @@ from zlib_ng import gzip_ng, zlib_ng
 
 from stitch_core.errors import StitchError
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+STDIN = Path("-")
 # Small enough that a block's records stay in the processor's cache while they are decoded.
 BLOCK_BYTES = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
+_ZSTD_MAGIC = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
+_MAGIC_BYTES = 4
 
 
 class _Metered(io.RawIOBase):
     """Reports the bytes read. Asking a file for its position would not work on a pipe."""
 
-    def __init__(self, file: io.RawIOBase, on_progress: Callable[[int], None]) -> None:
+    def __init__(self, file: Any, on_progress: Callable[[int], None]) -> None:
         self._file = file
         self._on_progress = on_progress
 
@@ -25,40 +37,56 @@ class _Metered(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        size = self._file.readinto(buffer) or 0
+        size: int = self._file.readinto(buffer) or 0
         self._on_progress(size)
         return size
 
 
-def require_file(path: Path) -> None:
-    try:
-        path.stat()
-    except OSError as error:
-        raise _unreadable(path, error) from error
-    if path.is_dir():
-        raise StitchError(f"{path} is a folder. Name the files in it, as in {path / '*.jsonl'}.")
+def name_of(path: Path) -> str:
+    return "standard input" if path == STDIN else str(path)
 
 
 def read_blocks(path: Path, on_progress: Callable[[int], None]) -> Iterator[bytes]:
     """`on_progress` is given the bytes on disk just consumed."""
+    name = name_of(path)
     try:
-        with path.open("rb", buffering=0) as file, io.BufferedReader(_Metered(file, on_progress)) as stored:
-            content = _inflated(stored) if stored.peek(2).startswith(_GZIP_MAGIC) else stored
+        with _open(path) as file, io.BufferedReader(_Metered(file, on_progress)) as stored:
+            content = _inflated(stored, path)
             while block := content.read(BLOCK_BYTES):
                 yield block
     except EOFError as error:
         raise StitchError(
-            f"{path} is cut off: its gzip data ends early. Copy or export it again, or wait until it is written."
+            f"{name} is cut off: its compressed data ends early. Copy or export it again, or wait until it is written."
         ) from error
     except (gzip_ng.BadGzipFile, zlib_ng.error) as error:  # type: ignore[misc]  # its stub has an instance
-        raise StitchError(f"{path} is corrupt gzip ({error}). Copy or export it again.") from error
+        raise StitchError(f"{name} is corrupt gzip ({error}). Copy or export it again.") from error
+    except zstd.ZstdError as error:
+        raise StitchError(f"{name} is corrupt zstd ({error}). Copy or export it again.") from error
     except OSError as error:
-        raise _unreadable(path, error) from error
+        raise unreadable(path, error) from error
 
 
-def _inflated(stored: io.BufferedIOBase) -> io.BufferedIOBase:
-    return gzip_ng.GzipNGFile(fileobj=stored)  # type: ignore[no-untyped-call]
+def in_utf8(blocks: Iterable[bytes], encoding: str, name: str) -> Iterator[bytes]:
+    try:
+        yield from map(str.encode, codecs.iterdecode(blocks, encoding, "unusable"))
+    except UnicodeError as error:
+        raise StitchError(f"{name} is not in {encoding} ({error}). Check --encoding.") from error
 
 
-def _unreadable(path: Path, error: OSError) -> StitchError:
-    return StitchError(f"Cannot read {path}: {error.strerror or error}. Check the path and its permissions.")
+def _open(path: Path) -> AbstractContextManager[Any]:
+    return nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb")
+
+
+def _inflated(stored: "io.BufferedReader[Any]", path: Path) -> io.BufferedIOBase:
+    head = stored.peek(_MAGIC_BYTES)
+    if head.startswith(_GZIP_MAGIC):
+        return gzip_ng.GzipNGFile(fileobj=stored)  # type: ignore[no-untyped-call]
+    if _ZSTD_MAGIC.match(head):
+        return zstd.ZstdFile(stored)
+    if len(head) < _MAGIC_BYTES and path.suffix.lower() in (".gz", ".zst"):
+        raise EOFError
+    return stored
+
+
+def unreadable(path: Path, error: OSError) -> StitchError:
+    return StitchError(f"Cannot read {name_of(path)}: {error.strerror or error}. Check the path and its permissions.")

@@ -1,58 +1,66 @@
-"""Reads and decodes logs, a block at a time, in the order they are written."""
+"""Reads and decodes logs, a chunk at a time, in the order they are written."""
 
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from stitch_core.decode import Decoded, Reason, decode
+from stitch_core.decode import Decoded, Decoder, Reason
+from stitch_core.decode.fields.dates import DAY_FIRST, MONTH_FIRST
 from stitch_core.errors import StitchError
-from streams.inputs.files import read_blocks, require_file
-from streams.inputs.lines import Lines, split_lines
-
-_NAMED_FILES = 3
-_FORMAT_FIX = 'Write one JSON object a line, in UTF-8, plain or gzipped, with "timestamp" and "visitor_id".'
-_FIXES: dict[str, str] = {
-    Reason.NO_TIME: 'Give each click its time in a field named "timestamp".',
-    Reason.BAD_TIME: 'Write "timestamp" in ISO 8601, as in 2026-03-04T19:20:11Z, or as epoch s, ms or µs.',
-    Reason.NO_ID: 'Give each click its cookie or device id in a field named "visitor_id".',
-}
+from stitch_core.settings import InputSettings
+from streams.inputs.chunks import Chunk
+from streams.inputs.containers import read_chunks
+from streams.inputs.decoders import open_decoder
+from streams.inputs.files import name_of
+from streams.inputs.folders import files_of
+from streams.inputs.survey import Survey
+from streams.log_options import Log, TopicLog
 
 
 class Block(NamedTuple):
-    path: Path
-    lines: Lines
+    chunk: Chunk
     decoded: Decoded
 
-    def place(self, index: int) -> str:
-        return f"{self.path}:{self.lines.numbers[index]}"
+
+def expanded(logs: Sequence[Log]) -> list[Log]:
+    """With each folder's files in its place."""
+    return [one for log in logs for one in ([log] if isinstance(log, TopicLog) else files_of(log))]
 
 
 def read_logs(
-    paths: Sequence[Path], placeholders: tuple[str, ...], on_progress: Callable[[int], None]
+    logs: Sequence[Log], settings: InputSettings, survey: Survey, on_progress: Callable[[int], None]
 ) -> Iterator[Block]:
-    """Ends with a `StitchError` if no file held a click."""
-    for path in paths:
-        require_file(path)
-    clicks, first_reject = 0, None
-    for path in paths:
-        for lines in split_lines(read_blocks(path, on_progress)):
-            block = Block(path, lines, decode(lines.records, placeholders))
-            clicks += len(block.decoded.clicks)
-            if first_reject is None and block.decoded.rejects:
-                reject = block.decoded.rejects[0]
-                first_reject = block.place(reject.index), reject.reason
+    """Ends with a `StitchError` if no log held a click."""
+    decoder = open_decoder(settings)
+    for log in expanded(logs):
+        name = str(log) if isinstance(log, TopicLog) else name_of(log)
+        survey.begin(name)
+        for block in _decode(_chunks(log, decoder, on_progress), decoder):
+            survey.add(*block)
             yield block
-    if not clicks:
-        raise _nothing_usable(paths, first_reject)
+    survey.check(settings)
 
 
-def _nothing_usable(paths: Sequence[Path], first_reject: tuple[str, str] | None) -> StitchError:
-    files = ", ".join(map(str, paths[:_NAMED_FILES]))
-    if len(paths) > _NAMED_FILES:
-        files += f" or {len(paths) - _NAMED_FILES} more"
-    if first_reject is None:
-        return StitchError(f"No usable record in {files}: the input is empty. {_FORMAT_FIX}")
-    place, reason = first_reject
-    return StitchError(
-        f"No usable record in {files}. The first, at {place}, is rejected: {reason}. {_FIXES.get(reason, _FORMAT_FIX)}"
-    )
+def _chunks(log: Log, decoder: Decoder, on_progress: Callable[[int], None]) -> Iterator[Chunk]:
+    if isinstance(log, TopicLog):
+        from streams.inputs import topic  # Kafka's client is slow to import
+
+        return topic.read(log)
+    return read_chunks(log, decoder, on_progress)
+
+
+def _decode(chunks: Iterable[Chunk], decoder: Decoder) -> Iterator[Block]:
+    """One log writes its dates one way, so the first dates that can be read in only one order settle it."""
+    for chunk in chunks:
+        decoded = chunk.decode(decoder)
+        orders = [order for order in (DAY_FIRST, MONTH_FIRST) if decoded.seen[order]]
+        if len(orders) == 1 and not decoder.settings.date_order:
+            decoder = Decoder(replace(decoder.settings, date_order=orders[0]), decoder.locator)
+            decoded = chunk.decode(decoder)
+        ambiguous = [reject for reject in decoded.rejects if reject.reason == Reason.AMBIGUOUS_DATE]
+        if ambiguous and (len(orders) > 1 or len(ambiguous) > len(decoded.clicks)):
+            raise StitchError(
+                f"{chunk.describe(ambiguous[0])[0]} has an ambiguous date, of the form 03/02/2026: the day or the "
+                "month may be first. Say which, with --date-order dmy or --date-order mdy."
+            )
+        yield Block(chunk, decoded)

@@ -1,45 +1,70 @@
-"""Logs as their original records, in order of day."""
+"""Logs as records for the input topic, in order of day."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import msgspec
 import numpy as np
 
+from stitch_core.decode.decoder import SOURCE
+from stitch_core.decode.sources import canonical
+from stitch_core.settings import InputSettings
 from stitch_core.units import day_of
 from streams.inputs.logs import Block, read_logs
 from streams.inputs.spill import MEMORY_BUDGET_BYTES, Spill, open_spill
+from streams.inputs.survey import Survey
+from streams.live.rejected import RejectedLines, rejected_record
+from streams.log_options import Log
 
-_NO_DAY = -1
+_REJECTED, _NO_DAY = -2, -1
 _RUN_BYTES = 16 << 20
+_PLAIN = InputSettings()
 
 
-def raw_by_day(paths: Sequence[Path], *, budget_bytes: int = MEMORY_BUDGET_BYTES) -> Iterator[list[bytes]]:
+def raw_by_day(
+    logs: Sequence[Log], settings: InputSettings = _PLAIN, *, budget_bytes: int = MEMORY_BUDGET_BYTES
+) -> Iterator[list[bytes]]:
     """Batches of records: first those that are no click, then each day's in the order of the files.
 
-    Everything is read before the first batch, so a file that is cut off gives none.
+    Canonical JSON goes as it is. Anything else is converted to it, since a worker sees no header, no line number and
+    none of these settings. Everything is read before the first batch, so a file that is cut off gives none.
     """
     with open_spill(budget_bytes) as spill:
         run: defaultdict[int, list[bytes]] = defaultdict(list)
         run_bytes = 0
-        for block in read_logs(paths, (), lambda _: None):
-            for day, record in zip(_days(block), block.lines.records, strict=True):
+        for block in read_logs(logs, settings, Survey(), lambda _: None):
+            for day, record in _verbatim(block) if _is_canonical(block, settings) else _converted(block):
                 run[day].append(record)
-            run_bytes += sum(map(len, block.lines.records))
+                run_bytes += len(record)
             if run_bytes > min(_RUN_BYTES, budget_bytes):
                 _store(run, spill)
                 run_bytes = 0
         _store(run, spill)
         for day in spill.days:
             for page in spill.pages(day):
-                yield msgspec.msgpack.decode(spill.read(page), type=list[bytes])
+                records = msgspec.msgpack.decode(spill.read(page), type=list[bytes])
+                yield RejectedLines(records) if day == _REJECTED else records
 
 
-def _days(block: Block) -> list[int]:
-    days = np.full(len(block.lines.records), _NO_DAY)
+def _is_canonical(block: Block, settings: InputSettings) -> bool:
+    chunk, decoded = block
+    plain = settings == InputSettings(placeholders=settings.placeholders, encoding=settings.encoding)
+    one_each = chunk.table is None and decoded.read == len(chunk.records)
+    return plain and one_each and decoded.seen.keys() == {SOURCE + canonical.SOURCE.names[0]}
+
+
+def _verbatim(block: Block) -> Iterator[tuple[int, bytes]]:
+    days = np.full(len(block.chunk.records), _NO_DAY)
     days[block.decoded.sources] = day_of(block.decoded.clicks.rows["time_us"])
-    return list(days.tolist())
+    return zip(days.tolist(), block.chunk.records, strict=True)
+
+
+def _converted(block: Block) -> Iterator[tuple[int, bytes]]:
+    chunk, decoded = block
+    for reject in decoded.rejects:
+        yield _REJECTED, rejected_record(*chunk.describe(reject))
+    times_us = decoded.clicks.rows["time_us"]
+    yield from zip(day_of(times_us).tolist(), canonical.write(decoded.spelled, times_us), strict=True)
 
 
 def _store(run: dict[int, list[bytes]], spill: Spill) -> None:

@@ -35,7 +35,7 @@ Offsets = dict[TopicPartition, int]
 class Cluster:
     def __init__(self, options: KafkaOptions) -> None:
         self.servers = Servers.of(options)
-        self.topics = Topics(options.prefix)
+        self.topics = Topics(options.prefix, options.input_topic)
         self.sizes: dict[str, int] = {}  # partitions by topic, as of the last `refresh`
         self._admin = AIOKafkaAdminClient(**self.servers.arguments)
         self._offsets = AIOKafkaConsumer(**self.servers.arguments)
@@ -80,6 +80,10 @@ class Cluster:
 
     async def ensure(self, topics: Sequence[Topic]) -> None:
         """Create the topics that are missing. Those that exist keep their settings."""
+        if (own := self.topics.own_input) and own not in self.sizes:
+            raise StitchError(
+                f"--input-topic is {own!r}, but Kafka at {self.servers} has no such topic. Check the name."
+            )
         self._check_sizes(topics)
         if missing := [topic for topic in topics if topic.name not in self.sizes]:
             await self._create(missing)
@@ -122,6 +126,11 @@ class Cluster:
     async def ends(self, partitions: Sequence[TopicPartition]) -> Offsets:
         """The offset after all that was written, open transactions included."""
         return dict(await self._offsets.end_offsets(partitions))
+
+    async def starts(self, partitions: Sequence[TopicPartition], time_ms: int) -> Offsets:
+        """The first offset at or after a time, in the partitions that have one."""
+        found = await self._offsets.offsets_for_times(dict.fromkeys(partitions, time_ms))
+        return {partition: first.offset for partition, first in sorted(found.items()) if first}
 
     async def progress(self, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, Progress]:
         """Each task's last commit. While the group's coordinator is away, every task seems to be at its start."""

@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 from aiokafka import ConsumerRecord
 
-from stitch_core.decode import decode
+from stitch_core.decode import Decoder
 from streams.live import routes
 from streams.live.reader import Reader
 from streams.live.rejected import rejected_record
@@ -18,17 +18,17 @@ from streams.live.writer import unkeyed
 _LOG_APPEND_TIME = 1
 
 
-async def run_decode(task: Task, ended: asyncio.Event, placeholders: tuple[str, ...]) -> None:
+async def run_decode(task: Task, ended: asyncio.Event, decoder: Decoder) -> None:
     async with Reader.open(task.cluster.servers, task.input, task.checkpoint.offset, may_skip=True) as reader:
-        decoder = _Decoder(task, reader, placeholders)
+        running = _Decoder(task, reader, decoder)
         while not ended.is_set():
-            await decoder.read()
-            await decoder.pass_on()
+            await running.read()
+            await running.pass_on()
 
 
 class _Decoder:
-    def __init__(self, task: Task, reader: Reader, placeholders: tuple[str, ...]) -> None:
-        self._task, self._reader, self._placeholders = task, reader, placeholders
+    def __init__(self, task: Task, reader: Reader, decoder: Decoder) -> None:
+        self._task, self._reader, self._decoder = task, reader, decoder
         self._backlog = Backlog(task.checkpoint.offset, task.checkpoint.turn)
         self._today = 0
         self._gate: Gate | None = None
@@ -67,10 +67,10 @@ class _Decoder:
     def _decode(self, records: list[ConsumerRecord]) -> None:
         values = [record.value or b"" for record in records]
         offsets = np.array([record.offset for record in records])
-        decoded = decode(values, self._placeholders)
+        decoded = self._decoder.decode(values, offsets.tolist())
         place = f"{self._task.input.topic}:{self._task.input.partition}"
         rejects = [
-            (int(offsets[bad.index]), rejected_record(f"{place}:{offsets[bad.index]}", bad.reason, values[bad.index]))
+            (int(offsets[bad.index]), rejected_record(f"{place}:{offsets[bad.index]}", bad.reason, bad.of(values)))
             for bad in decoded.rejects
         ]
         self._today = _broker_day(records[-1])

@@ -10,6 +10,7 @@ from stitch_core.match import MatchStage
 from stitch_core.model import Model
 from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
+from streams.inputs.decoders import open_decoder
 from streams.live import routes
 from streams.live.cluster import Cluster
 from streams.live.decoding import run_decode
@@ -25,7 +26,7 @@ async def run_pipeline(
     await cluster.ensure(topics.of_worker(options))
     await cluster.grow(topics.changelog("decode"), cluster.sizes[topics.clicks.name])
     runners: dict[str, Runner] = {
-        "decode": partial(run_decode, placeholders=settings.placeholders),
+        "decode": partial(run_decode, decoder=open_decoder(settings)),
         "profile": partial(run_stage, build=lambda _: ProfileStage(settings), route=routes.from_profile),
         "match": partial(run_stage, build=lambda at: MatchStage(model, at, matchers), route=routes.from_match),
         "graph": partial(

@@ -8,7 +8,7 @@ from aiokafka.errors import KafkaError
 
 from stitch_core.errors import StitchError
 from streams.live.cluster import Cluster
-from streams.live.rejected import rejected_record
+from streams.live.rejected import RejectedLines, rejected_record
 from streams.live.writer import Records, open_producer, send, unkeyed
 
 MAX_RECORD_BYTES = 1_000_000
@@ -21,6 +21,7 @@ _ROUND_RECORDS = 50_000
 class Published:
     sent: int = 0
     oversize: int = 0
+    rejected: int = 0
 
 
 async def publish(cluster: Cluster, days: Iterator[list[bytes]]) -> Published:
@@ -30,7 +31,10 @@ async def publish(cluster: Cluster, days: Iterator[list[bytes]]) -> Published:
     async with open_producer(cluster.servers) as producer:
         while (day := await asyncio.to_thread(next, days, None)) is not None:
             for start in range(0, len(day), _ROUND_RECORDS):
-                *clicks, oversize = outputs = _spread(cluster, day[start : start + _ROUND_RECORDS], runs)
+                records = day[start : start + _ROUND_RECORDS]
+                rejected = records if isinstance(day, RejectedLines) else []
+                *clicks, oversize = outputs = _spread(cluster, [] if rejected else records, runs)
+                outputs.append(unkeyed(cluster.topics.rejected.name, 0, rejected))
                 try:
                     await asyncio.wait_for(send(producer, outputs), ACKNOWLEDGE_TIMEOUT_S)
                 except (KafkaError, TimeoutError) as error:
@@ -40,6 +44,7 @@ async def publish(cluster: Cluster, days: Iterator[list[bytes]]) -> Published:
                     ) from error
                 done.sent += sum(len(run.values) for run in clicks)
                 done.oversize += len(oversize.values)
+                done.rejected += len(rejected)
                 runs += len(clicks)
     return done
 

@@ -28,6 +28,7 @@ _COMPACTED = {"cleanup.policy": "compact", "segment.ms": str(_DAY_MS), "segment.
 @dataclass(frozen=True)
 class Topics:
     prefix: str
+    own_input: str = ""  # a topic that the site had before
 
     @property
     def group(self) -> str:
@@ -35,7 +36,8 @@ class Topics:
 
     @property
     def clicks(self) -> Topic:
-        return Topic(f"{self.prefix}.clicks", CLICK_PARTITIONS, _kept(7) | {"message.timestamp.type": "LogAppendTime"})
+        name = self.own_input or f"{self.prefix}.clicks"
+        return Topic(name, CLICK_PARTITIONS, _kept(7) | {"message.timestamp.type": "LogAppendTime"})
 
     @property
     def rejected(self) -> Topic:
@@ -57,6 +59,8 @@ class Topics:
         return self.clicks.name if stage == "decode" else f"{self.prefix}.{stage}.input"
 
     def changelog(self, stage: str) -> str:
+        if stage == "decode" and self.own_input:  # it holds offsets, which mean nothing in another topic
+            return f"{self.prefix}.decode.{self.own_input}.changelog"
         return f"{self.prefix}.{stage}.changelog"
 
     def of_stage(self, stage: str, partitions: int) -> list[Topic]:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from stitch_core.settings import InputSettings
 from streams.inputs import ClicksByDay
 from streams.models import DEFAULT
+from streams.results.advice import advice, share
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,11 @@ class Summary:
     identities: int
     basis: dict[str, int]
     events: dict[str, int]
+    sources: dict[str, int]
+    signals: dict[str, int]
+    reject_reasons: dict[str, int]
     ignored: dict[str, int]
+    advice: list[str]
     placeholder_logins: list[str]
     model: str
     model_id: str
@@ -34,18 +40,33 @@ class Summary:
             f"{self.visitors:,} visitors became {self.identities:,} identities: {basis['login']:,} logged in, "
             f"{basis['inferred']:,} inferred, {basis['shared']:,} shared, {basis['alone']:,} alone.",
             f"The feed has {events['merge']:,} merges, {events['split']:,} splits and {events['erase']:,} erasures.",
+            f"Source: {', '.join(self.sources)}. {self._signals()}",
         ]
+        if self.reject_reasons:
+            lines.append("Rejected: " + "; ".join(f"{why} ({n:,})" for why, n in self.reject_reasons.items()) + ".")
         if self.ignored:
             lines.append("Ignored: " + "; ".join(f"{what} ({n:,} clicks)" for what, n in self.ignored.items()) + ".")
         if self.placeholder_logins:
             lines.append(f"Logins on too many visitors to be an account: {len(self.placeholder_logins):,}.")
+        lines += self.advice
         if self.model_unverified:
             lines.append("The default model is unverified on your traffic. `stitch train` learns one from your logins.")
         return "\n".join(lines)
 
+    def _signals(self) -> str:
+        clicks = sum(self.sources.values())
+        present = ", ".join(f"{name} {share(count, clicks)}" for name, count in self.signals.items() if count)
+        absent = ", ".join(name for name, count in self.signals.items() if not count)
+        return f"Clicks with a usable {present or 'field: none'}." + (f" None has {absent}." if absent else "")
+
 
 def summarise(
-    log: ClicksByDay, counts: Counter[str], rows: pl.DataFrame, placeholder_logins: list[str], model: tuple[str, str]
+    log: ClicksByDay,
+    counts: Counter[str],
+    rows: pl.DataFrame,
+    placeholder_logins: list[str],
+    model: tuple[str, str],
+    settings: InputSettings,
 ) -> Summary:
     """`model` is its name and its fingerprint."""
     return Summary(
@@ -58,7 +79,11 @@ def summarise(
         identities=rows["identity_id"].n_unique(),
         basis=dict(sorted(rows["basis"].value_counts().rows())),
         events={kind: counts[kind] for kind in ("merge", "split", "erase")},
-        ignored=dict(sorted(log.ignored.items())),
+        sources=log.survey.sources,
+        signals=dict(log.survey.signals),
+        reject_reasons=dict(sorted(log.survey.reasons.items())),
+        ignored=dict(sorted(log.survey.ignored.items())),
+        advice=advice(log.survey, settings, len(rows)),
         placeholder_logins=placeholder_logins,
         model=model[0],
         model_id=model[1],

@@ -58,7 +58,7 @@ def test_stored_hashes_never_change():
         (b"\xff\xfe\0", "not valid JSON"),
         (b"42", "not a JSON object"),
         (b"null", "not a JSON object"),
-        (b"[" + record() + b"]", "not a JSON object"),
+        (b"[1, 2]", "not a JSON object"),
         (b'{"visitor_id": "v"}', "no timestamp"),
         (record(timestamp="soon"), "unusable timestamp"),
         (record(visitor_id=None), "no visitor_id or user_id"),

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from stitch_core.decode import MAX_RECORD_BYTES, decode
 from stitch_core.errors import StitchError
+from stitch_core.settings import InputSettings
 from stitch_core.units import DAY_US
 from streams.inputs import clicks_by_day, files, raw_by_day, sorting
 from streams.inputs.lines import split_lines
@@ -30,7 +31,9 @@ def write(folder, content, name="clicks"):
 def read(*paths, **options):
     """Each batch's day and visitors, and the rejects."""
     rejects = []
-    with clicks_by_day(paths, (), lambda *reject: rejects.append(reject), lambda _: None, **options) as log:
+    with clicks_by_day(
+        paths, InputSettings(), lambda *reject: rejects.append(reject), lambda _: None, **options
+    ) as log:
         batches = [(day - DAY, batch) for day in log.days for batch in log.batches(day)]
     return [(day, batch.visitors.of(batch.rows["visitor"]).tolist()) for day, batch in batches], rejects
 
@@ -68,9 +71,11 @@ def test_every_record_and_byte_is_accounted_for(tmp_path):
     second = write(tmp_path, gzip.compress(b"{}\n" + private), "second")
     rejects, progress = [], []
     paths = [first, write(tmp_path, b"", "empty"), second]
-    with clicks_by_day(paths, ("kiosk",), lambda *reject: rejects.append(reject), progress.append) as log:
+    with clicks_by_day(
+        paths, InputSettings(placeholders=("kiosk",)), lambda *reject: rejects.append(reject), progress.append
+    ) as log:
         assert (log.read, log.rejected, log.days) == (4, 2, [DAY])
-        assert log.ignored == {"ip: not public": 1, "visitor_id: placeholder": 1}
+        assert log.survey.ignored == {"ip: not public": 1, "visitor_id: placeholder": 1}
         assert [len(batch) for day in (DAY, DAY + 1, DAY) for batch in log.batches(day)] == [2, 2]
     assert rejects == [(f"{first}:3", "not valid JSON", b"oops"), (f"{second}:1", "no timestamp", b"{}")]
     assert sum(progress) == first.stat().st_size + second.stat().st_size
@@ -131,7 +136,7 @@ ZIPPED = gzip.compress(b"\n".join([A, B] * 50), mtime=0)
         (ZIPPED[:-8] + bytes(8), "corrupt gzip"),
         (ZIPPED[:10] + b"\xff" * 40, "corrupt gzip"),
         (b"\n", "empty"),
-        (b"time,visitor\n1,a\n", "not valid JSON"),
+        (b"time,visitor\n1,a\n", "no column for visitor_id"),
         (A.decode().encode("utf-16"), "UTF-8"),
         (b'{"timestamp": 1772424000, "cookie": "a"}', 'named "visitor_id"'),
         (None, "No such file"),

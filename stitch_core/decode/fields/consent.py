@@ -7,7 +7,7 @@ from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import Note
 
 _SPELLINGS = {
-    "": Consent.UNSTATED,
+    **dict.fromkeys(("", "null", "\\n"), Consent.UNSTATED),
     **dict.fromkeys(("true", "t", "1", "yes", "y", "granted"), Consent.GRANTED),
     **dict.fromkeys(("false", "f", "0", "no", "n", "denied"), Consent.REFUSED),
 }

@@ -6,7 +6,7 @@ import numpy as np
 
 from stitch_core.arrays import Array, run_bounds
 from stitch_core.clicks import Names
-from stitch_core.decode.columns import UNUSABLE, Column, texts
+from stitch_core.decode.columns import HEARTBEAT, UNUSABLE, Column, texts
 from stitch_core.decode.fields.placeholders import bare, is_placeholder
 from stitch_core.decode.hashes import id_hash
 from stitch_core.decode.limits import MAX_ID_CHARACTERS
@@ -41,6 +41,8 @@ def _memo(placeholders: tuple[str, ...]) -> Memo:
 def _read(placeholders: frozenset[str], text: str) -> tuple[int, int]:
     if not text:
         return 0, Note.NONE
+    if text == HEARTBEAT:
+        return 0, Note.HEARTBEAT
     if UNUSABLE in text or len(text) > MAX_ID_CHARACTERS:
         return 0, Note.UNUSABLE
     if is_placeholder(text, placeholders):

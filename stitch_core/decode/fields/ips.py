@@ -17,6 +17,7 @@ _Address = tuple[int, int, Note]  # ip, network, note
 _OCTET = r"(\d{1,3}|x{1,3}|\*{1,3})"
 _IPV4 = re.compile(rf"(?:::ffff:|::(?=x))?{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}(?::\d+|/\d+)?", re.ASCII)
 _BRACKETED = re.compile(r"\[(.*)\](?::\d+)?")
+_FORWARDED = re.compile(r'(?:^|;) ?for="?([^";]*)')
 _MASKED_GROUP = re.compile(r"\bx{1,4}\b")
 _REMOVED = re.compile(r"[\W_x]*|\W*(?:redacted|removed|hidden|masked|filtered|withheld|anonymi[sz]ed|private)\W*")
 _MOST_HOPS = 16
@@ -43,6 +44,24 @@ def normalise(column: Column) -> Array:
     return _MEMO.column(texts(column, int))
 
 
+def hop_from_right(column: Column, hop: int) -> Column:
+    """Of each list of addresses, the one that a known number of proxies vouch for. A shorter list gives its first."""
+    return [text.rsplit(",", hop)[-hop:][0] if "," in text else text for text in texts(column, int)]
+
+
+def client_address(text: str) -> str | None:
+    """The public address in any of the forms, in plain form. A masked one counts if its /24 or /48 is known."""
+    hop = next((hop for hop in _hops(text) if any(_address(hop)[:2])), "")
+    if not _address(hop)[1]:
+        return None
+    host = _host(hop)
+    if octets := _IPV4.fullmatch(host):
+        known = [str(int(octet)) for octet in octets.groups() if octet.isdigit()]
+        return ".".join([*known, "0"][:4]) if len(known) >= 3 else None
+    unmasked, masked_groups = _unmasked(host)
+    return unmasked if masked_groups <= 5 else None
+
+
 def _read(text: str) -> tuple[int, ...]:
     text = text.strip()
     if not text:
@@ -64,14 +83,25 @@ def _plain(text: str) -> _Address | None:
 
 def _client(forwarded_for: str) -> _Address:
     """Proxies append, so the client is the leftmost hop that is public."""
-    hops = [_address(hop.strip()) for hop in forwarded_for.split(",", _MOST_HOPS)[:_MOST_HOPS]]
+    hops = list(map(_address, _hops(forwarded_for)))
     return next((hop for hop in hops if hop[0] or hop[1]), hops[0])
 
 
-def _address(text: str) -> _Address:
+def _hops(forwarded_for: str) -> list[str]:
+    return [hop.strip() for hop in forwarded_for.split(",", _MOST_HOPS)[:_MOST_HOPS]]
+
+
+def _host(text: str) -> str:
     host = text.lower()
+    if "for=" in host and (forwarded := _FORWARDED.search(host)):
+        host = forwarded[1]
     if host.startswith("[") and (bracketed := _BRACKETED.fullmatch(host)):
         host = bracketed[1]
+    return host
+
+
+def _address(text: str) -> _Address:
+    host = _host(text)
     if octets := _IPV4.fullmatch(host):
         address = _ipv4(octets.groups())
     elif is_placeholder(host) or _REMOVED.fullmatch(host):
@@ -108,10 +138,14 @@ def _from_ipv4(number: int, known_bits: int) -> _Address:
     return number_hash(number, 32), network, Note.NONE
 
 
+def _unmasked(host: str) -> tuple[str, int]:
+    return _MASKED_GROUP.subn("0", host.partition("%")[0].removesuffix("/128"))
+
+
 def _ipv6(host: str) -> _Address | None:
-    unmasked, masked_groups = _MASKED_GROUP.subn("0", host)
+    unmasked, masked_groups = _unmasked(host)
     try:
-        packed = inet_pton(AF_INET6, unmasked.partition("%")[0].removesuffix("/128"))
+        packed = inet_pton(AF_INET6, unmasked)
     except OSError:
         return None
     return _from_ipv6(int.from_bytes(packed), 128 - 16 * masked_groups)

@@ -54,7 +54,7 @@ def _degrees(column: Column) -> Array:
 def _number(text: str) -> tuple[float]:
     try:
         # No coordinate reaches a thousand, so a comma can only be a decimal one.
-        return (float(text.strip().replace(",", ".") or "nan"),)
+        return (float(text.strip().replace(",", ".").replace("\N{MINUS SIGN}", "-") or "nan"),)
     except ValueError:
         return (_UNREADABLE,)
 

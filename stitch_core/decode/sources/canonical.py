@@ -1,15 +1,25 @@
 """The project's own format: one flat JSON object a click."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from stitch_core.arrays import Array
-from stitch_core.decode.columns import Columns
+from stitch_core.decode.columns import UNUSABLE, Columns
 from stitch_core.decode.json_records import JsonRecords
 from stitch_core.decode.results import Reject
+from stitch_core.decode.source import Fields, Source
+from stitch_core.settings import CLICK_FIELDS
 
+# Marks a click that `publish` made from another source, so that a worker's --format and --map leave it alone.
+CONVERTED = "stitch_converted"
+SOURCE = Source(names=("canonical",), marks=("visitor_id timestamp",), paths={})
+
+_SCALARS = (str, int, float, bool)
 # Any JSON value, but with numbers read straight into floats.
 _Coordinate = float | str | bool | list[Any] | dict[str, Any] | None
 
@@ -27,23 +37,49 @@ class _Click(msgspec.Struct, gc=False):
     consent: Any = ""
 
 
-_RECORDS = JsonRecords(_Click)
+_RECORDS: JsonRecords[_Click] = JsonRecords(_Click)
 
 
-def read(records: Sequence[bytes]) -> tuple[Columns, Array, list[Reject]]:
-    """The columns, the record index of each of their entries, and the records that gave none."""
-    clicks, sources, rejects = _RECORDS.parse(records)
+def read(records: Sequence[bytes], indices: Sequence[int]) -> tuple[Fields, Array, list[Reject], list[int]]:
+    """A short cut for the JSON objects at `indices` that have `timestamp` and `visitor_id`, spelled so.
+
+    Gives their fields, their indices, the records that cannot be parsed, and the indices of all the others.
+    """
+    whole = len(indices) == len(records)
+    clicks, found, faults = _RECORDS.parse(records if whole else [records[index] for index in indices])
+    found = found if whole else np.array(indices, np.int64)[found]
+    rejects = [Reject(indices[fault.index], fault.reason) for fault in faults]
+    own = [click.visitor_id is not None and click.timestamp != "" for click in clicks]
+    if all(own):
+        return _fields(clicks), found, rejects, []
+    mask = np.array(own)
+    return _fields(list(compress(clicks, own))), found[mask], rejects, found[~mask].tolist()
+
+
+def _fields(clicks: list[_Click]) -> Fields:
     # Python specialises a spelled-out attribute, which makes these faster than `map` with `attrgetter`.
-    columns = Columns(
-        event_id=[click.event_id for click in clicks],
-        timestamp=[click.timestamp for click in clicks],
-        visitor_id=[click.visitor_id for click in clicks],
-        user_id=[click.user_id for click in clicks],
-        ip=[click.ip for click in clicks],
-        user_agent=[click.user_agent for click in clicks],
-        lat=[click.lat for click in clicks],
-        lon=[click.lon for click in clicks],
-        url=[click.url for click in clicks],
-        consent=[click.consent for click in clicks],
-    )
-    return columns, sources, rejects
+    columns = {
+        "event_id": [click.event_id for click in clicks],
+        "timestamp": [click.timestamp for click in clicks],
+        "visitor_id": [click.visitor_id for click in clicks],
+        "user_id": [click.user_id for click in clicks],
+        "ip": [click.ip for click in clicks],
+        "user_agent": [click.user_agent for click in clicks],
+        "lat": [click.lat for click in clicks],
+        "lon": [click.lon for click in clicks],
+        "url": [click.url for click in clicks],
+        "consent": [click.consent for click in clicks],
+    }
+    return Fields(columns, ())
+
+
+def write(columns: Columns, times_us: Array) -> Iterator[bytes]:
+    """Records that decode to the same clicks as these columns, whatever source they were mapped from."""
+    stamps = np.datetime_as_string(times_us.astype("datetime64[us]"), timezone="UTC").tolist()
+    for values in zip(*vars(replace(columns, timestamp=stamps)).values(), strict=True):
+        click = {
+            name: value if type(value) in _SCALARS else UNUSABLE
+            for name, value in zip(CLICK_FIELDS, values, strict=True)
+            if value is not None
+        }
+        yield msgspec.json.encode(click | {CONVERTED: True})

@@ -1,0 +1,88 @@
+"""Which source a record is from, and where its fields are, given --format and --map."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from stitch_core.decode.source import Fields, LineFormat, Source
+from stitch_core.decode.sources import SOURCES, canonical
+from stitch_core.decode.tables import Header, Table, Values, fold, heads
+from stitch_core.errors import StitchError
+from stitch_core.settings import CLICK_FIELDS, InputSettings
+
+# A container is known by its bytes, so naming one chooses nothing.
+_ANY_SOURCE = ("auto", "json", "jsonl", "csv", "tsv", "parquet")
+MAPPED = "mapped "
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A source's field map over one set of names, with the user's own on top."""
+
+    source: Source
+    header: Header
+    mapped: dict[str, list[str]]
+
+    @property
+    def paths(self) -> dict[str, list[str]]:
+        """Any source may also carry a canonical field under its canonical name."""
+        own = {name: paths.split() for name, paths in self.source.paths.items()}
+        return own | {name: [*dict.fromkeys([*own.get(name, ()), name])] for name in CLICK_FIELDS} | self.mapped
+
+    def names(self, fields: Iterable[str] = ()) -> set[str]:
+        """The names that are read, for these fields or for all."""
+        paths = self.paths
+        return {steps[0] for name in fields or paths for steps in map(self.header.find, paths[name]) if steps}
+
+    def read(self, table: Table, positions: Sequence[int]) -> Fields:
+        values = Values(table, self.header)
+        fields = Fields({name: values.first_of(paths) for name, paths in self.paths.items()}, positions)
+        mapped = {name: fields[name] for name in self.mapped}
+        self.source.refine(fields)
+        for name, column in mapped.items():
+            fields.seen[MAPPED + name] = sum(value not in (None, "") for value in column)
+            fields[name] = [own if value is None else value for value, own in zip(column, fields[name], strict=True)]
+        return fields
+
+
+class FieldMap:
+    def __init__(self, settings: InputSettings) -> None:
+        self._mapped: dict[str, list[str]] = {}
+        for name, path in settings.field_map:
+            self._mapped.setdefault(name, []).append(path)
+        self._sources = _chosen(settings.source)
+        self._fallback = self._sources[0]
+        paths = [
+            path
+            for source in self._sources
+            for text in (*source.marks, *source.paths.values())
+            for path in text.split()
+        ]
+        paths += [*CLICK_FIELDS, canonical.CONVERTED, *(path for _, path in settings.field_map)]
+        self._read = {fold(head) for path in paths for head in heads(path)}
+
+    @property
+    def takes_canonical_as_it_is(self) -> bool:
+        return self._fallback is canonical.SOURCE and not self._mapped
+
+    @property
+    def line_formats(self) -> list[LineFormat]:
+        return [source.line for source in self._sources if source.line]
+
+    def is_read(self, name: str) -> bool:
+        return fold(name) in self._read
+
+    def bind(self, names: Sequence[str]) -> Binding:
+        header = Header(names)
+        if canonical.CONVERTED in names:
+            return Binding(canonical.SOURCE, header, {})
+        marked = (one for one in self._sources if any(all(map(header.find, mark.split())) for mark in one.marks))
+        return Binding(next(marked, self._fallback), header, self._mapped)
+
+
+def _chosen(name: str) -> Sequence[Source]:
+    if name in _ANY_SOURCE:
+        return SOURCES
+    if named := [source for source in SOURCES if name in source.names]:
+        return named
+    known = ", ".join(name for source in SOURCES for name in source.names)
+    raise StitchError(f"--format is {name!r}, but must be one of auto, {known}. For anything else, use --map.")

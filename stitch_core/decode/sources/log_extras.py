@@ -1,0 +1,57 @@
+"""The fields that sites add to a combined log line. Nothing names them, so each is known by its looks."""
+
+import re
+
+from stitch_core.decode.columns import as_text
+
+QUOTED = r'([^"\\]*+(?:\\.[^"\\]*+)*+)'
+_FIELD = re.compile(rf'([\w.-]++=)?"{QUOTED}"|(\S++)')
+_ESCAPE = re.compile(rb"\\(?:x([\da-fA-F]{2})|(.))", re.DOTALL)
+_CONTROLS = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b"b": b"\b", b"v": b"\v"}
+_PAIR = re.compile(r"(?:^|; ?)([\w.-]{1,64})=(?!=|$)([^;]*)")
+_HOPS = re.compile(
+    r"(?:unknown, ?)*+(?:\d{1,3}(?:\.[\dx]{1,3}){3}(?::\d+)?|\[?[\da-f]{0,4}:[\da-f]{0,4}:[^ ,]*+)(?:,.*)?"
+)
+_HOPS_NAMES = ("xff", "forwarded_for", "x_forwarded_for", "http_x_forwarded_for")
+_COOKIE_NAMES = (
+    *("visitor_id", "visitor", "vid", "uid", "cid", "cookie", "cookie_id", "device_id", "client_id", "anonymous_id"),
+    *("anon_id", "_uid", "ajs_anonymous_id", "_ga", "apache"),
+)
+# Timings, sizes, hosts, URLs, protocols, ciphers, media types, languages and cache states.
+_NO_COOKIE = re.compile(
+    r"-?|[\d.]{1,8}(?:m?s)?(?:[,:] .*)?|(?:[\w-]++\.)++[a-z]{2,}(?::\d+)?|.*[ /:\[].*"
+    r"|(?:tls|ssl|ecdhe|dhe|aes)[v_\d-].*"
+    r"|https?|hit|miss|bypass|expired|stale|updating|revalidated|localhost|on|off|[a-z]{2}(?:-[a-z]{2})?(?:[,;].*)?"
+)
+# Longer tails are a proxy's, and end in a request id that would pass for a cookie.
+_MOST_FIELDS_WITH_COOKIE = 4
+_MOST_FIELDS = 64
+
+
+def unescaped(text: str) -> str:
+    def byte(match: re.Match[bytes]) -> bytes:
+        return bytes([int(match[1], 16)]) if match[1] else _CONTROLS.get(match[2], match[2])
+
+    return as_text(_ESCAPE.sub(byte, text.encode())) if "\\" in text else text
+
+
+def read_extras(tail: str) -> tuple[str | None, str | None, dict[str, str]]:
+    """The forwarded addresses, the cookie, and every field by its number from 1 and by any name that it has."""
+    values = [bare or name + unescaped(quoted) for name, quoted, bare in _FIELD.findall(tail)[:_MOST_FIELDS]]
+    extras: dict[str, str] = {}
+    hops = cookie = None
+    for number, value in enumerate(values, 1):
+        extras[str(number)] = value
+        if "=" in value and (pairs := _PAIR.findall(value)):
+            extras.update(pairs)
+        elif len(values) > _MOST_FIELDS_WITH_COOKIE:
+            continue
+        elif _HOPS.fullmatch(lower := value.lower()):
+            hops = hops or value
+        elif not cookie and not _NO_COOKIE.fullmatch(lower):
+            cookie = value
+    if len(extras) > len(values):
+        named = {name.lower(): value for name, value in extras.items()}
+        hops = next(filter(None, map(named.get, _HOPS_NAMES)), hops)
+        cookie = next(filter(None, map(named.get, _COOKIE_NAMES)), cookie)
+    return hops, cookie, extras

@@ -1,0 +1,81 @@
+"""PostHog: exported events, what its libraries send, and the records of its capture queue."""
+
+from typing import Any
+
+from stitch_core.decode.columns import Column, texts
+from stitch_core.decode.fields import times
+from stitch_core.decode.source import ENVELOPE, Fields, Source
+from stitch_core.decode.sources.shared import correct_clock, drop_country_points
+
+_ALIASES = ("$create_alias", "$merge_dangerously")
+_YES, _NO = (True, "true", "True", "TRUE"), (False, "false", "False", "FALSE")
+_SERVERS = tuple(f"posthog-{name}" for name in ("node", "python", "ruby", "go", "php", "java", "rs", "dotnet", "edge"))
+
+
+def _refine(fields: Fields) -> None:
+    fields["timestamp"] = _times(fields)
+    rows = fields.rows("event", "visitor_id", "user_id", "distinct", "identified", "anonymous", "alias")
+    fields["visitor_id"], fields["user_id"] = map(list, zip(*(_ids(*row) for row in rows), strict=True))
+    fields.clear(["url"], [event == "$identify" or event in _ALIASES for event in fields["event"]])
+    drop_country_points(fields)
+    # PostHog puts the loopback address in Australia.
+    loopback = [ip == "127.0.0.1" and lat for ip, lat in fields.rows("ip", "lat")]
+    fields.clear(("lat", "lon"), loopback, counted_as="position: GeoIP default")
+    from_server = [library in _SERVERS and not agent for library, agent in fields.rows("library", "user_agent")]
+    fields.clear(("ip", "lat", "lon"), from_server, counted_as="ip: a server's")
+
+
+def _ids(event: Any, device: Any, user: Any, distinct: Any, identified: Any, anonymous: Any, alias: Any) -> Any:
+    """The visitor and the login. A logout gives a new `distinct_id`, so being unlike the device's makes no login."""
+    if not user and (event == "$identify" or identified in _YES) and distinct != device:
+        user = distinct
+    if device:
+        return device, user
+    if not user and identified in _NO:
+        return distinct, None
+    # The id is of unknown kind. As a login it links nothing by itself, and an alias, as a visitor, joins no accounts.
+    user = user or distinct
+    visitor = alias if event in _ALIASES else anonymous if event == "$identify" else None
+    return None if visitor == user else visitor, user
+
+
+def _times(fields: Fields) -> Column:
+    """Exported times are right already, and have no `now` beside them."""
+    stated = correct_clock(fields["timestamp"], fields["sent"], fields["now"])
+    if all(stated):
+        return stated
+    server_us = times.normalise([now or sent for now, sent in fields.rows("now", "sent")]).tolist()
+    ages_ms = [int(age) if age.isdecimal() and len(age) < 12 else 0 for age in texts(fields["offset"], int)]
+    return [
+        time or (now_us - 1000 * age_ms if now_us > 0 else None)
+        for time, now_us, age_ms in zip(stated, server_us, ages_ms, strict=True)
+    ]
+
+
+SOURCE = Source(
+    names=("posthog",),
+    marks=("distinct_id", "event properties.$device_id"),
+    paths={
+        "event_id": f"uuid id {ENVELOPE}.uuid properties.$insert_id",
+        "timestamp": "timestamp",
+        "visitor_id": "properties.$device_id",
+        "user_id": "properties.$user_id",
+        "ip": f"properties.$ip ip {ENVELOPE}.ip",
+        "user_agent": "properties.$raw_user_agent",
+        "lat": "properties.$geoip_latitude",
+        "lon": "properties.$geoip_longitude",
+        "url": "properties.$current_url properties.$screen_name",
+        "event": "event",
+        "distinct": f"distinct_id properties.distinct_id {ENVELOPE}.distinct_id",
+        "identified": "properties.$is_identified",
+        "anonymous": "properties.$anon_distinct_id $anon_distinct_id",
+        "alias": "properties.alias",
+        "library": "properties.$lib",
+        "country": "properties.$geoip_country_code properties.$geoip_country_name",
+        "city": "properties.$geoip_city_name",
+        "offset": "offset",
+        "now": f"{ENVELOPE}.now",
+        "sent": f"{ENVELOPE}.sent_at",
+    },
+    refine=_refine,
+)

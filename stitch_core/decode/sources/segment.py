@@ -1,0 +1,66 @@
+"""Segment and RudderStack: calls, batches of calls, and their warehouse tables."""
+
+from stitch_core.decode.source import ENVELOPE, Fields, Source
+from stitch_core.decode.sources.shared import correct_clock
+
+_CLIENTS = ("web", "browser", "mobile", "client")
+_NO_VIEWS = ("identify", "alias", "group")
+
+
+def _context(path: str) -> str:
+    return f"context.{path} {ENVELOPE}.context.{path}"
+
+
+def _refine(fields: Fields) -> None:
+    if not all(fields["timestamp"]):
+        derived = correct_clock(fields["original"], fields["sent"], fields["received"])
+        choices = zip(fields["timestamp"], derived, fields["received"], fields["sent"], strict=True)
+        fields["timestamp"] = [next(filter(None, times), None) for times in choices]
+    # An alias's previous id may be an account's. As a visitor id it is in another name space, and joins no accounts.
+    fields["visitor_id"] = [
+        previous if kind == "alias" and not visitor and previous != user else visitor
+        for kind, visitor, previous, user in fields.rows("type", "visitor_id", "previous", "user_id")
+    ]
+    # On a server's call, the request came from the server.
+    fields["ip"] = [
+        ip or (request_ip if channel in _CLIENTS or (agent and not channel) else None)
+        for ip, request_ip, channel, agent in fields.rows("ip", "request_ip", "channel", "user_agent")
+    ]
+    fields["url"] = [
+        None if kind in _NO_VIEWS else url or (name if kind == "screen" else None)
+        for kind, url, name in fields.rows("type", "url", "name")
+    ]
+    if any(fields["point"]):
+        for half, name in enumerate(("lat", "lon")):
+            fields[name] = [_half(point, half) if own is None else own for own, point in fields.rows(name, "point")]
+
+
+def _half(point: object, half: int) -> str | None:
+    return point[:100].partition(",")[2 * half] if isinstance(point, str) else None
+
+
+SOURCE = Source(
+    names=("segment", "rudderstack"),
+    marks=("anonymousId", "previousId", "userId messageId", "userId context", f"userId {ENVELOPE}"),
+    paths={
+        "event_id": "messageId id",
+        "timestamp": "timestamp",
+        "visitor_id": "anonymousId",
+        "user_id": "userId",
+        "ip": _context("ip"),
+        "user_agent": _context("userAgent"),
+        "lat": _context("location.latitude"),
+        "lon": _context("location.longitude"),
+        "url": f"context.page.url properties.url {ENVELOPE}.context.page.url",
+        "type": "type",
+        "name": "name properties.name",
+        "channel": "channel",
+        "previous": "previousId",
+        "request_ip": f"request_ip {ENVELOPE}.request_ip",
+        "point": _context("geo.location"),
+        "original": "originalTimestamp",
+        "sent": f"sentAt {ENVELOPE}.sentAt",
+        "received": f"receivedAt {ENVELOPE}.receivedAt",
+    },
+    refine=_refine,
+)

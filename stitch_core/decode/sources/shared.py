@@ -1,0 +1,23 @@
+"""Rules that several trackers have in common."""
+
+import numpy as np
+
+from stitch_core.decode.columns import Column
+from stitch_core.decode.fields import times
+from stitch_core.decode.source import Fields
+
+
+def correct_clock(device: Column, sent: Column, received: Column) -> Column:
+    """Times on a device's clock, moved by as much as that clock was off when it sent them, where that is known."""
+    if not (any(device) and any(sent) and any(received)):
+        return device
+    device_us, sent_us, received_us = map(times.normalise, (device, sent, received))
+    known = np.minimum(device_us, np.minimum(sent_us, received_us)) > 0
+    corrected_us = np.where(known, device_us + received_us - sent_us, 0).tolist()
+    return [time_us or stated for time_us, stated in zip(corrected_us, device, strict=True)]
+
+
+def drop_country_points(fields: Fields) -> None:
+    """GeoIP gives one fixed point for an address of which it knows the `country` and no `city`."""
+    coarse = [country and lat and not city for country, city, lat in fields.rows("country", "city", "lat")]
+    fields.clear(("lat", "lon"), coarse, counted_as="position: GeoIP default")

@@ -1,0 +1,110 @@
+"""Records that have the same field names, whatever they came in, and the values at a path in them."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from stitch_core.arrays import Array
+from stitch_core.decode.columns import Column
+from stitch_core.decode.json_records import embedded
+
+_LONGEST_NAME = 200
+_PUNCTUATION = re.compile(r"[\W_]")
+# What databases write for a missing value counts as missing where another field can stand in.
+_ABSENT = (None, "", "\\N", "NULL")
+
+
+@dataclass(frozen=True)
+class Table:
+    names: Sequence[str]
+    column: Callable[[str], Column]  # by name, one value a row
+    indices: Sequence[int] | Array  # the record of each row, ascending
+    from_spreadsheet: bool = False  # or from anything else that a spreadsheet may have saved
+    item: Callable[[int], bytes | None] = lambda _: None  # a row's own text, if its record holds several
+
+    @staticmethod
+    def of_cells(
+        names: Sequence[str], rows: Sequence[Sequence[Any]], indices: Sequence[int], *, from_spreadsheet: bool = False
+    ) -> "Table":
+        """Each row has a cell for every name. An empty cell is no value."""
+
+        def column(name: str) -> Column:
+            at = names.index(name)
+            return [row[at].strip() or None for row in rows] if from_spreadsheet else [row[at] or None for row in rows]
+
+        return Table(names, column, indices, from_spreadsheet)
+
+
+def fold(name: str) -> str:
+    """The form in which names are compared, so that `User ID`, `userId` and `USER_ID` are one."""
+    return _fold(name) if len(name) <= _LONGEST_NAME else name
+
+
+@lru_cache(maxsize=8192)
+def _fold(name: str) -> str:
+    return _PUNCTUATION.sub("", name).casefold()
+
+
+def heads(path: str) -> list[str]:
+    """The names under which a path may start, from the longest: warehouses flatten `context.ip` to `context_ip`."""
+    steps = path.split(".")
+    return [".".join(steps[:taken]) for taken in range(len(steps), 0, -1)]
+
+
+class Header:
+    def __init__(self, names: Iterable[str]) -> None:
+        self._exact = set(names)
+        self._folded = {fold(name): name for name in sorted(self._exact)}
+
+    def find(self, path: str) -> tuple[str, ...]:
+        """The name that a path starts at, and the steps below it. Empty if there is no such name."""
+        for head in heads(path):
+            name = head if head in self._exact else self._folded.get(fold(head))
+            if name:
+                return name, *path[len(head) :].split(".")[1:]
+        return ()
+
+
+class Values:
+    """Reads paths in one table. A step may cross an object, JSON held as text, a list, or a list of keys and values."""
+
+    def __init__(self, table: Table, header: Header) -> None:
+        self._table, self._header = table, header
+        self._opened: dict[tuple[str, ...], Column] = {}
+
+    def first_of(self, paths: Iterable[str]) -> Column:
+        """For each row, the value at the first path that has one."""
+        found: Column | None = None
+        for steps in filter(None, map(self._header.find, paths)):
+            if found is None:
+                found = self._at(steps)
+            elif any(absent in found for absent in _ABSENT):
+                pairs = zip(found, self._at(steps), strict=True)
+                found = [new if new is not None and old in _ABSENT else old for old, new in pairs]
+        return [None] * len(self._table.indices) if found is None else found
+
+    def _at(self, steps: tuple[str, ...]) -> Column:
+        if len(steps) == 1:
+            return self._table.column(steps[0])
+        parents, key = self._open(steps[:-1]), steps[-1]
+        if not any(parents):
+            return [None] * len(parents)
+        return [one.get(key) if type(one) is dict else _element(one, key) if one else None for one in parents]
+
+    def _open(self, steps: tuple[str, ...]) -> Column:
+        if steps not in self._opened:
+            self._opened[steps] = embedded(self._at(steps))
+        return self._opened[steps]
+
+
+def _element(elements: Any, key: str) -> Any:
+    if type(elements) is not list:
+        return None
+    if key.isdecimal():
+        return elements[int(key)] if int(key) < len(elements) else None
+    for element in elements:
+        if type(element) is dict and element.get("key") == key:
+            return element.get("value")
+    return None

@@ -1,0 +1,121 @@
+"""CSV and its kin. A stray quote or a ragged row costs one line, and never the lines after it."""
+
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from stitch_core.decode import MAX_RECORD_BYTES, Reason, Reject
+from stitch_core.decode.columns import as_text
+from stitch_core.decode.tables import Table
+from streams.inputs.chunks import Chunk
+from streams.inputs.headers import Layout
+from streams.inputs.lines import Lines, split_lines
+
+MAX_ROW_LINES = 200
+csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+
+
+def read(name: str, blocks: Iterable[bytes], layout: Layout) -> Iterator[Chunk]:
+    rows = _Rows(name, layout)
+    held: list[bytes] = []
+    number, ended = layout.line + 1, True  # of the first line held
+    for lines in split_lines(blocks, keep_blank=True):
+        held += lines.records[max(layout.line + 1 - lines.numbers[0], 0) :]
+        ended = lines.ended
+        chunk, used = rows.take(Lines(held, range(number, number + len(held)), ended), is_last=not ended)
+        held, number = held[used:], number + used
+        yield chunk
+    if held:
+        yield rows.take(Lines(held, range(number, number + len(held)), ended), is_last=True)[0]
+
+
+class _Rows:
+    def __init__(self, name: str, layout: Layout) -> None:
+        self._name, self._names, self._separator = name, layout.names, layout.separator
+        self._width = len(layout.names)
+        self._named_width = max(at for at, own in enumerate(layout.names, 1) if own)
+
+    def take(self, lines: Lines, *, is_last: bool) -> tuple[Chunk, int]:
+        """Also how many lines were used: the rest start a row that may go on in the next block."""
+        texts = list(map(as_text, lines.records))
+        if (plain := self._plain(lines.records, texts)) is not None:
+            return self._chunk(lines.numbers, lines.records, plain, range(len(plain)), []), len(texts)
+        numbers, records, rows, indices, faults = [], list[bytes](), [], [], []
+        at = 0
+        while at < len(texts) and (found := self._row_at(texts, at, is_last)):
+            cells, size = found
+            if isinstance(cells, Reason) or not self._is_filler(cells):
+                record = b"\n".join(lines.records[at : at + size])
+                row = self._fitted(cells, record, may_be_cut=not lines.ended and at + size == len(texts))
+                if isinstance(row, Reason):
+                    faults.append(Reject(len(records), row.value))
+                else:
+                    rows.append(row)
+                    indices.append(len(records))
+                numbers.append(lines.numbers[at])
+                records.append(record)
+            at += size
+        return self._chunk(numbers, records, rows, indices, faults), at
+
+    def _chunk(
+        self,
+        numbers: Sequence[int],
+        records: list[bytes],
+        rows: list[list[str]],
+        indices: Sequence[int],
+        faults: list[Reject],
+    ) -> Chunk:
+        table = Table.of_cells(self._names, rows, indices, from_spreadsheet=True)
+        return Chunk(self._name, numbers, records, table, faults)
+
+    def _reader(self, texts: Iterable[str], **options: Any) -> Any:
+        return csv.reader(texts, delimiter=self._separator, skipinitialspace=True, **options)
+
+    def _plain(self, records: list[bytes], texts: list[str]) -> list[list[str]] | None:
+        """The rows, if every line is a whole one."""
+        try:
+            rows = list(self._reader(texts, strict=True))
+        except csv.Error:
+            return None
+        regular = len(rows) == len(texts) and set(map(len, rows)) == {self._width} and all(map(any, rows))
+        return rows if regular and self._names not in rows and max(map(len, records)) <= MAX_RECORD_BYTES else None
+
+    def _row_at(self, texts: list[str], at: int, is_last: bool) -> tuple[list[str] | Reason, int] | None:
+        """The cells and the number of their lines, or `None` if the lines to come must be seen first."""
+        text = texts[at]
+        if len(text) > MAX_RECORD_BYTES:
+            return Reason.TOO_LARGE, 1
+        # With its quotes in pairs a line is whole, even if a space or a word follows a closing one.
+        if (cells := self._parse(self._reader([text], strict=text.count('"') % 2 == 1))) is not None:
+            return cells, 1
+        ahead = texts[at : at + MAX_ROW_LINES]
+        reader = self._reader((line + "\n" for line in ahead), strict=True)
+        if (cells := self._parse(reader)) is not None and self._named_width <= len(cells) <= self._width:
+            return cells, reader.line_num
+        may_go_on = cells is None and reader.line_num == len(ahead) < MAX_ROW_LINES
+        if may_go_on and not is_last and sum(map(len, ahead)) <= MAX_RECORD_BYTES:
+            return None
+        # Most writers of TSV do not quote at all.
+        cells = text.split("\t") if self._separator == "\t" else []
+        return cells if len(cells) == self._width else Reason.QUOTES, 1
+
+    @staticmethod
+    def _parse(reader: Iterator[list[str]]) -> list[str] | None:
+        try:
+            return next(reader, [])
+        except csv.Error:
+            return None
+
+    def _is_filler(self, cells: list[str]) -> bool:
+        """An empty row, or the header again where files were joined."""
+        return cells == self._names or not any(map(str.strip, cells))
+
+    def _fitted(self, cells: list[str] | Reason, record: bytes, *, may_be_cut: bool) -> list[str] | Reason:
+        """Spreadsheets leave out empty cells at a row's end, or add some. A filled one too many has moved others."""
+        if len(record) > MAX_RECORD_BYTES:
+            return Reason.TOO_LARGE
+        if isinstance(cells, Reason) or len(cells) == self._width:
+            return cells
+        if any(map(str.strip, cells[self._width :])) or (may_be_cut and len(cells) < self._named_width):
+            return Reason.COLUMNS
+        return cells + [""] * (self._width - len(cells))

@@ -1,0 +1,76 @@
+"""Finds a table's header and separator, below any title, by the fields that it names."""
+
+import csv
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from stitch_core.decode import Decoder
+from stitch_core.decode.columns import UNUSABLE, as_text
+from stitch_core.decode.field_map import Binding, FieldMap
+from stitch_core.decode.sources import canonical
+from stitch_core.errors import StitchError
+
+_SEPARATORS = ",;\t|"
+_LONGEST_HEADER_BYTES = 1 << 17
+_NAMES_SHOWN = 12
+_NEEDED = {"visitor_id": "the cookie or device id", "timestamp": "the time"}
+
+
+class Layout(NamedTuple):
+    line: int  # of the header, from 1
+    separator: str
+    names: list[str]
+
+
+def find_layout(name: str, first_lines: Sequence[bytes], decoder: Decoder) -> Layout | None:
+    """`None` where the lines say for themselves what they are, or make no table."""
+    field_map = decoder.field_map
+    texts = [as_text(line[:_LONGEST_HEADER_BYTES]).rstrip("\r") for line in first_lines]
+    above = list(takewhile(lambda text: not _stands_alone(text, field_map), texts))
+    layouts = list(_layouts(above))
+    if not layouts:
+        return None
+    known = [len(field_map.bind(layout.names).names()) for layout in layouts]
+    if max(known) < 2 and len(above) < len(texts):
+        return None
+    if max(known) < 2 and UNUSABLE in texts[0]:
+        raise StitchError(f"{name} is not text in UTF-8. Save it so, or name its --encoding, such as utf-16.")
+    layout = layouts[known.index(max(known))] if max(known) else max(layouts, key=lambda one: len(one.names))
+    check_names(name, layout.names, field_map.bind(layout.names))
+    return layout
+
+
+def check_names(name: str, names: Sequence[str], binding: Binding) -> None:
+    """Refuses a table that could give no visitor, or that has a field twice."""
+    for field in {**(_NEEDED if binding.source is canonical.SOURCE else {}), **binding.mapped}:
+        if not binding.names([field]):
+            lacking = f"{binding.mapped[field][0]!r}, which --map names" if field in binding.mapped else None
+            raise StitchError(
+                f"{name} has no column {lacking or f'for {field} ({_NEEDED.get(field)})'}. Its header seems to be: "
+                f"{listed(names)}. Name the column with --map {field}=COLUMN. If it has no header, add one; "
+                "an Adobe feed needs its column_headers.tsv beside it."
+            )
+    if twice := sorted(one for one in binding.names() if names.count(one) > 1):
+        raise StitchError(f"{name} has two columns named {twice[0]!r}. Remove or rename the one that is not meant.")
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = ", ".join(repr(name[:40]) for name in names[:_NAMES_SHOWN])
+    return shown + (f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else "")
+
+
+def _stands_alone(text: str, field_map: FieldMap) -> bool:
+    if text.lstrip().startswith(("{", '[{"')):
+        return True
+    # Snowplow's TSV is sometimes saved with a header.
+    is_line = any(isinstance(line_format.split(text), tuple) for line_format in field_map.line_formats)
+    return is_line and "collector_tstamp" not in text.lower()
+
+
+def _layouts(texts: Sequence[str]) -> Iterator[Layout]:
+    for number, text in enumerate(texts, 1):
+        for separator in _SEPARATORS:
+            if separator in text and "\r" not in text:
+                cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+                yield Layout(number, separator, [cell.strip() for cell in cells])

@@ -1,0 +1,92 @@
+"""Parquet, a batch of rows at a time, and only the columns that are read."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+import polars as pl
+
+from stitch_core.decode.columns import UNUSABLE, Column, as_text
+from stitch_core.decode.field_map import FieldMap
+from stitch_core.decode.json_records import digits
+from stitch_core.decode.tables import Table
+from stitch_core.errors import StitchError
+from streams.inputs.chunks import Chunk
+from streams.inputs.files import STDIN, name_of
+from streams.inputs.headers import check_names
+
+MAGIC = b"PAR1"
+BATCH_ROWS = 8192
+_EXACT_FLOAT = 2**53
+
+
+def read(path: Path, blocks: Iterable[bytes], field_map: FieldMap) -> Iterator[Chunk]:
+    name, first = name_of(path), 1
+    with _seekable(path, blocks) as file:
+        try:
+            scan = pl.scan_parquet(file)
+            binding = field_map.bind(names := scan.collect_schema().names())
+            check_names(name, names, binding)
+            coordinates = binding.names(["lat", "lon"])
+            for frame in scan.select(sorted(binding.names())).collect_batches(chunk_size=BATCH_ROWS):
+                columns = {one.name: _values(one, is_coordinate=one.name in coordinates) for one in frame}
+                table = Table(names, columns.__getitem__, range(len(frame)))
+                yield Chunk(name, range(first, first + len(frame)), _Rows(columns, len(frame)), table)
+                first += len(frame)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            cause = str(error).partition("\n")[0]
+            raise StitchError(f"{name} is cut off or corrupt Parquet ({cause}). Copy or export it again.") from error
+
+
+@contextmanager
+def _seekable(path: Path, blocks: Iterable[bytes]) -> Iterator[IO[bytes]]:
+    """Parquet is read from its end, so what comes through a pipe or compressed is copied first."""
+    if path != STDIN and path.is_file():
+        with path.open("rb", buffering=0) as file:
+            if file.read(len(MAGIC)) == MAGIC:
+                file.seek(0)
+                yield file
+                return
+    with TemporaryFile(prefix="stitch-") as copy:
+        copy.writelines(blocks)
+        copy.seek(0)
+        yield copy
+
+
+def _values(series: pl.Series, *, is_coordinate: bool) -> Column:
+    """As JSON would give them."""
+    if series.dtype in (pl.Datetime, pl.Date):
+        return series.dt.epoch("us").to_list()
+    if series.dtype == pl.Binary:
+        return [value and _bytes_as_text(value) for value in series.to_list()]
+    if series.dtype.is_decimal():
+        return [value and digits(value) for value in series.cast(pl.String).to_list()]
+    if series.dtype.is_float() and not is_coordinate:
+        return list(map(_float_as_text, series.fill_nan(None).to_list()))
+    return series.to_list()
+
+
+def _bytes_as_text(value: bytes) -> str:
+    text = as_text(value)
+    return value.hex() if UNUSABLE in text else text
+
+
+def _float_as_text(value: float | None) -> str | None:
+    """Data frames turn whole numbers with gaps into floats, and a large id does not survive that."""
+    return None if value is None else digits(repr(value)) if abs(value) < _EXACT_FLOAT else UNUSABLE
+
+
+class _Rows(Sequence[bytes]):
+    """Rows as JSON, made only for those that are rejected."""
+
+    def __init__(self, columns: dict[str, Column], size: int) -> None:
+        self._columns, self._size = columns, size
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, row: Any) -> Any:
+        return json.dumps({name: column[row] for name, column in self._columns.items()}, default=str).encode()

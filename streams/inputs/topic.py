@@ -1,0 +1,64 @@
+"""A Kafka topic as a log: its committed records between two of Kafka's own times. It joins no group."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+
+from aiokafka import TopicPartition
+
+from stitch_core.errors import StitchError
+from streams.inputs.chunks import Chunk
+from streams.live.cluster import NEVER, Cluster
+from streams.live.logs import quiet_libraries
+from streams.live.reader import Reader
+from streams.log_options import TopicLog
+
+STALL_S = 60
+_WAIT_S = 0.5
+
+
+def read(log: TopicLog) -> Iterator[Chunk]:
+    quiet_libraries()
+    chunks = _chunks(log)
+
+    async def take() -> Chunk | None:
+        return await anext(chunks, None)
+
+    with asyncio.Runner() as runner:
+        try:
+            while chunk := runner.run(take()):
+                yield chunk
+        finally:
+            runner.run(chunks.aclose())
+
+
+async def _chunks(log: TopicLog) -> AsyncGenerator[Chunk, None]:
+    async with Cluster.connect(log.kafka) as cluster:
+        if log.topic not in cluster.sizes:
+            raise StitchError(f"Kafka at {cluster.servers} has no topic {log.topic!r}. Check the name and --broker.")
+        partitions = cluster.partitions(log.topic)
+        ends = await cluster.ends(partitions)
+        for partition, start in (await cluster.starts(partitions, log.span.since_ms or 0)).items():
+            async with aclosing(_partition(cluster, log, partition, start, ends[partition])) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+
+
+async def _partition(
+    cluster: Cluster, log: TopicLog, partition: TopicPartition, start: int, end: int
+) -> AsyncGenerator[Chunk, None]:
+    """Producers' times are in no strict order, so it reads on to the end that the topic had at the start."""
+    since_ms = -NEVER if log.span.since_ms is None else log.span.since_ms
+    until_ms = NEVER if log.span.until_ms is None else log.span.until_ms
+    name, idle_s = f"{partition.topic}:{partition.partition}", 0.0
+    async with Reader.open(cluster.servers, partition, start, may_skip=True) as reader:
+        while (before := reader.position) < end:
+            records = await reader.read(_WAIT_S)
+            if wanted := [one for one in records if one.offset < end and since_ms <= one.timestamp < until_ms]:
+                yield Chunk(name, [one.offset for one in wanted], [one.value or b"" for one in wanted])
+            idle_s = idle_s + _WAIT_S if reader.position == before else 0
+            if idle_s > STALL_S:
+                raise StitchError(
+                    f"{name} gave nothing for {STALL_S} s, at offset {before} of {end}. Kafka is away, or a "
+                    "producer's transaction is still open. Try again later."
+                )

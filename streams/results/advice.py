@@ -1,0 +1,80 @@
+"""What a user should know about their logs, in sentences."""
+
+from collections.abc import Iterator
+
+from stitch_core.decode.fields.ips import normalise
+from stitch_core.decode.results import Note
+from stitch_core.decode.source import MADE_VISITORS
+from stitch_core.decode.sources.access_log import COOKIES
+from stitch_core.settings import InputSettings
+from streams.inputs.survey import Survey
+
+# With fewer visitors, one busy household can make most of the clicks.
+_CROWD = 50
+_CLIENTS_ADDRESS = "log the client's address, not the load balancer's or the CDN's."
+
+
+def advice(survey: Survey, settings: InputSettings, visitors: int) -> list[str]:
+    return [
+        *_on_files(survey, settings),
+        *_on_visitors(survey, visitors),
+        *_on_addresses(survey, visitors),
+        *_on_signals(survey, settings),
+    ]
+
+
+def share(count: int, total: int) -> str:
+    """Only none is 0%, and only all is 100%."""
+    percent = round(100 * count / total)
+    return "under 1%" if count and not percent else f"{min(percent, 99) if count < total else 100}%"
+
+
+def _on_files(survey: Survey, settings: InputSettings) -> Iterator[str]:
+    if useless := survey.useless_logs:
+        more = f" or {len(useless) - 1} more" if len(useless) > 1 else ""
+        yield f"No usable record in {useless[0]!r}{more}: rejected.jsonl says why."
+    for field, path in survey.unfound(settings).items():
+        yield f"No record has a value at {path!r}: check --map {field}."
+    if unusable := survey.ignored["visitor_id: unusable"] + survey.ignored["user_id: unusable"]:
+        yield (
+            f"Ids that cannot be used: {unusable:,}. If the file is not UTF-8, name its --encoding. "
+            "If a spreadsheet rounded them, as in 1.2E+18, export them as text."
+        )
+
+
+def _on_visitors(survey: Survey, visitors: int) -> Iterator[str]:
+    if made := survey.seen[MADE_VISITORS]:
+        yield (
+            f"{share(min(made, survey.clicks), survey.clicks)} of clicks have no cookie, so their visitor is "
+            "synthetic, made from IP and user agent: people with one browser version behind one address are one "
+            "visitor. Log a cookie."
+        )
+    if survey.seen[COOKIES]:
+        yield "The visitor is the log's cookie field. If another field is the cookie, say so: --map visitor_id=extra.2."
+    if not survey.signals["visitor_id"]:
+        yield "No click has a usable visitor id, so there is nothing to link. Name its field: --map visitor_id=FIELD."
+    elif visitors >= _CROWD * 20 and visitors == survey.signals["visitor_id"]:
+        yield "No visitor has a second click. Check that visitor_id is a cookie, and not a request's id."
+
+
+def _on_addresses(survey: Survey, visitors: int) -> Iterator[str]:
+    for ip, count in survey.busy_ips.most_common(1):
+        note = normalise([ip])["note"][0]
+        if 2 * count > survey.clicks and (note == Note.NOT_PUBLIC or (note == Note.NONE and visitors >= _CROWD)):
+            shown = ip if ip.isprintable() else ascii(ip)
+            yield f"{share(count, survey.clicks)} of clicks come from {shown[:80]}: {_CLIENTS_ADDRESS}"
+            return
+    if 2 * (private := survey.ignored["ip: not public"]) > survey.clicks:
+        yield f"{share(private, survey.clicks)} of clicks come from private addresses: {_CLIENTS_ADDRESS}"
+    if 2 * (masked := survey.ignored["ip: masked"]) > survey.clicks:
+        yield f"{share(masked, survey.clicks)} of clicks have a masked IP. Only its network counts, so fewer will link."
+
+
+def _on_signals(survey: Survey, settings: InputSettings) -> Iterator[str]:
+    signals = survey.signals
+    if not any(signals[name] for name in ("ip", "user_agent", "position")) and "ga4" in survey.sources:
+        yield "A GA4 export has no IP, user agent or position, so expect only logins (user_id) to link browsers."
+    if signals["ip"] and not signals["position"] and not settings.geoip:
+        yield "No click has a position. --geoip FILE.mmdb finds one from the IP."
+    if not signals["user_id"]:
+        yield "No click has a login, so no model can be trained or checked. If there is one: --map user_id=FIELD."
