@@ -50,6 +50,14 @@ class Clock:
             self._move_towards(day)
         return self.day > before
 
+    def blur(self, visitors: Array) -> None:
+        """Keep too little of these visitors' hashes to know them by, and enough to count them."""
+        slots = self.table.slots()
+        samples = self.table.items.get(slots)
+        samples.items[np.isin(samples.items, visitors)] &= np.uint64(2**64 - 2**40)
+        self.table.items.set(slots, samples)
+        self.table.touch(slots)
+
     def _move_towards(self, latest: int) -> None:
         """Move to the last day since which enough visitors clicked. On all but a very quiet site, that is `latest`."""
         days, sample = np.arange(latest, max(self.day, latest - QUIET_DAYS), -1), np.zeros(0, np.uint64)

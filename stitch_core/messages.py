@@ -1,13 +1,14 @@
 """What the stages say to each other. Each is a batch of statements about the present, never of increments."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Annotated, Protocol
 
 import msgspec
 import numpy as np
 
 from stitch_core.arrays import Array, Ragged
 from stitch_core.clicks import Clicks, Names
+from stitch_core.model import Model
 from stitch_core.state.table import Table
 
 
@@ -55,6 +56,92 @@ class Scores:
     second: Array
     predicates: Array
     by_expiry: bool
+    source: int = 0
+
+
+@dataclass(frozen=True)
+class Adopt:
+    """To every match partition, in the same order: this model is to be in force."""
+
+    model: str  # as in its file
+
+
+@dataclass(frozen=True)
+class Judge:
+    """What the graph needs of a model: all but its keys and trees."""
+
+    fingerprint: str
+    model: Model
+
+    @classmethod
+    def of(cls, model: Model) -> "Judge":
+        return cls(model.fingerprint(), msgspec.structs.replace(model, caps={}, forest=None, layers=()))
+
+
+@dataclass(frozen=True)
+class Rescored:
+    """To the graph: a match partition has a new model, and these are all its pairs."""
+
+    generation: int  # how many models it has adopted
+    judge: Judge
+    scores: Scores
+
+
+class Forget(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
+    """To the graph: erase these visitors, and these logins with the devices that logged in to them."""
+
+    id: str
+    time_us: Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+    visitor_ids: list[str]
+    user_ids: list[str]
+    dry_run: bool = False
+
+
+class Verdict(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
+    """To the graph: an operator says that two visitors are the same person or not, or with None takes that back."""
+
+    id: str
+    visitor_ids: tuple[str, str]
+    same: bool | None
+
+
+class TakeBack(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
+    """To the graph: drop the scores that it keeps from the model with this fingerprint."""
+
+    id: str
+    model: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{8}\Z")]
+
+
+Command = Forget | Verdict | TakeBack
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    """To the operator: what came of the command with this id."""
+
+    id: str
+    refusal: str | None = None
+    erased: list[str] = []
+    unlinked: list[str] = []
+    unknown_visitor_ids: list[str] = []
+    unknown_user_ids: list[str] = []
+    pairs: int = 0
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """From the graph to every profile partition, and through match back: drop these, and clicks up to these times."""
+
+    visitors: Array
+    until_us: Array
+    accounts: Array
+    accounts_until_us: int
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """Between workers' tasks, and never to a stage: when the broker got the oldest click behind these messages."""
+
+    time_s: float
 
 
 VISIT = np.dtype([("id", "u8"), ("start_us", "i8"), ("end_us", "i8"), ("clicks", "i8")])
@@ -105,7 +192,22 @@ class Feed:
     events: list[Event]
 
 
-Message = Census | Clicks | Profiles | Sightings | Scores | Visits | Tally | Feed
+Message = (
+    Census
+    | Clicks
+    | Profiles
+    | Sightings
+    | Scores
+    | Visits
+    | Tally
+    | Feed
+    | Adopt
+    | Rescored
+    | Command
+    | Receipt
+    | Erasure
+    | Arrival
+)
 
 
 class Stage(Protocol):

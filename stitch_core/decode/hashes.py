@@ -1,5 +1,6 @@
 """The hashes that stored state is keyed by. They must never change, and 0 is kept to mean absent."""
 
+from collections.abc import Sequence
 from hashlib import blake2b
 
 import numpy as np
@@ -11,6 +12,10 @@ from stitch_core.arrays import Array
 def id_hash(text: str) -> int:
     """For visitor ids and logins: cryptographic, since a login made to collide would take over an account's links."""
     return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), "little") or 1
+
+
+def id_hashes(texts: Sequence[str]) -> Array:
+    return np.fromiter(map(id_hash, texts), np.uint64, len(texts))
 
 
 def text_hash(text: str) -> int:

@@ -4,24 +4,25 @@ import numpy as np
 
 from stitch_core.arrays import Array
 from stitch_core.infer.solver import unaided_truth
-from stitch_core.messages import Scores
+from stitch_core.messages import Judge, Scores
 from stitch_core.model import Model
-from stitch_core.rules import PREDICATES, ground
-from stitch_core.state.index import ABSENT
+from stitch_core.rules import PREDICATE_SCALE, PREDICATES, ground
 from stitch_core.state.pairs import Pairs
 from stitch_core.state.table import Table
 
 _VECTOR = (len(PREDICATES),)
+_SCORE = PREDICATES.index("Score")
+_MARGIN = 0.02  # a difference in truth value that does not matter
 
 
 class PairEvidence:
     """A pair has its `latest` predicates and, once a day has left the window, those `kept` from just before and the
     `baseline` from just after. New clicks then move the kept values by as much as they move the latest ones."""
 
-    def __init__(self, visitors: Table, model: Model) -> None:
+    def __init__(self, visitors: Table, judge: Judge) -> None:
         columns = [("latest", "u2", _VECTOR), ("kept", "u2", _VECTOR), ("baseline", "u2", _VECTOR)]
-        self.pairs = Pairs([*columns], visitors, visitors)
-        self._visitors, self._model = visitors, model
+        self.pairs = Pairs([*columns, ("kept_by", "u4")], visitors, visitors)  # the model that gave the kept score
+        self._visitors, self.judge = visitors, judge
 
     def predicates(self, slots: Array) -> Array:
         rows = self.pairs.table.rows.take(slots)
@@ -30,23 +31,52 @@ class PairEvidence:
         return values.astype(np.uint16)
 
     def truth(self, slots: Array) -> Array:
-        return unaided_truth(ground(self._model.rules, self.predicates(slots)), self._model.rules.prior)
+        return _truth(self.judge.model, self.predicates(slots))
 
     def update(self, scores: Scores) -> Array:
         """Gives the slots of the visitors whose evidence changed."""
-        known = (self._visitors.find(scores.first) != ABSENT) & (self._visitors.find(scores.second) != ABSENT)
+        known = self._visitors.has(scores.first) & self._visitors.has(scores.second)
         slots, _ = self.pairs.claim(scores.first[known], scores.second[known])
         rows = self.pairs.table.rows
         if scores.by_expiry:
-            rows["kept"][slots], rows["baseline"][slots] = self.predicates(slots), scores.predicates[known]
+            self._keep(slots, self.predicates(slots), scores.predicates[known])
         rows["latest"][slots] = scores.predicates[known]
         moved = self.pairs.ends[slots[:0] if scores.by_expiry else slots].ravel()
         self._commit(slots)
         return moved
 
+    def adopt(self, judge: Judge, scores: Scores) -> None:
+        """Replace all scores with a new model's.
+
+        That model cannot see the clicks that left the window, so a pair that they strengthened keeps its standing
+        against the threshold. A model without rules, which is logins-only, keeps nothing.
+        """
+        slots = self.pairs.table.slots()
+        held = slots[self._rests_on_expired(slots) & bool(judge.model.rules.evidence)]
+        carried = self._carried(held, judge.model)
+        for column in ("latest", "kept", "baseline"):
+            self.pairs.table.rows[column][slots] = 0
+        self.judge = judge
+        scored, _ = self.pairs.claim(scores.first, scores.second)
+        self.pairs.table.rows["latest"][scored] = scores.predicates
+        rows = self.pairs.table.rows
+        rows["kept"][held] = carried
+        self._keep(held, np.maximum(carried, rows["latest"][held]), rows["latest"][held])
+        self._commit(self.pairs.table.slots())
+
+    def take_back(self, fingerprint: str) -> Array:
+        """Drop what was kept of one model's scores. Gives the slots of both ends of each such pair."""
+        slots, rows = self.pairs.table.slots(), self.pairs.table.rows
+        return self._drop_kept(
+            slots[(rows["kept_by"][slots] == int(fingerprint, 16)) & rows["kept"][slots].any(axis=1)]
+        )
+
     def forget_kept(self, visitors: Array) -> Array:
         """Drop what was kept of these visitors' expired clicks. Gives the slots of them and their partners."""
-        slots, rows = self.pairs.around(visitors), self.pairs.table.rows
+        return self._drop_kept(self.pairs.around(visitors))
+
+    def _drop_kept(self, slots: Array) -> Array:
+        rows = self.pairs.table.rows
         rows["kept"][slots] = rows["baseline"][slots] = 0
         moved = self.pairs.ends[slots].ravel()
         self._commit(slots)
@@ -56,11 +86,16 @@ class PairEvidence:
         """Give the rest of an identity the strength of its links, before the visitors that bridged it are erased."""
         slots = self.pairs.around(members)
         slots = slots[np.isin(self.pairs.ends[slots], members).all(axis=1)]
-        slots = slots[self.truth(slots) >= self._model.cut.threshold]
+        slots = slots[self.truth(slots) >= self.judge.model.cut.threshold]
         staying = members[~np.isin(members, leaving)]
         if not len(slots) or len(staying) < 2:
             return
+        self._keep(slots, self.predicates(slots), self.pairs.table.rows["latest"][slots])
+        self.pairs.table.touch(slots)
         strength = self.predicates(slots).max(axis=0)
+        author = self.pairs.table.rows["kept_by"][
+            slots[np.lexsort((self.pairs.table.keys[slots], self.truth(slots)))[-1]]
+        ]
         staying = staying[np.argsort(self._visitors.keys[staying])]
         first, second = (staying[side] for side in np.triu_indices(len(staying), 1))
         accounts = self._visitors.rows["account"]
@@ -68,6 +103,7 @@ class PairEvidence:
         slots, _ = self.pairs.claim(self._visitors.keys[first[guessed]], self._visitors.keys[second[guessed]])
         rows = self.pairs.table.rows
         rows["kept"][slots], rows["baseline"][slots] = strength, rows["latest"][slots]
+        rows["kept_by"][slots] = author
         self._commit(slots)
 
     def suspend(self, slots: Array) -> None:
@@ -79,7 +115,40 @@ class PairEvidence:
     def erase(self, visitors: Array) -> None:
         self.pairs.remove(self.pairs.around(visitors))
 
+    def _keep(self, slots: Array, values: Array, baseline: Array) -> None:
+        rows = self.pairs.table.rows
+        raised = (values[:, _SCORE] > rows["kept"][slots, _SCORE]) | ~rows["kept"][slots].any(axis=1)
+        rows["kept_by"][slots[raised]] = int(self.judge.fingerprint, 16)
+        rows["kept"][slots], rows["baseline"][slots] = values, baseline
+
+    def _rests_on_expired(self, slots: Array) -> Array:
+        rows, model = self.pairs.table.rows.take(slots), self.judge.model
+        kept, baseline = _truth(model, rows["kept"]), _truth(model, rows["baseline"])
+        decisive = (kept >= model.cut.threshold) & (baseline < model.cut.threshold)
+        return (kept > baseline + _MARGIN) | decisive  # type: ignore[no-any-return]
+
+    def _carried(self, slots: Array, new: Model) -> Array:
+        """The pairs' kept predicates, with the score that stands to the new threshold as theirs does to the old."""
+        old, values = self.judge.model, np.minimum(self.predicates(slots), self.pairs.table.rows["kept"][slots])
+        wanted = _truth(old, values) * new.cut.threshold / old.cut.threshold
+        first, second = self._visitors.rows["identity"][self.pairs.ends[slots]].T
+        linked = (first == second) & (first != 0) & (wanted >= new.cut.threshold)
+        wanted[linked] = np.maximum(wanted[linked], new.cut.threshold + _MARGIN)
+        if not any(part.predicate == "Score" for rule in new.rules.evidence for part in rule.body):
+            return values  # type: ignore[no-any-return]
+        low, high = np.zeros(len(slots), np.int64), np.full(len(slots), PREDICATE_SCALE)
+        while (low < high).any():
+            values[:, _SCORE] = middle = (low + high) // 2
+            enough = _truth(new, values) >= wanted
+            low, high = np.where(enough, low, middle + 1), np.where(enough, middle, high)
+        values[:, _SCORE] = high
+        return values  # type: ignore[no-any-return]
+
     def _commit(self, slots: Array) -> None:
         self.pairs.table.touch(slots)
         rows = self.pairs.table.rows.take(slots)
         self.pairs.remove(slots[~(rows["latest"].any(axis=1) | rows["kept"].any(axis=1))])
+
+
+def _truth(model: Model, predicates: Array) -> Array:
+    return unaided_truth(ground(model.rules, predicates), model.rules.prior)

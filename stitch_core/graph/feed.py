@@ -23,8 +23,10 @@ class Reason(IntEnum):
 
     EVIDENCE = 0
     EXPIRED = 1
-    CONSENT = 2
-    LOGIN = 3
+    MODEL = 2
+    CONSENT = 3
+    OPERATOR = 4
+    LOGIN = 5
 
 
 _REASONS = [reason.name.lower() for reason in Reason]

@@ -5,6 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from stitch_core.arrays import Array, distinct
+from stitch_core.graph.numbering import identity_id
 from stitch_core.messages import Sightings
 from stitch_core.profile.consent import may_infer
 from stitch_core.settings import Settings
@@ -18,8 +19,10 @@ class Basis(IntEnum):
     LOGIN = 1
     INFERRED = 2
     SHARED = 3
+    OPERATOR = 4
 
 
+_BASES = np.array([basis.name.lower() for basis in Basis], object)
 _VISITOR = np.dtype(
     [
         ("last_us", "i8"),
@@ -85,6 +88,26 @@ class People:
         self.logins.remove(logins)
         self.accounts.remove(accounts[self.logins.of_right.get(accounts).sizes == 0])
         self.visitors.remove(slots)
+
+    def account_names(self, keys: Array) -> Array:
+        names = np.full(len(keys), None, object)
+        names[keys != 0] = self.accounts.texts[self.accounts.find(keys[keys != 0])]
+        return names
+
+    def columns(self, slots: Array, numbers: Array) -> dict[str, list[str | float | None]]:
+        """The visitors' rows as users see them, given their identities' numbers, where 0 is none yet."""
+        rows = self.visitors.rows.take(slots)
+        accounts, logged_in = rows["identity_account"], rows["basis"] == Basis.LOGIN
+        return {
+            "visitor_id": self.visitors.texts[slots].tolist(),
+            "identity_id": [identity_id(number) if number else None for number in numbers.tolist()],
+            "basis": _BASES[rows["basis"]].tolist(),
+            "user_id": self.account_names(accounts * logged_in).tolist(),
+            "inferred_user_id": self.account_names(accounts * ~logged_in).tolist(),
+            "confidence": np.where(
+                rows["basis"] == Basis.INFERRED, rows["confidence"].astype(float).round(3), 1
+            ).tolist(),
+        }
 
     def placeholder_logins(self) -> list[str]:
         return sorted(self.accounts.texts[np.flatnonzero(self.accounts.rows["placeholder"])])

@@ -7,8 +7,8 @@ import numpy as np
 from stitch_core.arrays import Array, distinct, grown
 from stitch_core.graph.evidence import PairEvidence
 from stitch_core.graph.people import People
+from stitch_core.graph.verdicts import Verdicts
 from stitch_core.infer.groups import Grouping, infer_groups, strong_truth
-from stitch_core.model import Model
 from stitch_core.rules import PREDICATE_SCALE
 
 
@@ -19,11 +19,12 @@ class Region(NamedTuple):
     grouping: Grouping
     similarities: Array  # by node: its highest of each predicate within its group
     links: Array  # the slots of the pairs within groups
+    tied: Array  # by node, whether a link of an operator holds it
 
 
 class Regions:
-    def __init__(self, people: People, evidence: PairEvidence, model: Model) -> None:
-        self._people, self._evidence, self._model = people, evidence, model
+    def __init__(self, people: People, evidence: PairEvidence, verdicts: Verdicts) -> None:
+        self._people, self._evidence, self._verdicts = people, evidence, verdicts
         self._nodes: Array = np.zeros(0, np.int64)  # by visitor, its node plus 1; all zero between calls
 
     def solve(self, changed: Array) -> Region:
@@ -37,17 +38,19 @@ class Regions:
         self._nodes[slots] = 0
         inside = (ends >= 0).all(axis=1)
         first, second, predicates = ends[inside, 0], ends[inside, 1], self._evidence.predicates(edges[inside])
-        grouping = infer_groups(visitors.rows["account"][slots], first, second, predicates, self._model)
+        accounts, bonds = visitors.rows["account"][slots], self._verdicts.bonds(slots)
+        grouping = infer_groups(accounts, first, second, predicates, self._evidence.judge.model, bonds)
+        tied = np.bincount(bonds.heads)[bonds.heads] > 1 if bonds else np.zeros(len(slots), np.bool_)
 
         within = grouping.groups[first] == grouping.groups[second]
         similarities = np.zeros((predicates.shape[1], len(slots)), predicates.dtype)
         for best, values in zip(similarities, predicates[within].T, strict=True):
             np.maximum.at(best, first[within], values)
             np.maximum.at(best, second[within], values)
-        return Region(slots, grouping, similarities.T / PREDICATE_SCALE, edges[inside][within])
+        return Region(slots, grouping, similarities.T / PREDICATE_SCALE, edges[inside][within], tied)
 
     def reach(self, slots: Array) -> Array:
-        """These visitors, and all that a chain of strong pairs and logins joins to them."""
+        """These visitors, and all that a chain of strong pairs, logins and operators' links joins to them."""
         self._nodes = grown(self._nodes, self._people.visitors.span)
         reached, front, pairs = [slots[:0]], distinct(slots), self._evidence.pairs
         while len(front):
@@ -55,8 +58,10 @@ class Regions:
             self._nodes[front] = 1
             edges = pairs.around(front)
             edges = edges[(self._nodes[pairs.ends[edges]] == 0).any(axis=1)]
-            strong = edges[self._evidence.truth(edges) >= strong_truth(self._model)]
+            strong = edges[self._evidence.truth(edges) >= strong_truth(self._evidence.judge.model)]
             front = np.append(pairs.ends[strong], self._people.peers(front))
+            if len(self._verdicts.pairs.table):
+                front = np.append(front, self._verdicts.partners(reached[-1]))
             front = distinct(front[self._nodes[front] == 0])
         slots = np.concatenate(reached)
         self._nodes[slots] = 0

@@ -1,19 +1,24 @@
 """Keeps every visitor's row current, and tells the feed of each change."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from stitch_core.arrays import Array, distinct, run_bounds
+from stitch_core.graph.commands import carry_out
 from stitch_core.graph.evidence import PairEvidence
 from stitch_core.graph.feed import Change, FeedWriter, Reason
-from stitch_core.graph.numbering import identity_id, inherit
+from stitch_core.graph.numbering import inherit
 from stitch_core.graph.people import Basis, People
 from stitch_core.graph.regions import Region, Regions
-from stitch_core.messages import Event, Feed, Message, Scores, Sightings
+from stitch_core.graph.rollout import Rollout
+from stitch_core.graph.verdicts import Verdicts
+from stitch_core.messages import Command, Erasure, Event, Feed, Message, Rescored, Scores, Sightings
 from stitch_core.model import Model
 from stitch_core.settings import Settings
+from stitch_core.state.forgotten import Forgotten
 from stitch_core.state.table import Table
 from stitch_core.units import DAY_US, day_of
 
@@ -21,12 +26,14 @@ Causes = list[tuple[Reason, Array]]  # the slots of the visitors that something 
 
 
 class GraphStage:
-    def __init__(self, model: Model, settings: Settings, epoch: str, sources: int = 1) -> None:
-        self._model, self._fingerprint, self._settings = model, model.fingerprint(), settings
-        self._epoch, self._sources = epoch, sources
+    def __init__(self, model: Model, settings: Settings, epoch: str, sources: int = 1, key: bytes = b"") -> None:
+        """`model` is in force until the match partitions adopt one."""
+        self._settings, self._epoch, self._sources = settings, epoch, sources
         self.people = People(settings)
-        self._evidence = PairEvidence(self.people.visitors, model)
-        self._regions = Regions(self.people, self._evidence, model)
+        self._rollout = Rollout(model, self.people.visitors, sources)
+        self._evidence = PairEvidence(self.people.visitors, self._rollout.judge)
+        self._verdicts, self._forgotten = Verdicts(self.people), Forgotten(key)
+        self._regions = Regions(self.people, self._evidence, self._verdicts)
         # One row, whose text is the epoch.
         self._counters = Table([("seq", "i8"), ("identities", "i8"), ("time_us", "i8"), ("ahead_us", "i8")], text=True)
         self._clocks = Table([("day", "i8")])  # by match partition
@@ -40,52 +47,66 @@ class GraphStage:
             "accounts": self.people.accounts,
             "logins": self.people.logins.table,
             "pairs": self._evidence.pairs.table,
+            "verdicts": self._verdicts.pairs.table,
+            "forgotten": self._forgotten.table,
+            "model": self._rollout.current,
+            "sources": self._rollout.sources,
+            "waiting": self._rollout.waiting.table,
         }
 
     def restore(self) -> None:
         self.people.restore()
         self._evidence.pairs.restore()
+        self._verdicts.pairs.restore()
+        self._rollout.restore()
+        self._evidence.judge = self._rollout.judge
 
     def step(self, messages: list[Message]) -> list[Message]:
         slot, added = self._counters.claim(np.array([0]))
         self._counters.texts[slot[added]] = self._epoch
         self._counters.touch(slot)
         self._clocks.claim(np.arange(self._sources))
-        writer = FeedWriter(self._counters.texts[0], self._fingerprint, int(self._counters.rows["seq"][0]))
+        self._rollout.start()
+        writer = FeedWriter(
+            self._counters.texts[0], self._rollout.judge.fingerprint, int(self._counters.rows["seq"][0])
+        )
 
         causes: Causes = []
         events: list[Event] = []
+        outputs: list[Message] = []
         for message in messages:
             if isinstance(message, Scores):
-                causes.append((Reason.EVIDENCE, self._evidence.update(message)))
+                if self._rollout.is_ahead(message.source):
+                    self._rollout.hold(message)
+                else:
+                    causes.append((Reason.EVIDENCE, self._evidence.update(message)))
             elif isinstance(message, Sightings):
-                too_old = self._see(message, causes)
+                too_old = self._see(self._without_forgotten(message), causes)
                 # They go at once, so that one who returns later in this step starts afresh, as it would in the next.
                 if len(too_old):
                     events += self._publish(causes, writer) + self._expire(too_old, writer)
                     causes = []
+            elif isinstance(message, Rescored | Erasure | Command):
+                events += self._publish(causes, writer) + self._correct(message, outputs, writer)
+                causes = []
         events += self._publish(causes, writer)
         self._counters.rows["seq"][0] = writer.seq
-        return [Feed(events)] if events else []
+        return [Feed(events), *outputs] if events else outputs
 
     def rows(self) -> dict[str, list[str | float | None]]:
-        """Every visitor's row, by column, in order of visitor id. Those that the feed never named are numbered last."""
+        """Every visitor's row, by column, in order of visitor id."""
+        return self.people.columns(*self.numbered())
+
+    def numbered(self) -> tuple[Array, Array]:
+        """All slots in order of visitor id, and their identities. Those that the feed never named are numbered last."""
         visitors = self.people.visitors
         slots = visitors.slots()
         ids = visitors.texts[slots].tolist()
         slots = slots[sorted(range(len(ids)), key=ids.__getitem__)]
-        rows = visitors.rows.take(slots)
-        unnamed, logged_in = rows["identity"] == 0, rows["basis"] == Basis.LOGIN
-        rows["identity"][unnamed] = self._counters.rows["identities"].sum() + 1 + np.arange(unnamed.sum())
-        accounts = rows["identity_account"]
-        return {
-            "visitor_id": visitors.texts[slots].tolist(),
-            "identity_id": [identity_id(number) for number in rows["identity"].tolist()],
-            "basis": np.array([basis.name.lower() for basis in Basis], object)[rows["basis"]].tolist(),
-            "user_id": self._account_names(accounts * logged_in).tolist(),
-            "inferred_user_id": self._account_names(accounts * ~logged_in).tolist(),
-            "confidence": np.where(unnamed, 1, rows["confidence"].astype(float).round(3)).tolist(),
-        }
+        numbers = visitors.rows["identity"][slots]
+        unnamed = np.flatnonzero(numbers == 0)
+        numbers[unnamed] = self._counters.rows["identities"].sum() + 1 + np.arange(len(unnamed))
+        return slots, numbers
 
     @property
     def _clock_day(self) -> int:
@@ -127,6 +148,33 @@ class GraphStage:
         ]
         return too_old
 
+    def _without_forgotten(self, seen: Sightings) -> Sightings:
+        """A match partition that lags can still tell of a visitor that was erased at another's word."""
+        gone = self._forgotten.covers(seen.visitors["visitor"], seen.visitors["last_us"])
+        if not gone.any():
+            return seen
+        logins = seen.logins[~np.isin(seen.logins["visitor"], seen.visitors["visitor"][gone])]
+        visitors, ids, accounts = seen.visitors[~gone], seen.visitor_ids[~gone], seen.accounts.only(logins["account"])
+        return replace(seen, visitors=visitors, visitor_ids=ids, logins=logins, accounts=accounts)
+
+    def _correct(
+        self, message: Rescored | Erasure | Command, outputs: list[Message], writer: FeedWriter
+    ) -> list[Event]:
+        if isinstance(message, Erasure):
+            news = ~self._forgotten.covers(message.visitors, message.until_us)  # each match partition sends it
+            self._forgotten.mark(message.visitors, message.until_us)
+            slots = self.people.visitors.present(message.visitors[news])
+            return self._erase(slots, self._regions.reach(slots), Reason.OPERATOR, writer)
+        if not isinstance(message, Rescored):
+            outcome = carry_out(message, self.people, self._verdicts, self._evidence)
+            outputs += outcome.outputs
+            return self._publish([(Reason.OPERATOR, outcome.changed)], writer)
+        if not self._rollout.announce(message):
+            return []
+        self._evidence.adopt(message.judge, self._rollout.finish(message))
+        writer.model = message.judge.fingerprint
+        return self._publish([(Reason.MODEL, self.people.visitors.slots())], writer)
+
     def _expire(self, slots: Array, writer: FeedWriter) -> list[Event]:
         visitors, near = self.people.visitors, self._regions.reach(slots)
         numbers = visitors.rows["identity"]
@@ -138,13 +186,18 @@ class GraphStage:
         for start, end in pairwise(bounds):
             if end - start - leaving[start:end].sum() > 1:
                 self._evidence.hold_together(members[start:end], members[start:end][leaving[start:end]])
+        self._verdicts.hold_together(slots[np.argsort(visitors.keys[slots])])
+        return self._erase(slots, near, Reason.EXPIRED, writer)
 
-        events = writer.erased(sorted(visitors.texts[slots]), Reason.EXPIRED, self._time_us)
-        self._evidence.erase(slots)
-        self.people.erase(slots)
+    def _erase(self, slots: Array, near: Array, reason: Reason, writer: FeedWriter) -> list[Event]:
+        """`near` is all that they reach."""
+        visitors = self.people.visitors
+        events = writer.erased(sorted(visitors.texts[slots]), reason, self._time_us)
+        for holder in (self._evidence, self._verdicts, self._rollout, self.people):
+            holder.erase(slots)
         near = near[visitors.live[near]]
         self._keep_apart(near)
-        return events + self._publish([(Reason.EXPIRED, near)], writer)
+        return events + self._publish([(reason, near)], writer)
 
     def _keep_apart(self, slots: Array) -> None:
         """Suspend the pairs that would join identities only because a rival, or a weak member, was erased."""
@@ -162,7 +215,7 @@ class GraphStage:
             return []
         region, visitors = self._regions.solve(changed), self.people.visitors
         old = visitors.rows.take(region.slots)
-        new = self._new_rows(old, region.grouping.groups)
+        new = self._new_rows(old, region.grouping.groups, region.tied)
         nodes = np.flatnonzero(
             (new["identity"] != old["identity"])
             | (new["basis"] != old["basis"])
@@ -176,10 +229,10 @@ class GraphStage:
         visitors.rows["confidence"][slots] = [event.confidence for event, own in told for _ in own]
         return [event for event, _ in told]
 
-    def _new_rows(self, old: Array, groups: Array) -> Array:
+    def _new_rows(self, old: Array, groups: Array, tied: Array) -> Array:
         accounts, new, sizes = self.people.accounts, old.copy(), np.bincount(groups, minlength=len(groups))
-        cases = [old["account"] != 0, old["shared"], sizes[groups] > 1]
-        new["basis"] = np.select(cases, [Basis.LOGIN, Basis.SHARED, Basis.INFERRED], Basis.ALONE)
+        cases = [old["account"] != 0, old["shared"], tied, sizes[groups] > 1]
+        new["basis"] = np.select(cases, [Basis.LOGIN, Basis.SHARED, Basis.OPERATOR, Basis.INFERRED], Basis.ALONE)
         # A group with an account is named by a node that logged in to it.
         new["identity_account"] = old["account"][groups]
         heads = np.flatnonzero((sizes > 0) & (old["account"] != 0))
@@ -206,17 +259,12 @@ class GraphStage:
             old["identity"][nodes],
             new["identity"],
             new["basis"],
-            self._account_names(new["identity_account"]),
-            np.where(inferred, np.interp(support, *self._model.calibration), 1),
+            self.people.account_names(new["identity_account"]),
+            np.where(inferred, np.interp(support, *self._rollout.judge.model.calibration), 1),
             reasons[nodes],
             np.column_stack([region.similarities[nodes, 1:6], support * grouping.helped[nodes]]),
         )
         return list(map(Change, *(column.tolist() for column in columns)))
-
-    def _account_names(self, keys: Array) -> Array:
-        names = np.full(len(keys), None, object)
-        names[keys != 0] = self.people.accounts.texts[self.people.accounts.find(keys[keys != 0])]
-        return names
 
 
 def _reasons(region: Region, old: Array, new: Array, causes: Causes) -> Array:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stitch_core.arrays import Array, compiled
-from stitch_core.infer.linkage import RIVAL_MARGIN, TRUTH_SCALE, Links, link, mean_truth
+from stitch_core.infer.linkage import RIVAL_MARGIN, TRUTH_SCALE, Bonds, Links, link, mean_truth
 from stitch_core.infer.solver import solve, unaided_truth
 from stitch_core.model import Model
 from stitch_core.rules import ground
@@ -27,9 +27,16 @@ def strong_truth(model: Model) -> float:
     return max(min(0.5, model.cut.threshold - RIVAL_MARGIN), model.cut.threshold / 2)
 
 
-def infer_groups(accounts: Array, first: Array, second: Array, predicates: Array, model: Model) -> Grouping:
+def infer_groups(
+    accounts: Array, first: Array, second: Array, predicates: Array, model: Model, bonds: Bonds | None = None
+) -> Grouping:
     """Group nodes, given each one's account or 0. Ties go to lower nodes, so number them in order of their keys."""
     undecided = np.flatnonzero((accounts[first] == 0) | (accounts[second] == 0))
+    tied = heads = undecided[:0]
+    if bonds:
+        tied = np.flatnonzero(bonds.heads != np.arange(len(accounts)))
+        heads, barred = bonds.heads[tied], bonds.apart << 32 | bonds.apart[:, ::-1]
+        undecided = undecided[~np.isin(first[undecided] << 32 | second[undecided], barred)]
     first, second, hinges = first[undecided], second[undecided], ground(model.rules, predicates[undecided])
     unaided = unaided_truth(hinges, model.rules.prior)
 
@@ -37,7 +44,9 @@ def infer_groups(accounts: Array, first: Array, second: Array, predicates: Array
     logged_in = logged_in[np.argsort(accounts[logged_in])]
     same = accounts[logged_in[1:]] == accounts[logged_in[:-1]]
     components = components_of(
-        len(accounts), np.append(first[strong], logged_in[1:][same]), np.append(second[strong], logged_in[:-1][same])
+        len(accounts),
+        np.concatenate([first[strong], logged_in[1:][same], tied]),
+        np.concatenate([second[strong], logged_in[:-1][same], heads]),
     )
     inner = np.flatnonzero(components[first] == components[second])
     inner = inner[np.argsort(first[inner] << 32 | second[inner])]
@@ -47,7 +56,7 @@ def infer_groups(accounts: Array, first: Array, second: Array, predicates: Array
     weighted = np.rint(solved.truth * np.where(scored, 1, model.cut.unscored_weight) * TRUTH_SCALE)
     unaided = np.append(unaided[inner], np.zeros(len(scored) - len(inner)))
     links = Links(solved.first, solved.second, weighted, scored.astype(np.int64), unaided)
-    groups = link(accounts, components, links, model.cut)
+    groups = link(accounts, components, links, model.cut, bonds)
 
     within = groups[links.first] == groups[links.second]
     ends = np.concatenate([links.first[within], links.second[within]])

@@ -22,12 +22,19 @@ class Links(NamedTuple):
     best: Array  # the highest unaided truth value
 
 
+class Bonds(NamedTuple):
+    """What an operator has decided."""
+
+    heads: Array  # by node, the one whose group it starts in: itself, or one that is its own head
+    apart: Array  # two columns of nodes that no guess may join
+
+
 def mean_truth(total: Array, scored: Array, pairs: Array, cut: Cut) -> Array:
     weight = scored + cut.unscored_weight * (pairs - scored)
     return total / TRUTH_SCALE / np.maximum(weight, 1e-9)  # type: ignore[no-any-return]
 
 
-def link(accounts: Array, components: Array, links: Links, cut: Cut) -> Array:
+def link(accounts: Array, components: Array, links: Links, cut: Cut, bonds: Bonds | None = None) -> Array:
     """Each node's group. No group holds two accounts, and no link leaves its component.
 
     In each round, all groups that are each other's best choice join. Ties go to the lower nodes.
@@ -36,8 +43,10 @@ def link(accounts: Array, components: Array, links: Links, cut: Cut) -> Array:
     logged_in = np.flatnonzero(accounts)
     _, heads, numbers = np.unique(accounts[logged_in], return_index=True, return_inverse=True)
     groups[logged_in] = logged_in[heads[numbers]]
+    groups, apart = (groups[bonds.heads], bonds.apart) if bonds else (groups, np.zeros((0, 2), np.int64))
     sizes, has_account = np.bincount(groups, minlength=len(groups)), accounts != 0
-    while len((links := _regroup(links, groups, has_account)).first):
+    while len((links := _regroup(links, groups, has_account, apart)).first):
+        apart = groups[apart]
         means = mean_truth(links.total, links.scored, sizes[links.first] * sizes[links.second], cut)
         allowed = np.flatnonzero((means >= cut.threshold) & _unrivalled(links, has_account))
         chosen = _mutual_best(links, allowed[np.argsort(-means[allowed], kind="stable")], len(groups))
@@ -53,11 +62,14 @@ def link(accounts: Array, components: Array, links: Links, cut: Cut) -> Array:
     return groups
 
 
-def _regroup(links: Links, groups: Array, has_account: Array) -> Links:
+def _regroup(links: Links, groups: Array, has_account: Array, apart: Array) -> Links:
     """One link for each two groups that could still join, in ascending order."""
     a, b = groups[links.first], groups[links.second]
     open_ = np.flatnonzero((a != b) & ~(has_account[a] & has_account[b]))
     packed = np.minimum(a, b)[open_] << 32 | np.maximum(a, b)[open_]
+    if len(apart):
+        allowed = ~np.isin(packed, groups[apart].min(axis=1) << 32 | groups[apart].max(axis=1))
+        open_, packed = open_[allowed], packed[allowed]
     order = np.argsort(packed)
     starts = run_bounds(packed[order])[:-1]
     ends, order = packed[order[starts]], open_[order]

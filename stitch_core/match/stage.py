@@ -14,12 +14,13 @@ from stitch_core.match.directory import Directory
 from stitch_core.match.layer import Moves
 from stitch_core.match.score import Scorer, kinds_used, predicates_that_matter
 from stitch_core.match.stack import Stack
-from stitch_core.messages import Message, Profiles, Scores, Sightings
-from stitch_core.model import Model
+from stitch_core.messages import Adopt, Erasure, Judge, Message, Profiles, Rescored, Scores, Sightings
+from stitch_core.model import Model, decode_model
 from stitch_core.rules import PREDICATES
 from stitch_core.state.index import ABSENT
 from stitch_core.state.pairs import Pairs
 from stitch_core.state.table import Table
+from stitch_core.tokens import KIND_SHIFT
 
 
 class MatchStage:
@@ -30,18 +31,28 @@ class MatchStage:
     """
 
     def __init__(self, model: Model, partition: int = 0, partitions: int = 1) -> None:
-        if model.layers and partitions > 1:
+        """`model` is in force until it is told to adopt one, which is then stored with the rest."""
+        self._partition, self._partitions = partition, partitions
+        self._adopted = Table([("generation", "i8")], text=True)  # one row, whose text is the model
+        self._assemble(model, {})
+
+    def _assemble(self, model: Model, stored: dict[str, Table]) -> None:
+        """Build all that depends on the model, around the tables that there already are."""
+        if model.layers and self._partitions > 1:
             raise StitchError(
-                f"this model has layers, which need all pairs in one place, and there are {partitions} match "
+                f"this model has layers, which need all pairs in one place, and there are {self._partitions} match "
                 "partitions. Use one, or a model from `stitch train --fast`."
             )
-        self._model, self._partition, self._partitions = model, partition, partitions
-        self._directory = Directory(kinds_used(model))
+        self._model = model
+        self._directory = directory = Directory(kinds_used(model))
+        directory.profiles = profiles = stored.get("profiles", directory.profiles)
+        directory.peaks = stored.get("peaks", directory.peaks)
         self._blocker, self._scorer = Blocker(self._directory, model.caps, model.reach), Scorer(model)
         self._stack = Stack(self._directory, layered=bool(model.layers))
         self._layers = [(self._stack.add(layer.cut), prepare(layer.forest, GROUP_FEATURES)) for layer in model.layers]
-        profiles = self._directory.profiles
         self._told = Pairs([("predicates", "u2", (len(PREDICATES),))], profiles, profiles)
+        for name, pairs in (("scores", self._stack.base.pairs), ("pairs", self._told)):
+            pairs.table = stored.get(name, pairs.table)
 
     @property
     def tables(self) -> dict[str, Table]:
@@ -50,9 +61,12 @@ class MatchStage:
             "peaks": self._directory.peaks,
             "scores": self._stack.base.pairs.table,
             "pairs": self._told.table,
+            "model": self._adopted,
         }
 
     def restore(self) -> None:
+        if len(self._adopted):
+            self._assemble(decode_model(self._adopted.texts[0].encode(), "the stored model"), self.tables)
         self._directory.restore()
         self._stack.base.pairs.restore()
         self._told.restore()
@@ -75,12 +89,37 @@ class MatchStage:
                     outputs += self._rescore(by_expiry=by_expiry)
                     by_expiry = message.by_expiry
                 self._directory.put(message.visitors, message.traits, message.tokens, by_expiry=by_expiry)
+            elif isinstance(message, Erasure):
+                # Its pairs are withdrawn now, so that a visitor who returns in this step has them told anew.
+                outputs += [message, *self._rescore(by_expiry=by_expiry)]
+            elif isinstance(message, Adopt):
+                outputs += [*self._rescore(by_expiry=by_expiry), *self._adopt(message.model)]
         return outputs + self._rescore(by_expiry=by_expiry)
 
-    def _rescore(self, *, by_expiry: bool) -> list[Message]:
-        stale = self._directory.refresh()
-        if not len(stale):
+    def _adopt(self, text: str) -> list[Message]:
+        slot, _ = self._adopted.claim(np.array([0]))
+        if self._adopted.texts[0] == text:
             return []
+        self._adopted.texts[0] = text
+        self._adopted.rows["generation"][0] += 1
+        self._adopted.touch(slot)
+        model, peaks = decode_model(text.encode(), "the new model"), self._directory.peaks
+        # Only an indexed token is seen to lose its last visitor, which is what removes its peak.
+        peaks.remove(peaks.slots()[~np.isin(peaks.keys[peaks.slots()] >> KIND_SHIFT, list(kinds_used(model)))])
+        for table in (self._stack.base.pairs.table, self._told.table):
+            table.remove(table.slots())
+        self._assemble(model, self.tables)
+        self._directory.restore()
+        scores = self._scores(self._directory.profiles.slots(), by_expiry=False)
+        return [Rescored(int(self._adopted.rows["generation"][0]), Judge.of(model), scores)]
+
+    def _rescore(self, *, by_expiry: bool) -> list[Message]:
+        if not len(stale := self._directory.refresh()):
+            return []
+        scores = self._scores(stale, by_expiry=by_expiry)
+        return [scores] if len(scores.first) else []
+
+    def _scores(self, stale: Array, *, by_expiry: bool) -> Scores:
         moves = self._stack.rescore(stale, *self._score(stale, only_known=by_expiry))
         nodes = self._climb(moves)
         visitors = distinct(np.append(self._stack.visitors(nodes).items, stale))
@@ -89,7 +128,7 @@ class MatchStage:
         said = self._tell(visitors, *pairs)
         self._directory.profiles.remove(moves.removed)
         first, second, predicates = (said[column].copy() for column in ("first", "second", "predicates"))
-        return [Scores(first, second, predicates, by_expiry)] if len(said) else []
+        return Scores(first, second, predicates, by_expiry, self._partition)
 
     def _score(self, stale: Array, *, only_known: bool) -> tuple[Array, Array, Array]:
         """This partition's candidates among the pairs of the stale profiles, and their first scores."""

@@ -1,6 +1,8 @@
 """Day buckets: for each thing that a visitor showed on a day, the half hours in which it did.
 
 Adding a click sets bits, and a full bucket keeps its smallest hashes, so the order of clicks changes nothing.
+Which hash of an address is smallest depends on a secret key. So a day with too many addresses keeps none: it has
+one entry of value 0 in their place.
 """
 
 from typing import Any
@@ -114,7 +116,10 @@ def _bound(buckets: Array) -> int:
         kind, end = kind_of(buckets[start].entry), start
         while end < len(buckets) and kind_of(buckets[end].entry) == kind:
             end += 1
-        if end - start > _LIMIT_A_DAY[kind]:
+        if kind <= Kind.NETWORK.value:
+            if end - start > _LIMIT_A_DAY[kind] or not value_of(buckets[start].entry):
+                _blank_full_days(buckets[start:end], _LIMIT_A_DAY[kind])
+        elif end - start > _LIMIT_A_DAY[kind]:
             _clear_excess(buckets[start:end], _LIMIT_A_DAY[kind])
         for i in range(start, end):
             if buckets[i].half_hours:
@@ -122,6 +127,29 @@ def _bound(buckets: Array) -> int:
                 size += 1
         start = end
     return size
+
+
+@compiled
+def _blank_full_days(buckets: Array, limit: int) -> None:
+    entries = np.empty(len(buckets), np.int64)
+    for i in range(len(buckets)):
+        entries[i] = day_in(buckets[i].entry) << 32 | i
+    order, start = np.argsort(entries), 0
+    while start < len(order):
+        first, end = buckets[order[start]], start + 1
+        while end < len(order) and day_in(buckets[order[end]].entry) == day_in(first.entry):
+            end += 1
+        if end - start > limit or not value_of(first.entry):
+            first.entry &= ~(_VALUE_MASK << 16)
+            for i in order[start + 1 : end]:
+                first.half_hours |= buckets[i].half_hours
+                buckets[i].half_hours = 0
+        start = end
+    for i in range(len(buckets)):
+        entries[i] = buckets[i].entry
+    before = buckets.copy()
+    for i, old in enumerate(np.argsort(entries)):
+        buckets[i] = before[old]
 
 
 @compiled

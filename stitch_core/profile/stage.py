@@ -1,16 +1,19 @@
 """Keeps each visitor's visits and rolling profile, and drops duplicates."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from stitch_core.arrays import Array, Ragged, mix_columns, run_bounds
 from stitch_core.clicks import Clicks, Names
 from stitch_core.clock import Clock
-from stitch_core.messages import LOGIN, SIGHTING, Census, Message, Profiles, Sightings, Tally
+from stitch_core.messages import LOGIN, SIGHTING, Census, Erasure, Message, Profiles, Sightings, Tally
 from stitch_core.profile import consent
 from stitch_core.profile.buckets import BUCKET, add_clicks
 from stitch_core.profile.summary import summarise
 from stitch_core.profile.visits import VisitLog
 from stitch_core.settings import Settings
+from stitch_core.state.forgotten import Forgotten
 from stitch_core.state.table import Table
 from stitch_core.units import DAY_US, HALF_HOUR_US, LAST_DAY, SECOND_US, day_of
 
@@ -30,10 +33,11 @@ _NO_NAMES = Names(np.zeros(0, np.uint64), np.zeros(0, object))
 
 
 class ProfileStage:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, key: bytes = b"") -> None:
         self._settings = settings
         self._clock = Clock()
-        self._seen = Table([("day", "u2")])  # by fingerprint
+        self._seen = Table([("owner", "u8"), ("day", "u2")])  # by fingerprint
+        self._forgotten_visitors, self._forgotten_logins = Forgotten(key), Forgotten(key)
         self._visitors = Table(_VISITOR, item=BUCKET)
         self._log = VisitLog(settings.visit_gap_s * SECOND_US)
 
@@ -45,6 +49,8 @@ class ProfileStage:
             "visitors": self._visitors,
             "visits": self._log.visits,
             "accounts": self._log.accounts,
+            "forgotten visitors": self._forgotten_visitors.table,
+            "forgotten logins": self._forgotten_logins.table,
         }
 
     def restore(self) -> None:
@@ -57,7 +63,10 @@ class ProfileStage:
             first_day = self._first_day
             if isinstance(message, Clicks):
                 waiting.append(message)
-            elif isinstance(message, Census) and self._clock.advance(message) and self._has_old(waiting):
+            elif isinstance(message, Erasure):
+                outputs += [*self._take(waiting, first_day), *self._erase(message)]
+                waiting = []
+            elif isinstance(message, Census) and self._advance(message) and self._has_old(waiting):
                 outputs += [*self._take(waiting, first_day), *self._expire()]
                 waiting = []
         return outputs + self._take(waiting, self._first_day)
@@ -67,6 +76,10 @@ class ProfileStage:
         """The oldest day in the window."""
         return max(self._clock.day - self._settings.window_days, 0)
 
+    def _advance(self, seen: Census) -> bool:
+        gone = self._forgotten_visitors.covers(seen.visitors.items, seen.days[seen.visitors.owners] * DAY_US)
+        return self._clock.advance(replace(seen, visitors=seen.visitors.where(~gone)))
+
     def _has_old(self, waiting: list[Clicks]) -> bool:
         """Whether anything is older than the window. Until then, the clicks of many days can be taken at once."""
         days = [self._seen.rows["day"][self._seen.slots()], *(day_of(clicks.rows["time_us"]) for clicks in waiting)]
@@ -75,10 +88,14 @@ class ProfileStage:
     def _take(self, batches: list[Clicks], first_day: int) -> list[Message]:
         if not any(batches):
             return []
-        clicks = Clicks.concat(batches)
+        received = Clicks.concat(batches)
+        clicks = self._without_forgotten(received)
         slots, fresh = self._seen.claim(clicks.rows["fingerprint"])
         self._seen.rows["day"][slots] = day_of(clicks.rows["time_us"])
-        tally = Tally(accepted=int(fresh.sum()), duplicate=int((~fresh).sum()))
+        self._seen.rows["owner"][slots] = np.where(
+            clicks.rows["visitor"], clicks.rows["visitor"], ~clicks.rows["account"]
+        )
+        tally = Tally(accepted=len(received) - int((~fresh).sum()), duplicate=int((~fresh).sum()))
         wanted = np.flatnonzero(fresh & (clicks.rows["visitor"] != 0))
         if not len(wanted):
             return [tally]
@@ -101,6 +118,32 @@ class ProfileStage:
         changed = np.flatnonzero(changed)
         profiles = self._store(slots[changed], Ragged(bounds, buckets).take(changed), by_expiry=False)
         return [tally, visits, self._sightings(slots, visitors, own.items, clicks.accounts), *profiles]
+
+    def _without_forgotten(self, clicks: Clicks) -> Clicks:
+        """Such a click counts as accepted, like one with a placeholder for an id, and leaves no trace."""
+        rows = clicks.rows
+        gone = self._forgotten_visitors.covers(rows["visitor"], rows["time_us"])
+        gone |= self._forgotten_logins.covers(rows["account"], rows["time_us"])
+        return clicks.take(np.flatnonzero(~gone)) if gone.any() else clicks
+
+    def _erase(self, erasure: Erasure) -> list[Message]:
+        # The graph knows nothing of a crawler's logins, but its visits show them.
+        shown = np.setdiff1d(self._log.logged_in_to(erasure.accounts, erasure.accounts_until_us), erasure.visitors)
+        visitors = np.append(erasure.visitors, shown)
+        until_us = np.append(erasure.until_us, np.full(len(shown), erasure.accounts_until_us))
+        slots, known = self._visitors.present(visitors), self._visitors.has(visitors)
+        # A visitor's clock may be ahead of the operator's.
+        until_us[known] = np.maximum(until_us[known], self._visitors.rows["last_us"][slots])
+        self._forgotten_visitors.mark(visitors, until_us)
+        self._forgotten_logins.mark(erasure.accounts, erasure.accounts_until_us)
+
+        seen = self._seen.slots()
+        self._seen.remove(seen[np.isin(self._seen.rows["owner"][seen], np.append(visitors, ~erasure.accounts))])
+        self._clock.blur(visitors)
+        self._visitors.items.clear(slots)
+        withdrawn = self._store(slots, self._visitors.items.get(slots), by_expiry=False)
+        self._visitors.remove(slots)
+        return [self._log.erase(visitors), *withdrawn, replace(erasure, visitors=visitors, until_us=until_us)]
 
     def _store(self, slots: Array, buckets: Ragged, *, by_expiry: bool) -> list[Message]:
         if not len(slots):

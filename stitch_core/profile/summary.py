@@ -93,14 +93,16 @@ def _seen_tokens(buckets: Array, tokens: Array, starts: Array) -> None:
         starts[kind] = size
         while i < len(buckets) and kind_of(buckets[i].entry) == kind:
             day, bits = day_in(buckets[i].entry), buckets[i].half_hours
-            if kind != Kind.HALF_HOUR.value:
-                value = value_of(buckets[i].entry)
+            value = value_of(buckets[i].entry)
+            if kind != Kind.HALF_HOUR.value and (value or kind > Kind.NETWORK.value):
                 size = _put(tokens, size, starts[kind], kind, value, 1 << day % 32, _bit_count(bits))
             while bits and kind == Kind.HALF_HOUR.value:
                 half_hour = day * HALF_HOURS_A_DAY + _bit_count((bits & -bits) - 1)
                 size = _put(tokens, size, starts[kind], kind, half_hour, 1 << day % 32, 1)
                 bits &= bits - 1
             i += 1
+        if kind <= Kind.NETWORK.value and size - starts[kind] == MAX_TOKENS_A_KIND:
+            size = starts[kind]  # which of the addresses fit would depend on the key of their hashes
     starts[Kind.HALF_HOUR.value + 1] = size
 
 

@@ -38,6 +38,23 @@ class VisitLog:
         removed = mix_columns(visitors.keys[old.owners[absorbed]], old.items["start_us"][absorbed])
         return Visits(rows, visitors.texts[owners], user_ids, removed)
 
+    def logged_in_to(self, accounts: Array, until_us: int) -> Array:
+        """The visitors with a visit that shows one of these logins from before that time."""
+        slots = self.visits.slots()
+        spans = self.visits.items.get(slots)
+        shown = np.isin(spans.items["account"], accounts) & (spans.items["login_us"] <= until_us)
+        return self.visits.keys[slots[distinct(spans.owners[shown])]]
+
+    def erase(self, visitors: Array) -> Visits:
+        """Drop the visitors' visits, and every login that no other visit shows."""
+        slots = self.visits.present(visitors)
+        old = self.visits.items.get(slots)
+        removed = mix_columns(self.visits.keys[slots[old.owners]], old.items["start_us"])
+        self.visits.remove(slots)
+        shown, accounts = self.visits.items.get(self.visits.slots()).items["account"], self.accounts.slots()
+        self.accounts.remove(accounts[~np.isin(self.accounts.keys[accounts], shown)])
+        return Visits(np.zeros(0, VISIT), np.zeros(0, object), np.zeros(0, object), removed)
+
     def has_older(self, day: int) -> bool:
         return bool((self.visits.rows["oldest_end_us"][self.visits.slots()] < day * DAY_US).any())
 

@@ -54,6 +54,14 @@ class Table(Index):
         if self._has_items:
             self.items.clear(slots)
 
+    def has(self, keys: Array) -> Array:
+        return self.find(keys) != ABSENT  # type: ignore[no-any-return]
+
+    def present(self, keys: Array) -> Array:
+        """The slots of those keys that have one."""
+        slots = self.find(keys)
+        return slots[slots != ABSENT]  # type: ignore[no-any-return]
+
     def touch(self, slots: Array) -> None:
         if self._journal is not None:
             self._journal.append(self.keys[slots])
@@ -80,8 +88,7 @@ class Table(Index):
         )
 
     def load(self, patch: Patch) -> None:
-        found = self.find(patch.removed)
-        self.remove(found[found != ABSENT])
+        self.remove(self.present(patch.removed))
         slots, _ = self.claim(patch.keys)
         self.rows[slots] = patch.rows
         if patch.texts is not None:

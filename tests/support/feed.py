@@ -65,7 +65,9 @@ class Fold:
             assert len(own) <= 1
             accounts += own
             for row in rows:
-                assert row.basis in (("login", "inferred") if len(rows) > 1 else ("login", "alone", "shared"))
+                assert row.basis in (
+                    ("login", "inferred", "operator") if len(rows) > 1 else ("login", "alone", "shared")
+                )
                 assert (row.user_id is not None) == (row.basis == "login")
                 assert row.inferred_user_id == (None if row.user_id else min(own, default=None))
                 assert row.confidence == 1 if row.user_id else 0 < row.confidence <= 1

@@ -1,0 +1,72 @@
+"""Carries out an operator's commands, as far as they concern the graph's tables."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stitch_core.arrays import Array, distinct
+from stitch_core.decode.hashes import id_hashes
+from stitch_core.graph.evidence import PairEvidence
+from stitch_core.graph.people import People
+from stitch_core.graph.verdicts import Verdicts
+from stitch_core.messages import Command, Erasure, Forget, Message, Receipt, TakeBack, Verdict
+from stitch_core.state.index import ABSENT
+
+_NOBODY = np.zeros(0, np.int64)
+
+
+class Outcome(NamedTuple):
+    outputs: list[Message]
+    changed: Array = _NOBODY  # the slots to solve again
+
+
+def carry_out(command: Command, people: People, verdicts: Verdicts, evidence: PairEvidence) -> Outcome:
+    if isinstance(command, Forget):
+        return _forget(command, people)
+    if isinstance(command, Verdict):
+        return _declare(command, people, verdicts)
+    return _take_back(command, evidence)
+
+
+def _forget(command: Forget, people: People) -> Outcome:
+    """This only finds out who is meant. The erasure starts at the profiles, and comes back behind their clicks."""
+    visitors, named, accounts = people.visitors, id_hashes(command.visitor_ids), id_hashes(command.user_ids)
+    logins = people.logins.of_right.get(people.accounts.present(accounts)).items
+    slots = distinct(np.append(visitors.present(named), people.logins.ends[logins, 0]))
+
+    numbers = visitors.rows["identity"][: visitors.span]
+    staying = np.setdiff1d(np.flatnonzero(np.isin(numbers, numbers[slots]) & (numbers != 0)), slots)
+    anchored = numbers[staying[visitors.rows["account"][staying] != 0]]
+    receipt = Receipt(
+        command.id,
+        erased=sorted(visitors.texts[slots]),
+        unlinked=sorted(visitors.texts[staying[~np.isin(numbers[staying], anchored)]]),
+        unknown_visitor_ids=np.array(command.visitor_ids, object)[~visitors.has(named)].tolist(),
+        unknown_user_ids=np.array(command.user_ids, object)[~people.accounts.has(accounts)].tolist(),
+    )
+    keys = distinct(np.append(named, visitors.keys[slots]))
+    until_us = np.full(len(keys), command.time_us)
+    until_us[visitors.has(keys)] = np.maximum(visitors.rows["last_us"][visitors.present(keys)], command.time_us)
+    erasure = Erasure(keys, until_us, accounts, command.time_us)
+    return Outcome([receipt] if command.dry_run else [erasure, receipt])
+
+
+def _declare(command: Verdict, people: People, verdicts: Verdicts) -> Outcome:
+    ends = people.visitors.find(id_hashes(command.visitor_ids))
+    refusal: str | None
+    if (ends == ABSENT).any():
+        unknown = command.visitor_ids[int(ends.argmin())]
+        refusal = f"the graph has no visitor {unknown!r}. Ids are case-sensitive, and a visitor must have clicked."
+    elif ends[0] == ends[1]:
+        refusal = "that is one visitor twice. Name two."
+    else:
+        refusal = verdicts.undo(ends) if command.same is None else verdicts.declare(ends, same=command.same)
+    return Outcome([Receipt(command.id, refusal)], _NOBODY if refusal else ends)
+
+
+def _take_back(command: TakeBack, evidence: PairEvidence) -> Outcome:
+    if command.model == evidence.judge.fingerprint:
+        refusal = f"model {command.model} is in force. First start a worker with another --model, or with logins-only."
+        return Outcome([Receipt(command.id, refusal)])
+    changed = evidence.take_back(command.model)
+    return Outcome([Receipt(command.id, pairs=len(changed) // 2)], changed)

@@ -1,0 +1,81 @@
+"""Which model the graph judges by. It follows the match partitions, so scores never meet another model's rules."""
+
+import msgspec
+import numpy as np
+
+from stitch_core.arrays import Array
+from stitch_core.messages import Judge, Rescored, Scores
+from stitch_core.model import Model
+from stitch_core.rules import PREDICATES
+from stitch_core.state.pairs import Pairs
+from stitch_core.state.table import Table
+
+
+def stored_judge(table: Table) -> Judge:
+    return msgspec.json.decode(table.texts[0], type=Judge)
+
+
+class Rollout:
+    """A new model's scores wait here until every match partition has sent its share."""
+
+    def __init__(self, model: Model, visitors: Table, sources: int) -> None:
+        self.judge = Judge.of(model)
+        self.current = Table([("generation", "i8")], text=True)  # one row, whose text is the judge
+        self.sources = Table([("generation", "i8")])
+        self.waiting = Pairs([("predicates", "u2", (len(PREDICATES),)), ("source", "i4")], visitors, visitors)
+        self._visitors, self._count = visitors, sources
+
+    def restore(self) -> None:
+        self.waiting.restore()
+        if len(self.current):
+            self.judge = stored_judge(self.current)
+
+    def start(self) -> None:
+        self.sources.claim(np.arange(self._count))
+        if not len(self.current):
+            self._store(self.judge, 0)
+
+    def is_ahead(self, source: int) -> bool:
+        return bool(self._generations[source] > self.current.rows["generation"][0])
+
+    def hold(self, scores: Scores) -> None:
+        """What expiry does in the meantime is left out, as it is for the pairs in force."""
+        known = self._visitors.has(scores.first) & self._visitors.has(scores.second) & (not scores.by_expiry)
+        slots, _ = self.waiting.claim(scores.first[known], scores.second[known])
+        rows = self.waiting.table.rows
+        rows["predicates"][slots], rows["source"][slots] = scores.predicates[known], scores.source
+        self.waiting.table.touch(slots)
+
+    def announce(self, rescored: Rescored) -> bool:
+        """Says whether all partitions now have this model."""
+        slots = self.waiting.table.slots()
+        self.waiting.remove(slots[self.waiting.table.rows["source"][slots] == rescored.scores.source])
+        slot = self.sources.find(np.array([rescored.scores.source]))
+        self.sources.rows["generation"][slot] = rescored.generation
+        self.sources.touch(slot)
+        self.hold(rescored.scores)
+        return bool((self._generations == rescored.generation).all())
+
+    def finish(self, rescored: Rescored) -> Scores:
+        """Put the model in force, and give all its scores."""
+        slots = self.waiting.table.slots()
+        rows = self.waiting.table.rows.take(slots)
+        self.waiting.remove(slots)
+        self._store(rescored.judge, rescored.generation)
+        return Scores(rows["first"], rows["second"], rows["predicates"], by_expiry=False)
+
+    def erase(self, visitors: Array) -> None:
+        self.waiting.remove(self.waiting.around(visitors))
+
+    @property
+    def _generations(self) -> Array:
+        return self.sources.rows["generation"][self.sources.find(np.arange(self._count))]
+
+    def _store(self, judge: Judge, generation: int) -> None:
+        slot, _ = self.current.claim(np.array([0]))
+        self.current.rows["generation"][slot], self.current.texts[slot] = (
+            generation,
+            msgspec.json.encode(judge).decode(),
+        )
+        self.current.touch(slot)
+        self.judge = judge

@@ -1,0 +1,95 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from stitch_core.decode.hashes import id_hash
+from stitch_core.messages import Erasure
+from tests.support.clicks import CAFE, HOME, click, decoded, passers
+from tests.support.operated import Operated
+from tests.support.site import told
+from tests.support.stages import Restarting, Running, contents
+
+HISTORY = [
+    click("anns-phone", ip=HOME, user_id="ann@example.com"),
+    click("anns-laptop", minute=30, ip=CAFE, user_id="ann@example.com"),
+    click("anns-laptop", minute=900, ip=CAFE),
+    click("tablet", ip=HOME),
+    click("bobs-phone", user_id="bob"),
+    *passers(0),
+]
+ANNS = ("anns-laptop", "anns-phone")
+shapes = pytest.mark.parametrize(("partitions", "host"), [(1, Running), (3, Restarting)])
+
+
+def holders(site, text):
+    """The tables that hold an id, as text or as its plain hash."""
+    found = set()
+    for stage in site.stages:
+        for name, table in stage.tables.items():
+            stored = pickle.dumps(table.export(table.keys[table.slots()]))
+            if text.encode() in stored or id_hash(text).to_bytes(8, "little") in stored:
+                found.add((type(stage).__name__, name))
+    return found
+
+
+@shapes
+def test_a_login_and_its_devices_leave_every_table_and_its_guests_are_unlinked(partitions, host):
+    site = Operated(partitions=partitions, host=host)
+    site.send(*HISTORY)
+    site.declare("anns-laptop", "bobs-phone", same=False)
+    assert len(holders(site, "anns-phone")) >= 10
+    events = site.forget(users=["ann@example.com", "nobody"])
+    assert (site.receipt.erased, site.receipt.unlinked) == (list(ANNS), ["tablet"])
+    assert site.receipt.unknown_user_ids == ["nobody"]
+    assert sorted(visitor for event in events if event.type == "erase" for visitor in event.visitor_ids) == list(ANNS)
+    assert {event.reason for event in events} == {"operator"}
+    assert site.rows["tablet"][1:4] == ("alone", None, None)
+    assert not set(site.visits.values()) & set(ANNS)
+    assert [holders(site, text) for text in (*ANNS, "ann@example.com")] == [set()] * 3
+
+
+def test_a_dry_run_gives_the_receipt_and_changes_nothing():
+    site = Operated()
+    site.send(*HISTORY)
+    before = list(map(contents, site.stages))
+    assert site.forget(users=["ann@example.com"], dry_run=True) == []
+    assert (site.receipt.erased, site.receipt.unlinked) == (list(ANNS), ["tablet"])
+    assert list(map(contents, site.stages)) == before
+
+
+def test_a_visitor_goes_alone_and_a_login_of_the_same_name_stays():
+    site = Operated()
+    site.send(*HISTORY, click("bob"))
+    assert told(site.forget(["anns-laptop", "bob"])) == [("erase", "operator", "anns-laptop", "bob")]
+    assert (site.groups, site.receipt.unlinked) == ([["anns-phone", "tablet"]], [])
+    site.send(click("bobs-laptop", user_id="bob"))
+    assert ["bobs-laptop", "bobs-phone"] in site.groups
+
+
+@shapes
+def test_older_clicks_bring_nobody_back_and_a_later_one_starts_afresh(partitions, host):
+    site, ahead = Operated(partitions=partitions, host=host), click("anns-laptop", day=3)
+    site.send(*HISTORY, ahead)
+    site.forget(users=["ann@example.com"])
+    assert site.send(*HISTORY, ahead, click("unseen", user_id="ann@example.com")) == []
+    assert [holders(site, text) for text in (*ANNS, "ann@example.com")] == [set()] * 3
+    site.send(click("anns-phone", day=1, ip=HOME))
+    assert (site.groups, site.rows["anns-phone"].inferred_user_id) == ([["anns-phone", "tablet"]], None)
+
+
+def test_a_crawlers_visit_does_not_keep_the_login():
+    site = Operated()
+    site.send(click("robot", user_id="ann@example.com", user_agent="Googlebot/2.1 (+http://www.google.com/bot.html)"))
+    site.forget(users=["ann@example.com"])
+    assert (site.visits, holders(site, "ann@example.com")) == ({}, set())
+
+
+def test_a_match_partition_that_lags_neither_revives_a_visitor_nor_erases_it_again():
+    site, profile = Operated(partitions=2), Operated().profiles[0]
+    said = profile.step([decoded([click("a", user_id="ann")])])
+    said += profile.step([Erasure(np.array([id_hash("a")], np.uint64), np.array([0]), np.zeros(0, np.uint64), 0)])
+    said += profile.step([decoded([click("a", day=1, user_id="bob")])])
+    first, second = (host.step(said) for host in site.matches)
+    assert [event.type for event in site.tell(first)] == ["merge", "erase", "merge"]
+    assert site.tell(second) == []

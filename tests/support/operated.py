@@ -1,0 +1,79 @@
+"""The stages with an operator at them, routed as the workers route them."""
+
+from stitch_core.clock import census
+from stitch_core.graph import GraphStage
+from stitch_core.match import MatchStage
+from stitch_core.messages import Adopt, Erasure, Feed, Forget, Receipt, Tally, Verdict, Visits
+from stitch_core.privacy import sealed
+from stitch_core.profile import ProfileStage
+from stitch_core.settings import Settings
+from stitch_core.units import DAY_US
+from tests.support.clicks import FIRST_DAY, TODAY, decoded, passers
+from tests.support.feed import Fold, groups_of, table_of
+from tests.support.models import ip_model
+from tests.support.stages import Running
+
+
+class Operated:
+    def __init__(self, model=None, partitions=1, host=Running, key=b"key", **settings):
+        model, settings, self._key = model or ip_model(), Settings(**settings), key
+        self.profiles = [host(lambda: ProfileStage(settings, key)) for _ in range(partitions)]
+        self.matches = [host(lambda at=at: MatchStage(model, at, partitions)) for at in range(partitions)]
+        self.graph = host(lambda: GraphStage(model, settings, "test", partitions, key))
+        self.fold, self.rows, self.events, self.visits, self.receipt = Fold(), {}, [], {}, None
+        self.adopt(model)
+
+    @property
+    def groups(self):
+        return sorted(sorted(group) for group in groups_of(self.rows))
+
+    @property
+    def stages(self):
+        return [host.stage for host in (*self.profiles, *self.matches, self.graph)]
+
+    def send(self, *records):
+        return self.send_clicks(decoded(records))
+
+    def send_clicks(self, clicks):
+        counted = census(clicks, TODAY)
+        return self._profile([[counted, sealed(part, self._key)] for part in clicks.split(len(self.profiles))])
+
+    def wait(self, *days):
+        return [event for day in days for event in self.send(*passers(day))]
+
+    def adopt(self, model):
+        return self._match([Adopt(model.encode().decode())])
+
+    def forget(self, visitors=(), users=(), day=0, dry_run=False):
+        """At the end of that day."""
+        return self.tell([Forget("id", (FIRST_DAY + day + 1) * DAY_US - 1, list(visitors), list(users), dry_run)])
+
+    def declare(self, first, second, same):
+        return self.tell([Verdict("id", (first, second), same)])
+
+    def tell(self, messages):
+        """Step the graph, and give the events that follow."""
+        outputs = self.graph.step(messages)
+        events = [event for output in outputs if isinstance(output, Feed) for event in output.events]
+        for event in events:
+            self.fold.take(event)
+        self.events += events
+        self.rows = table_of(self.graph.stage.rows())
+        self.fold.check(self.rows)
+        for output in outputs:
+            if isinstance(output, Receipt):
+                self.receipt = output
+            elif isinstance(output, Erasure):
+                events = events + self._profile([[output]] * len(self.profiles))
+        return events
+
+    def _profile(self, inputs):
+        outputs = [output for host, own in zip(self.profiles, inputs, strict=True) for output in host.step(own)]
+        for visits in (output for output in outputs if isinstance(output, Visits)):
+            for key in visits.removed.tolist():
+                del self.visits[key]
+            self.visits |= zip(visits.rows["id"].tolist(), visits.visitor_ids, strict=True)
+        return self._match([output for output in outputs if not isinstance(output, Visits | Tally)])
+
+    def _match(self, messages):
+        return self.tell([output for host in self.matches for output in host.step(messages)])
