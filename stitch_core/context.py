@@ -18,7 +18,7 @@ GROUP_FEATURES = [
     *(f"{name}_{side}" for name in _EACH_SIDE for side in ("low", "high")),
     *("margin_low", "margin_high", "small_rival", "small_others"),
 ]
-_FIRST = len(FEATURES)
+_FIRST = len(FEATURES)  # the first column written here
 
 
 @lean

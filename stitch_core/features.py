@@ -32,7 +32,7 @@ _OVERLAPS = ("nearness", "rarity", "jaccard", "cosine", "share_low", "share_high
 _NEARNESS, _RARITY, _JACCARD, _COSINE, _SHARE_LOW, _SHARE_HIGH, _SAME_DAYS, _LIKELIHOOD = range(len(_OVERLAPS))
 _SITE_OVERLAPS = ("regulars", "computers", "portion", "use")
 _WIDTH, _SITE_WIDTH = len(_OVERLAPS), len(_SITE_OVERLAPS)
-_COMPARED = KINDS - 1  # all but EVERYONE
+_COMPARED = Kind.BAND.value  # the kinds before it
 _FIRST_SITE = _COMPARED * _WIDTH
 _FIRST_BOTH = _FIRST_SITE + len(SITES) * _SITE_WIDTH
 _SITE_AT = np.array([_FIRST_SITE + SITES.index(kind) * _SITE_WIDTH if kind in SITES else 0 for kind in range(KINDS)])
@@ -55,6 +55,7 @@ FEATURES = [
     *(f"{name}_{side}" for name in _BOTH for side in ("low", "high")),
     *("gap", "start_gap", "version_step", "hours", "core_km", "nearest_km", "frequent_km", "centre_km"),
     *SUMS,
+    *("clock_gap", "week_gap"),
 ]
 
 
@@ -131,7 +132,7 @@ def _describe(people: Population, first: Array, second: Array, sums: Array, rows
 def _add_overlap(
     ours: np.record, theirs: np.record, key: np.record, idf: float, per_visitor: float, sums: Array
 ) -> None:
-    if key.kind == _COMPARED:
+    if key.kind >= _COMPARED:
         return
     # A pooled profile counts as one of the crowd, however many of its visitors have the token.
     crowd = max(key.crowd + 2.0 - ours.visitors - theirs.visitors, 2.0)
@@ -223,3 +224,7 @@ def _compare(a: np.record, b: np.record, a_stocks: Array, b_stocks: Array, row: 
     row[at + 8] = row[Kind.TOPIC.value * _WIDTH + _LIKELIHOOD] + row[Kind.PAGE.value * _WIDTH + _LIKELIHOOD]
     place = max(row[Kind.IP.value * _WIDTH + _LIKELIHOOD], row[Kind.CELL.value * _WIDTH + _LIKELIHOOD])
     row[at + 9] = row[at + 8] + place
+    # People keep timetables: how far apart the two began in the day, and in the week.
+    for column, period in ((at + 10, 48), (at + 11, 7 * 48)):
+        ahead = (b.first_half_hour - a.first_half_hour) % period
+        row[column] = min(ahead, period - ahead)

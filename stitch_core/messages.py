@@ -28,6 +28,7 @@ class Profiles:
     traits: Array
     tokens: Ragged
     by_expiry: bool  # they changed only because a day left the window
+    embeddings: Array | None = None  # where the model has a network
 
 
 SIGHTING = np.dtype(

@@ -5,6 +5,8 @@ import hashlib
 import msgspec
 
 from stitch_core.context import GROUP_FEATURES
+from stitch_core.embed.browsing import Browsing
+from stitch_core.embed.network import Network
 from stitch_core.errors import StitchError
 from stitch_core.features import FEATURES
 from stitch_core.forest import TREES_A_CHECK, Forest
@@ -30,6 +32,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     caps: dict[str, int]  # by kind of token, the largest crowd that proposes a pair on its own
     reach: int = 1  # tokens up to this many times as crowded propose one together
+    browsing: Browsing | None = None  # how it reads each visitor's latest URLs, if it does
     forest: Forest | None
     layers: tuple[Pooling, ...] = ()
     closeness_a_km: float = 0.2  # k in Close = exp(-k d)
@@ -41,6 +44,14 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def forests(self) -> list[Forest]:
         return [*([self.forest] if self.forest else []), *(layer.forest for layer in self.layers)]
+
+    @property
+    def network(self) -> Network | None:
+        return self.browsing.network if self.browsing else None
+
+    @property
+    def neighbours(self) -> int:
+        return self.browsing.neighbours if self.browsing else 0
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self, enc_hook=lambda own: own.name)
@@ -87,6 +98,8 @@ def _check(model: Model) -> None:
         raise ValueError("its rules use Score, and it has no trees")
     if not 0 < len(truths) == len(confidences):
         raise ValueError("its calibration is malformed")
+    if model.browsing:
+        model.browsing.check()
     if model.forest:
         _check_forest(model.forest, FEATURES)
     for layer in model.layers:

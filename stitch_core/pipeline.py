@@ -30,7 +30,7 @@ class Log(Protocol):
 class Pipeline:
     def __init__(self, model: Model, settings: Settings, today: int) -> None:
         """No day after `today` moves the clock."""
-        self.profile, self.match = ProfileStage(settings), MatchStage(model)
+        self.profile, self.match = ProfileStage(settings, browsing=model.browsing), MatchStage(model)
         self.graph = GraphStage(model, settings, epoch="replay")
         self._window_days, self._today = settings.window_days, today
         self._for_profile: list[Message] = []

@@ -9,7 +9,7 @@ import numpy as np
 from stitch_core.arrays import Array
 
 # What match says of a pair, in this order. Each is in [0, 1], and travels as a whole number of thousandths.
-BUILT_IN = ("Score", "SimIP", "Close", "SimUA", "SimURL", "SimTime")
+BUILT_IN = ("Score", "SimIP", "Close", "SimUA", "SimURL", "SimTime", "SimEmbed")
 MOST_OWN = 3  # stored pairs have one width under every model, so the user's predicates get fixed spare columns
 PREDICATES = (*BUILT_IN, *(f"spare {number}" for number in range(MOST_OWN)))
 PREDICATE_SCALE = 1000

@@ -27,7 +27,11 @@ class Kind(IntEnum):
     TOPIC_CELL = 15  # crossed with its most used cell
     AGENT_CELL = 16
     TOPIC_REGION = 17
-    EVERYONE = 18  # one token that all profiles have, whose crowd is the number of visitors
+    # The next three come from the trail, and only for a model that reads it.
+    OPENING = 18  # one of the first pages of a visit
+    HABIT = 19  # a page that visits to this site tend to start with
+    BAND = 20  # a few bits of the embedding
+    EVERYONE = 21  # one token that all profiles have, whose crowd is the number of visitors
 
 
 KINDS = len(Kind)

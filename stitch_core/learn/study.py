@@ -65,7 +65,7 @@ class Study:
 def scored_by(model: Model, window: Window) -> Scored:
     """The window's pairs under a model with trees, which must not have learned from it."""
     assert model.forest
-    study = Study(window, model.caps, layered=bool(model.layers))
+    study = Study(window.under(model.browsing), model.caps, layered=bool(model.layers))
     scores = study.first_lesson().scores(model.forest, FEATURES)
     study.weigh_logins(scores)
     study.take(scores)

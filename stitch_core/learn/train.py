@@ -12,6 +12,7 @@ from stitch_core.errors import StitchError
 from stitch_core.features import FEATURES
 from stitch_core.learn import bias
 from stitch_core.learn.boosting import Effort
+from stitch_core.learn.habits import NEIGHBOURS, useful_browsing
 from stitch_core.learn.holdout import Estimate
 from stitch_core.learn.keys import useful_caps
 from stitch_core.learn.lessons import Examples, Lesson, learn_forest
@@ -46,6 +47,7 @@ class Plan:
     caps: dict[str, int]
     effort: Effort
     layer_thresholds: tuple[float, ...] = ()
+    neighbours: int = 0
     # Gives the model its rules, and the pairs that matter under them.
     weigh: Callable[[Model, list[Scored]], tuple[Model, list[Scored]]] = weigh_rules
 
@@ -63,6 +65,7 @@ FULL = Plan(
     },
     Effort(trees=300, depth=4, leaves=12, learning_rate=0.08, features=64),
     (0.85, 0.75, 0.65, 0.5),
+    NEIGHBOURS,
 )
 FAST = Plan(
     {"ip": 15, "point": 6, "cell": 6, "page_region": 2, "page": 2},
@@ -81,6 +84,8 @@ class Trained:
 def train(windows: list[Window], plan: Plan, min_precision: float | None, advance: Callable[[float], None]) -> Trained:
     """With no least precision it maximises F1. `advance` is told of shares of the work, which add up to 1."""
     windows = [window for window in windows if window.accounts.any()]
+    browsing = useful_browsing(windows, plan.caps, plan.neighbours)
+    windows = [window.under(browsing) for window in windows]
     caps, layered, share_of_work = (
         useful_caps(windows, plan.caps),
         bool(plan.layer_thresholds),
@@ -94,7 +99,8 @@ def train(windows: list[Window], plan: Plan, min_precision: float | None, advanc
         study.weigh_logins(own)
     logins = [np.count_nonzero(window.accounts) for window in windows]
     share = float(np.average([study.propensity.account_share for study in studies], weights=logins))
-    model = Model(caps=caps, reach=REACH, forest=forest.shifted(np.log(share)), rules=RULES, cut=Cut(0.4))
+    forest = forest.shifted(np.log(share))
+    model = Model(caps=caps, reach=REACH, browsing=browsing, forest=forest, rules=RULES, cut=Cut(0.4))
     trials = [_try(model, studies, scores, share)]
     advance(share_of_work)
 

@@ -1,17 +1,19 @@
 """What training learns from: the profiles of whole windows, as the stages build them, and who logged in."""
 
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stitch_core.arrays import Array
+from stitch_core.arrays import Array, Ragged, distinct
 from stitch_core.clock import Clock, census
+from stitch_core.embed.browsing import Browsing, TrailReader
 from stitch_core.features import describe
 from stitch_core.graph import GraphStage
 from stitch_core.graph.people import People
 from stitch_core.match.block import Blocker
 from stitch_core.match.directory import Directory
+from stitch_core.match.neighbours import Neighbours
 from stitch_core.messages import Profiles
 from stitch_core.model import LOGINS_ONLY
 from stitch_core.pipeline import Log
@@ -31,15 +33,39 @@ class Window:
     directory: Directory
     accounts: Array  # 0 for none
     linkable: Array
+    trails: Ragged
+    neighbours: Neighbours
+    banded: Array | None = None  # two rows of slots: more candidates, found by networks that did not learn from them
     account_share: float | None = None  # of people, where it is known and need not be estimated
 
     def candidates(self, caps: dict[str, int], slots: Array | None = None) -> tuple[Array, Array]:
         """The pairs that blocking proposes: all, or those of some profiles."""
-        blocks = Blocker(self.directory, caps, REACH).candidates(
+        blocks = Blocker(self.directory, caps, REACH, self.neighbours).candidates(
             self.directory.profiles.slots() if slots is None else slots
         )
         first, second = np.hstack([np.zeros((2, 0), np.int64), *map(np.stack, blocks)])
+        if self.banded is not None:
+            more = self.banded if slots is None else self.banded[:, np.isin(self.banded, slots).any(axis=0)]
+            ends = np.sort(np.hstack([[first, second], more]), axis=0)
+            first, second = np.divmod(distinct(ends[0] << 32 | ends[1]), 1 << 32)
         return first, second
+
+    def with_neighbours(self, count: int) -> "Window":
+        neighbours = Neighbours(self.directory, count)
+        neighbours.follow(self.directory.profiles.slots())
+        return replace(self, neighbours=neighbours)
+
+    def under(self, browsing: Browsing | None) -> "Window":
+        """The window as the stages build it for a model that reads trails this way."""
+        if browsing is None:
+            return self
+        directory, slots = deepcopy(self.directory), self.directory.profiles.slots()
+        keys, tokens = directory.profiles.keys[slots], directory.profiles.items.get(slots)
+        tokens, embeddings = TrailReader(browsing).read(tokens, self.trails.take(slots))
+        directory.put(keys, directory.profiles.rows[slots], tokens, by_expiry=False)
+        directory.embeddings.put(keys, embeddings)
+        directory.refresh()
+        return replace(self, directory=directory).with_neighbours(browsing.neighbours)
 
     def describe(self, first: Array, second: Array) -> Array:
         return describe(self.directory.population(), first, second)
@@ -56,7 +82,7 @@ def windows_of(log: Log, settings: Settings, today: int) -> list[Window]:
         for back in range(1, MOST_WINDOWS)
         if (earlier := [day for day in log.days if day <= clock.day - back * (settings.window_days + 1)])
     }
-    profile, graph = ProfileStage(settings), GraphStage(LOGINS_ONLY, settings, epoch="")
+    profile, graph = ProfileStage(settings, browsing=Browsing()), GraphStage(LOGINS_ONLY, settings, epoch="")
     directory, copies = Directory(set(Kind)), []
     for day in log.days:
         for clicks in log.batches(day):
@@ -67,15 +93,20 @@ def windows_of(log: Log, settings: Settings, today: int) -> list[Window]:
                     directory.put(output.visitors, output.traits, output.tokens, by_expiry=output.by_expiry)
                     directory.profiles.remove(directory.emptied(directory.refresh()))
         if day in ends:
-            copies.append(deepcopy(directory))
-    return [_window(each, graph.people) for each in (*copies, directory)]
+            copies.append((deepcopy(directory), _trails(profile, directory)))
+    return [_window(*each, graph.people) for each in (*copies, (directory, _trails(profile, directory)))]
 
 
-def _window(directory: Directory, people: People) -> Window:
+def _trails(profile: ProfileStage, directory: Directory) -> Ragged:
+    profiles = directory.profiles
+    return profile.trails.of((profiles.keys * profiles.live)[: profiles.span])
+
+
+def _window(directory: Directory, trails: Ragged, people: People) -> Window:
     slots = directory.profiles.slots()
     known = people.visitors.find(directory.profiles.keys[slots])
     slots, known = slots[known != ABSENT], known[known != ABSENT]
     accounts, linkable = np.zeros(directory.profiles.span, np.uint64), np.zeros(directory.profiles.span, np.bool_)
     linkable[slots] = people.linkable(known)
     accounts[slots] = people.visitors.rows["account"][known] * linkable[slots]
-    return Window(directory, accounts, linkable)
+    return Window(directory, accounts, linkable, trails, Neighbours(directory, 0))

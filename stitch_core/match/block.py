@@ -1,7 +1,8 @@
 """Blocking: the pairs that uncrowded tokens propose.
 
 A shared token whose crowd is within its kind's cap proposes a pair. A token up to `reach` times as crowded counts for
-cap / crowd of that, so that several together propose a visitor's nearest neighbours.
+cap / crowd of that, so that several together propose a pair. A model can also pair each visitor with its nearest
+neighbours.
 """
 
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ import numpy as np
 from stitch_core.arrays import Array, compiled, grown, lean
 from stitch_core.features import Population
 from stitch_core.match.directory import Directory
+from stitch_core.match.neighbours import Neighbours
 from stitch_core.state.lists import ListView
 from stitch_core.tokens import Kind
 
@@ -20,25 +22,32 @@ _DONE = 1 << 30
 
 
 class Blocker:
-    def __init__(self, directory: Directory, caps: dict[str, int], reach: int) -> None:
-        self._directory, self._reach = directory, reach
+    def __init__(self, directory: Directory, caps: dict[str, int], reach: int, neighbours: Neighbours) -> None:
+        self._directory, self._reach, self._neighbours = directory, reach, neighbours
         self._caps = np.array([caps.get(kind.name.lower(), 0) for kind in Kind], np.float32)
         self._votes: Array = np.zeros(0, np.int32)  # by profile, all zero between calls
 
     def candidates(self, slots: Array) -> Iterator[tuple[Array, Array]]:
         """In blocks, each proposed pair that has a visitor among `slots`, once."""
         self._votes = grown(self._votes, self._directory.profiles.span)
-        people, members = self._directory.population(), self._directory.members()
+        people, members, near = self._directory.population(), self._directory.members(), self._neighbours.views()
         # A pair goes to the longer of its profiles, since describing it reads the shorter term by term.
         slots, done = slots[np.argsort(-people.terms.sizes[slots])], 0
         while done < len(slots):
-            first, second, done = _propose(people, members, self._caps, self._reach, slots, done, self._votes)
+            first, second, done = _propose(people, members, near, self._caps, self._reach, slots, done, self._votes)
             yield first, second
 
 
 @compiled
 def _propose(
-    people: Population, members: ListView, caps: Array, reach: int, slots: Array, done: int, votes: Array
+    people: Population,
+    members: ListView,
+    near: tuple[ListView, ListView],
+    caps: Array,
+    reach: int,
+    slots: Array,
+    done: int,
+    votes: Array,
 ) -> tuple[Array, Array, int]:
     """The pairs of `slots[done:]` until a block is full, and how many slots are then done."""
     first, second, count = np.empty(_PAIRS_A_BLOCK, np.int64), np.empty(_PAIRS_A_BLOCK, np.int64), 0
@@ -51,10 +60,15 @@ def _propose(
             if not 1 < key.crowd <= reach * caps[key.kind]:
                 continue
             if met + members.sizes[term.key] >= len(first):
-                first, second = np.concatenate((first, first)), np.concatenate((second, second))
+                first, second = _with_room(first, second, met + members.sizes[term.key])
             start = members.starts[term.key]
             vote = int(np.ceil(_ENOUGH * min(caps[key.kind] / key.crowd, 1)))
             met = _vote(members.heap[start : start + members.sizes[term.key]], vote, votes, second, met)
+        for lists in near:
+            listed = lists.heap[lists.starts[a] : lists.starts[a] + lists.sizes[a]]
+            if len(listed):
+                first, second = _with_room(first, second, met + len(listed))
+                met = _vote(listed, _ENOUGH, votes, second, met)
         for b in second[count:met]:
             first[count], second[count] = a, b
             count += votes[b] >= _ENOUGH
@@ -64,6 +78,13 @@ def _propose(
         for a in slots:
             votes[a] = 0
     return first[:count], second[:count], done
+
+
+@compiled
+def _with_room(first: Array, second: Array, size: int) -> tuple[Array, Array]:
+    while size >= len(first):
+        first, second = np.concatenate((first, first)), np.concatenate((second, second))
+    return first, second
 
 
 @lean

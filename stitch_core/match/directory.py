@@ -4,6 +4,7 @@ import numpy as np
 
 from stitch_core.arrays import Array, Ragged, compiled, distinct, grown
 from stitch_core.clicks import Device
+from stitch_core.embed.embeddings import Embeddings
 from stitch_core.features import KEY, MOST_WEIGHT, SITES, STOCK, TERM, Population, take_stock
 from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.lists import Lists, ListView, Members
@@ -26,6 +27,7 @@ class Directory:
         # The crowd that a token had before days left the window. Without it, the last two visitors left on a
         # carrier's address would look like a household.
         self.peaks = Table([("visitors", "i8")])
+        self.embeddings = Embeddings()
         self._wanted = np.array([kind in kinds or kind == Kind.EVERYONE for kind in Kind])
         self._index, self._members, self._terms = Index(), Members(), Lists(TERM)
         self._keys: Array = np.zeros(0, KEY)

@@ -4,11 +4,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from stitch_core.arrays import Array, in_blocks
+from stitch_core.embed.embeddings import with_embedded
 from stitch_core.features import FEATURES, SUMS, describe
 from stitch_core.forest import predict, prepare
 from stitch_core.infer.groups import strong_truth
 from stitch_core.infer.solver import unaided_truth
 from stitch_core.match.directory import Directory
+from stitch_core.match.neighbours import NEIGHBOUR_KINDS
 from stitch_core.match.own import own_values
 from stitch_core.match.places import DISTANCE_COLUMNS, distances_km
 from stitch_core.model import Model
@@ -35,7 +37,7 @@ def kinds_used(model: Model) -> set[Kind]:
     features = {*_SOURCES.values(), *(name for forest in model.forests for name in forest.features)}
     names = {*model.caps, *(name.partition(".")[0] for name in features)}
     names |= {kind.name.lower() for feature in features for kind in SUMS.get(feature, ())}
-    return {kind for kind in Kind if kind.name.lower() in names}
+    return {kind for kind in Kind if kind.name.lower() in names or (model.neighbours and kind in NEIGHBOUR_KINDS)}
 
 
 def measure(model: Model, directory: Directory, first: Array, second: Array, rows: Array) -> tuple[Array, Array]:
@@ -77,6 +79,9 @@ def predicates_that_matter(
     people = directory.population()
     predicates = in_blocks(lambda a, b: measure(model, directory, a, b, describe(people, a, b))[0], first, second)
     predicates[:, 0] = _scaled(scores)
+    if network := model.network:
+        likenesses = directory.embeddings.likeness(network, *directory.profiles.keys[np.stack([first, second])])
+        predicates = with_embedded(predicates, network, likenesses)
     kept = matter(model, predicates)
     return first[kept], second[kept], predicates[kept]
 

@@ -12,6 +12,7 @@ from stitch_core.forest import predict, prepare
 from stitch_core.match.block import Blocker
 from stitch_core.match.directory import Directory
 from stitch_core.match.layer import Moves
+from stitch_core.match.neighbours import Neighbours
 from stitch_core.match.score import Scorer, kinds_used, predicates_that_matter
 from stitch_core.match.stack import Stack
 from stitch_core.messages import Adopt, Erasure, Judge, Message, Profiles, Rescored, Scores, Sightings
@@ -47,7 +48,9 @@ class MatchStage:
         self._directory = directory = Directory(kinds_used(model))
         directory.profiles = profiles = stored.get("profiles", directory.profiles)
         directory.peaks = stored.get("peaks", directory.peaks)
-        self._blocker, self._scorer = Blocker(self._directory, model.caps, model.reach), Scorer(model)
+        directory.embeddings.table = stored.get("embeddings", directory.embeddings.table)
+        self._neighbours, self._scorer = Neighbours(self._directory, model.neighbours), Scorer(model)
+        self._blocker = Blocker(self._directory, model.caps, model.reach, self._neighbours)
         self._stack = Stack(self._directory, layered=bool(model.layers))
         self._layers = [(self._stack.add(layer.cut), prepare(layer.forest, GROUP_FEATURES)) for layer in model.layers]
         self._told = Pairs([("predicates", "u2", (len(PREDICATES),))], profiles, profiles)
@@ -59,6 +62,7 @@ class MatchStage:
         return {
             "profiles": self._directory.profiles,
             "peaks": self._directory.peaks,
+            "embeddings": self._directory.embeddings.table,
             "scores": self._stack.base.pairs.table,
             "pairs": self._told.table,
             "model": self._adopted,
@@ -71,6 +75,7 @@ class MatchStage:
         self._stack.base.pairs.restore()
         self._told.restore()
         slots = self._directory.profiles.slots()
+        self._neighbours.follow(slots)
         self._climb(Moves(slots, slots[:0]))
 
     def step(self, messages: list[Message]) -> list[Message]:
@@ -89,6 +94,7 @@ class MatchStage:
                     outputs += self._rescore(by_expiry=by_expiry)
                     by_expiry = message.by_expiry
                 self._directory.put(message.visitors, message.traits, message.tokens, by_expiry=by_expiry)
+                self._directory.embeddings.put(message.visitors, message.embeddings)
             elif isinstance(message, Erasure):
                 # Its pairs are withdrawn now, so that a visitor who returns in this step has them told anew.
                 outputs += [message, *self._rescore(by_expiry=by_expiry)]
@@ -120,6 +126,7 @@ class MatchStage:
         return [scores] if len(scores.first) else []
 
     def _scores(self, stale: Array, *, by_expiry: bool) -> Scores:
+        stale = self._neighbours.follow(stale)
         moves = self._stack.rescore(stale, *self._score(stale, only_known=by_expiry))
         nodes = self._climb(moves)
         visitors = distinct(np.append(self._stack.visitors(nodes).items, stale))

@@ -7,6 +7,8 @@ import numpy as np
 from stitch_core.arrays import Array, Ragged, mix_columns, run_bounds
 from stitch_core.clicks import Clicks, Names
 from stitch_core.clock import Clock
+from stitch_core.embed.browsing import Browsing, TrailReader
+from stitch_core.embed.trail import Trails
 from stitch_core.messages import LOGIN, SIGHTING, Census, Erasure, Message, Profiles, Sightings, Tally
 from stitch_core.profile import consent
 from stitch_core.profile.buckets import BUCKET, add_clicks
@@ -33,13 +35,14 @@ _NO_NAMES = Names(np.zeros(0, np.uint64), np.zeros(0, object))
 
 
 class ProfileStage:
-    def __init__(self, settings: Settings, key: bytes = b"") -> None:
+    def __init__(self, settings: Settings, key: bytes = b"", browsing: Browsing | None = None) -> None:
         self._settings = settings
         self._clock = Clock()
         self._seen = Table([("owner", "u8"), ("day", "u2")])  # by fingerprint
         self._forgotten_visitors, self._forgotten_logins = Forgotten(key), Forgotten(key)
         self._visitors = Table(_VISITOR, item=BUCKET)
         self._log = VisitLog(settings.visit_gap_s * SECOND_US)
+        self.trails, self._reader = Trails(), TrailReader(browsing) if browsing else None
 
     @property
     def tables(self) -> dict[str, Table]:
@@ -51,6 +54,7 @@ class ProfileStage:
             "accounts": self._log.accounts,
             "forgotten visitors": self._forgotten_visitors.table,
             "forgotten logins": self._forgotten_logins.table,
+            "trails": self.trails.table,
         }
 
     def restore(self) -> None:
@@ -115,6 +119,8 @@ class ProfileStage:
         refused_anew = rows["since_us"][slots] > earlier_since_us
         old_since_us = np.maximum(since_us, (rows["refused_us"][slots] + HALF_HOUR_US) * refused_anew)
         bounds, buckets, changed = add_clicks(self._visitors.items.get(slots), old_since_us, own, since_us)
+        if self._reader:
+            changed |= self.trails.add(visitors.keys, own, since_us)
         changed = np.flatnonzero(changed)
         profiles = self._store(slots[changed], Ragged(bounds, buckets).take(changed), by_expiry=False)
         return [tally, visits, self._sightings(slots, visitors, own.items, clicks.accounts), *profiles]
@@ -154,7 +160,12 @@ class ProfileStage:
         oldest = np.full(len(slots), _NO_DAY)
         oldest[filled] = np.minimum.reduceat(buckets.items["entry"] & LAST_DAY, buckets.bounds[:-1][filled])
         self._visitors.rows["oldest_day"][slots] = oldest
-        return [Profiles(self._visitors.keys[slots], *summarise(buckets), by_expiry)]
+        keys, (traits, tokens), embeddings = self._visitors.keys[slots], summarise(buckets), None
+        if len(self.trails.table):  # a trail reaches back no further than the buckets, whichever model began it
+            self.trails.trim(keys, np.maximum(self._visitors.rows["since_us"][slots], oldest * DAY_US))
+        if self._reader:
+            tokens, embeddings = self._reader.read(tokens, self.trails.of(keys))
+        return [Profiles(keys, traits, tokens, by_expiry, embeddings)]
 
     def _sightings(self, slots: Array, visitors: Names, clicks: Array, accounts: Names) -> Sightings:
         seen, rows = np.zeros(len(slots), SIGHTING), self._visitors.rows.take(slots)

@@ -126,6 +126,7 @@ def _derived_tokens(tokens: Array, starts: Array) -> None:
             value = np.int64(mix(other, token.token))
             size = _put(tokens, size, starts[kind], kind, value, np.int64(token.days), np.int64(token.weight))
         starts[kind + 1] = size
+    starts[Kind.OPENING.value : KINDS] = starts[Kind.OPENING.value]
     starts[KINDS] = _put(tokens, starts[KINDS - 1], starts[KINDS - 1], KINDS - 1, 0, 0, 1)
 
 

@@ -36,10 +36,11 @@ def run(options: TrainOptions, settings: Settings, logs: Sequence[Log], out: Pat
 
 
 def describe(trained: Trained, min_precision: float) -> str:
+    keys = [*trained.model.caps, *(["nearest neighbours on URLs"] if trained.model.neighbours else [])]
     learned = (
         f"Learned from {trained.accounts:,} accounts with several visitors. "
         f"About {trained.account_share:.0%} of people have an account.\n"
-        f"It keeps the keys {', '.join(trained.model.caps) or 'none'}, "
+        f"It keeps the keys {', '.join(keys) or 'none'}, "
         f"and {len(trained.model.layers)} layers on pooled profiles."
     )
     if (found := trained.estimate) is None:

@@ -27,7 +27,9 @@ async def run_pipeline(
     await cluster.grow(topics.changelog("decode"), cluster.sizes[topics.clicks.name])
     runners: dict[str, Runner] = {
         "decode": partial(run_decode, decoder=open_decoder(settings)),
-        "profile": partial(run_stage, build=lambda _: ProfileStage(settings), route=routes.from_profile),
+        "profile": partial(
+            run_stage, build=lambda _: ProfileStage(settings, browsing=model.browsing), route=routes.from_profile
+        ),
         "match": partial(run_stage, build=lambda at: MatchStage(model, at, matchers), route=routes.from_match),
         "graph": partial(
             run_stage,

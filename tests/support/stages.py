@@ -45,7 +45,7 @@ class Running:
 
 class Stages:
     def __init__(self, model, settings, profiles=1, matches=1, host=Running):
-        self.profiles = [host(lambda: ProfileStage(settings)) for _ in range(profiles)]
+        self.profiles = [host(lambda: ProfileStage(settings, browsing=model.browsing)) for _ in range(profiles)]
         self.matches = [host(lambda number=number: MatchStage(model, number, matches)) for number in range(matches)]
         self.graph = host(lambda: GraphStage(model, settings, "test", matches))
         self.fold, self.rows = Fold(), {}
