@@ -34,16 +34,19 @@ class Piece:
 class Backlog:
     """What a decode task has read and not passed on.
 
-    A click's order day is the earliest day among it and all after it, so a clock that is ahead holds nothing up.
+    A day's share ends where the fewest clicks are left on the wrong side. So a clock that is ahead holds nothing up,
+    and a late click pulls nothing forward. A run of one visitor's clicks on one day counts as one.
     """
 
     def __init__(self, offset: int, turn: int) -> None:
         self.end = offset
         self.turn = turn  # the last one taken
         self._clicks: Clicks | None = None
-        self._first = 0  # the clicks before it have gone, and are not in the two arrays
+        self._first = 0  # the clicks before it have gone, and are not in the three arrays
         self._offsets: Array = np.zeros(0, np.int64)
-        self._order_days: Array = np.zeros(0, np.int64)
+        self._days: Array = np.zeros(0, np.int64)
+        self._weights: Array = np.zeros(0, np.int64)
+        self._next_day: int | None = None
         self._rejects: list[tuple[int, bytes]] = []
 
     def __len__(self) -> int:
@@ -55,7 +58,9 @@ class Backlog:
         self._offsets = np.concatenate([self._offsets, offsets])
         self._rejects += rejects
         days = np.minimum(day_of(self._clicks.rows["time_us"]), today)
-        self._order_days = np.minimum.accumulate(days[::-1])[::-1]
+        visitors = self._clicks.rows["visitor"]
+        self._days, self._weights, self._next_day = days, np.ones(len(days), np.int64), None
+        self._weights[1:] = (days[1:] != days[:-1]) | (visitors[1:] != visitors[:-1])
         if len(days) >= LOOKAHEAD and np.median(days) < self._open_day:
             self.turn = -1  # a backfill, after a trial click or a wrong clock took a later turn
 
@@ -72,7 +77,10 @@ class Backlog:
     def next_turn(self) -> int:
         if not len(self._offsets):
             return NEVER
-        census_turn = 2 * int(self._order_days[0])
+        if self._next_day is None:
+            days = range(int(self._days.min()), int(self._days.max()) + 1)
+            self._next_day = days[bisect_left(days, 1, key=self._count_until)]
+        census_turn = 2 * self._next_day
         return census_turn if self.turn < census_turn else census_turn + 1
 
     @property
@@ -93,7 +101,8 @@ class Backlog:
         count = self._count_until(self._open_day)
         clicks = self._next(count)
         self._first += count
-        self._offsets, self._order_days = self._offsets[count:], self._order_days[count:]
+        self._offsets, self._days, self._weights = self._offsets[count:], self._days[count:], self._weights[count:]
+        self._next_day = None
         return Piece(clicks, clicks)
 
     def take_rejects(self) -> list[bytes]:
@@ -104,7 +113,8 @@ class Backlog:
 
     def _count_until(self, day: int) -> int:
         """How many clicks go with this day. Those of one record go together, since they share an offset."""
-        count = int(np.searchsorted(self._order_days, day, "right"))
+        misplaced = np.append(0, np.cumsum(np.where(self._days > day, self._weights, -self._weights)))
+        count = len(self._days) - int(misplaced[::-1].argmin())
         return count and int(np.searchsorted(self._offsets, self._offsets[count - 1], "right"))
 
     def _next(self, count: int) -> Clicks | None:

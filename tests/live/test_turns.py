@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 import numpy as np
+import pytest
 
 from stitch_core.clicks import Clicks
 from stitch_core.decode import decode
@@ -45,6 +46,31 @@ def test_a_day_has_a_turn_for_its_census_and_one_for_its_clicks():
         assert backlog.must_wait
         taken.append((days_of(backlog.take_turn().sent), backlog.turn - 2 * FIRST, backlog.offset))
     assert taken == [([], 0, 0), ([FIRST, TODAY + 900, FIRST], 1, 3), ([], 2, 3), ([FIRST + 1], 3, 4)]
+
+
+def turns_of(backlog):
+    """The days of the clicks that each turn sends."""
+    pieces = []
+    while len(backlog):
+        pieces.append(backlog.take_turn())
+    return [days_of(piece.sent) for piece in pieces if piece.sent]
+
+
+def test_a_late_click_goes_with_the_day_that_it_arrived_in():
+    shares = [[FIRST + day] * 20 for day in range(4)]
+    shares[3].insert(10, FIRST - 2)
+    assert turns_of(extend(Backlog(0, -1), [day for share in shares for day in share])) == shares
+
+
+@pytest.mark.parametrize("stray_day", [FIRST - 2, TODAY])
+def test_one_device_with_many_stray_clicks_moves_no_other(stray_day):
+    stray = [json.dumps({"timestamp": stray_day * 86_400 + n, "visitor_id": "stray"}).encode() for n in range(500)]
+    records = clicks_on([FIRST] * 20 + [FIRST + 1] * 10) + stray + clicks_on([FIRST + 1] * 10 + [FIRST + 2] * 20)
+    backlog = Backlog(0, -1)
+    backlog.add(decode(records, ()).clicks, np.arange(len(records)), [], TODAY)
+    assert [[day for day in days if day != stray_day] for days in turns_of(backlog)] == [
+        [FIRST + day] * 20 for day in range(3)
+    ]
 
 
 def test_live_clicks_do_not_wait_whatever_their_clocks_say():
