@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError
+from aiokafka.errors import IllegalOperation, KafkaError
 from aiokafka.partitioner import DefaultPartitioner
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.structs import RecordMetadata
@@ -55,6 +55,11 @@ async def open_producer(servers: Servers, transactional_id: str | None = None) -
     try:
         await producer.start()
         yield producer
+    except (IllegalOperation, AssertionError):
+        # A producer that was fenced between two calls only says that the next is out of turn, and not why.
+        if (transactions := producer._txn_manager).is_fatal_error():
+            raise transactions.wait_for_transaction_end().exception() from None
+        raise
     finally:
         # Whatever matters was acknowledged. A fenced or cut-off producer would try forever to send the rest.
         with suppress(KafkaError, TimeoutError):

@@ -2,13 +2,13 @@
 
 import asyncio
 import signal
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, ProducerFenced
 
 from streams.live import segments
 from streams.live.cluster import Cluster
@@ -93,6 +93,26 @@ def test_an_owner_that_wakes_after_a_takeover_can_write_nothing(kafka, tmp_path)
                 return stage.total, await totals(cluster)
 
     assert run(scenario()) == (2, [1, 2])
+
+
+@pytest.mark.parametrize("call", ["begin_transaction", "commit_transaction", "send"])
+def test_a_fenced_producer_says_so_at_any_later_call(kafka, call):
+    """A worker starts its task again after a KafkaError, but would end on any other."""
+
+    async def scenario():
+        async with Cluster.connect(kafka) as cluster:
+            await cluster.ensure([cluster.topics.merges])
+            outputs = [unkeyed(cluster.topics.merges.name, 0, [b"1"])]
+            with pytest.raises(ProducerFenced):
+                async with open_producer(cluster.servers, kafka.prefix) as old:
+                    await old.begin_transaction()
+                    async with open_producer(cluster.servers, kafka.prefix):
+                        with suppress(ProducerFenced):
+                            await send(old, outputs)
+                    await until(old._txn_manager.is_fatal_error)
+                    await (send(old, outputs) if call == "send" else getattr(old, call)())
+
+    run(scenario())
 
 
 def test_a_refused_output_commits_nothing(kafka, tmp_path):
