@@ -12,9 +12,10 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Self
 
 HOME = Path(__file__).resolve().parent.parent / ".broker"
 JARS = HOME / "jars"
@@ -35,27 +36,57 @@ def free_port() -> int:
         return int(server.getsockname()[1])
 
 
+class LocalBroker:
+    """A broker with its data and its log in `folder`. It can be stopped and started again."""
+
+    def __init__(
+        self, folder: Path, port: int = 0, overrides: Mapping[str, object] | None = None, formatting: Sequence[str] = ()
+    ) -> None:
+        """Listeners among `overrides` add to its own. `formatting` is more arguments for Kafka's storage tool."""
+        if missing := missing_tools():
+            raise BrokerError(f"{' and '.join(missing)} not found. Install Java 17 or later, and Maven.")
+        if port and _listens(port):
+            raise BrokerError(f"Port {port} is taken. Stop what uses it, or choose another: make broker PORT=9192")
+        _fetch_jars()
+        port = port or free_port()
+        self.address = f"127.0.0.1:{port}"
+        properties = _properties(folder, port)
+        listeners = [properties["listeners"], *filter(None, [(overrides or {}).get("listeners")])]
+        properties |= {**(overrides or {}), "listeners": ",".join(map(str, listeners))}
+        self._properties = _configure(folder, properties, formatting)
+        self._log = folder / "broker.log"
+
+    def start(self) -> None:
+        with self._log.open("wb") as output:
+            command = [*_java("kafka.Kafka"), str(self._properties)]
+            self._process = subprocess.Popen(command, stdout=output, stderr=output)
+        try:
+            _await_start(self._process, self._log)
+        except BaseException:
+            self.stop(grace_s=0)
+            raise
+
+    def stop(self, grace_s: float = 30) -> None:
+        if grace_s:
+            self._process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(grace_s)
+        self._process.kill()
+        self._process.wait()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
 @contextmanager
 def local_broker(folder: Path, port: int = 0, overrides: Mapping[str, object] | None = None) -> Iterator[str]:
-    """Run a broker with its data and its log in `folder`, and give its address."""
-    if missing := missing_tools():
-        raise BrokerError(f"{' and '.join(missing)} not found. Install Java 17 or later, and Maven.")
-    if port and _listens(port):
-        raise BrokerError(f"Port {port} is taken. Stop what uses it, or choose another: make broker PORT=9192")
-    _fetch_jars()
-    port = port or free_port()
-    properties = _configure(folder, _properties(folder, port) | dict(overrides or {}))
-    log = folder / "broker.log"
-    with log.open("wb") as output:
-        process = subprocess.Popen([*_java("kafka.Kafka"), str(properties)], stdout=output, stderr=output)
-    try:
-        _await_start(process, log)
-        yield f"127.0.0.1:{port}"
-    finally:
-        process.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(30)
-        process.kill()
+    """Run a broker, and give its address."""
+    with LocalBroker(folder, port, overrides) as broker:
+        yield broker.address
 
 
 def _run(command: list[str]) -> None:
@@ -99,13 +130,14 @@ def _properties(folder: Path, port: int) -> dict[str, object]:
     }
 
 
-def _configure(folder: Path, properties: Mapping[str, object]) -> Path:
+def _configure(folder: Path, properties: Mapping[str, object], formatting: Sequence[str]) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "server.properties"
     path.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
     if not (folder / "data" / "meta.properties").exists():
         cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        _run([*_java("kafka.tools.StorageTool"), "format", f"--cluster-id={cluster_id}", "--config", str(path)])
+        arguments = ["format", f"--cluster-id={cluster_id}", "--config", str(path), *formatting]
+        _run([*_java("kafka.tools.StorageTool"), *arguments])
     return path
 
 

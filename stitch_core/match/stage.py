@@ -24,6 +24,14 @@ from stitch_core.state.table import Table
 from stitch_core.tokens import KIND_SHIFT
 
 
+def check_partitions(model: Model, partitions: int) -> None:
+    if model.layers and partitions > 1:
+        raise StitchError(
+            f"this model has layers, which need all pairs in one place, and there are {partitions} match "
+            "partitions. Use one, or a model from `stitch train --fast`."
+        )
+
+
 class MatchStage:
     """Every partition holds all profiles, and scores its own share of the pairs.
 
@@ -39,11 +47,7 @@ class MatchStage:
 
     def _assemble(self, model: Model, stored: dict[str, Table]) -> None:
         """Build all that depends on the model, around the tables that there already are."""
-        if model.layers and self._partitions > 1:
-            raise StitchError(
-                f"this model has layers, which need all pairs in one place, and there are {self._partitions} match "
-                "partitions. Use one, or a model from `stitch train --fast`."
-            )
+        check_partitions(model, self._partitions)
         self._model = model
         self._directory = directory = Directory(kinds_used(model))
         directory.profiles = profiles = stored.get("profiles", directory.profiles)

@@ -3,7 +3,6 @@
 import asyncio
 import sys
 
-from stitch_core.errors import StitchError
 from streams.live.cluster import NEVER, Cluster
 from streams.live.logs import quiet_libraries
 from streams.live.options import KafkaOptions
@@ -17,10 +16,7 @@ def run(kafka: KafkaOptions, to_end: bool) -> None:
 
 async def _tail(kafka: KafkaOptions, to_end: bool) -> None:
     async with Cluster.connect(kafka) as cluster:
-        topic = cluster.topics.merges.name
-        if topic not in cluster.sizes:
-            raise StitchError(f"{kafka.broker} has no topic {topic}. Start `stitch worker` first, or check --prefix.")
-        feed = cluster.partitions(topic)[0]
+        feed = cluster.partitions(cluster.topics.merges.name)[0]
         end = (await cluster.ends([feed]))[feed] if to_end else NEVER
         async with Reader.open(cluster.servers, feed, may_skip=True) as reader:
             while reader.position < end:

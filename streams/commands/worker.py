@@ -4,6 +4,7 @@ import asyncio
 import signal
 
 from stitch_core.errors import StitchError
+from stitch_core.match.stage import check_partitions
 from stitch_core.model import Model
 from stitch_core.settings import Settings
 from streams.live import logs
@@ -20,8 +21,10 @@ def run(choice: ModelChoice, kafka: KafkaOptions, options: WorkerOptions, settin
             "--model is not set, and a worker publishes guesses about real people. Give a file from `stitch train`, "
             "default for the cautious model that ships, or logins-only to guess nothing."
         )
+    model = load_model(choice.model, settings.predicates)
+    check_partitions(model, options.match_partitions)
     logs.quiet_libraries()
-    asyncio.run(_work(load_model(choice.model, settings.predicates), kafka, options, settings))
+    asyncio.run(_work(model, kafka, options, settings))
 
 
 async def _work(model: Model, kafka: KafkaOptions, options: WorkerOptions, settings: Settings) -> None:

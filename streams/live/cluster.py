@@ -1,18 +1,19 @@
 """Questions and requests to the Kafka cluster: its topics, their ends, and how far each task has come."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import msgspec
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import InvalidPartitionsError, KafkaError, TopicAlreadyExistsError, for_code
 
 from stitch_core.errors import StitchError
 from streams.live.connection import Servers
 from streams.live.options import KafkaOptions
-from streams.live.reader import stop_consumer
+from streams.live.reader import Reader, stop_consumer
 from streams.live.topics import Topic, Topics
 
 CONNECT_TIMEOUT_S = 15
@@ -76,6 +77,8 @@ class Cluster:
         return True
 
     def partitions(self, topic: str) -> list[TopicPartition]:
+        if topic not in self.sizes:
+            raise StitchError(f"{self.servers} has no topic {topic}. Start `stitch worker` first, or check --prefix.")
         return [TopicPartition(topic, partition) for partition in range(self.sizes[topic])]
 
     async def ensure(self, topics: Sequence[Topic]) -> None:
@@ -85,6 +88,7 @@ class Cluster:
                 f"--input-topic is {own!r}, but Kafka at {self.servers} has no such topic. Check the name."
             )
         self._check_sizes(topics)
+        await self._check_policies([it for it in topics if it.fixed_policy and it.name in self.sizes.keys() - {own}])
         if missing := [topic for topic in topics if topic.name not in self.sizes]:
             await self._create(missing)
             await self._await_sizes({topic.name: 1 for topic in missing})
@@ -99,10 +103,35 @@ class Cluster:
     def _check_sizes(self, topics: Sequence[Topic]) -> None:
         for topic in topics:
             if topic.fixed and (size := self.sizes.get(topic.name, topic.partitions)) != topic.partitions:
+                fix = (
+                    "The feed's order needs exactly one: create the topic again with one"
+                    if topic == self.topics.merges
+                    else "State cannot move between partitions: use the --profile-partitions and --match-partitions "
+                    "of the first start"
+                )
                 raise StitchError(
-                    f"{topic.name} has {size} partitions, but this worker needs {topic.partitions}. State cannot move "
-                    "between partitions: use the --profile-partitions and --match-partitions of the first start, "
-                    "or a new --prefix."
+                    f"{topic.name} has {size} partitions, but this worker needs {topic.partitions}. "
+                    f"{fix}, or use a new --prefix."
+                )
+
+    async def settings(self, names: Sequence[str]) -> dict[str, dict[str, str]]:
+        """Each topic's configuration. One that this client may not describe has none."""
+        asked = [ConfigResource(ConfigResourceType.TOPIC, name) for name in names]
+        return {
+            name: {entry[0]: entry[1] for entry in entries}
+            for response in await self._admin.describe_configs(asked)
+            for _, _, _, name, entries in response.resources
+        }
+
+    async def _check_policies(self, topics: Sequence[Topic]) -> None:
+        """A broker that creates topics on demand gives them its own policy, under which state would expire."""
+        settings = await self.settings([topic.name for topic in topics]) if topics else {}
+        for topic in topics:
+            needed = topic.config["cleanup.policy"]
+            if (policy := settings[topic.name].get("cleanup.policy", needed)) != needed:
+                raise StitchError(
+                    f"{topic.name} has cleanup.policy={policy}, under which records would be lost or refused. Set it: "
+                    f"kafka-configs.sh --alter --topic {topic.name} --add-config cleanup.policy={needed}"
                 )
 
     async def _create(self, topics: Sequence[Topic]) -> None:
@@ -131,6 +160,18 @@ class Cluster:
         """The first offset at or after a time, in the partitions that have one."""
         found = await self._offsets.offsets_for_times(dict.fromkeys(partitions, time_ms))
         return {partition: first.offset for partition, first in sorted(found.items()) if first}
+
+    async def beginnings(self, partitions: Sequence[TopicPartition]) -> Offsets:
+        return dict(await self._offsets.beginning_offsets(partitions))
+
+    async def records(self, topic: str, offsets: Mapping[int, int] | None = None) -> AsyncIterator[ConsumerRecord]:
+        """The committed records that the topic still has, a partition at a time, from `offsets` to its present end."""
+        for partition, end in (await self.ends(self.partitions(topic))).items():
+            offset = (offsets or {}).get(partition.partition, 0)
+            async with Reader.open(self.servers, partition, offset, may_skip=True) as reader:
+                while reader.position < end:
+                    for record in await reader.read():
+                        yield record
 
     async def progress(self, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, Progress]:
         """Each task's last commit. While the group's coordinator is away, every task seems to be at its start."""

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from stitch_core.errors import StitchError
-from stitch_core.settings import count, duration_s, secret, setting
+from stitch_core.settings import count, duration_s, secret, setting, words
+
+STAGES = ("decode", "profile", "match", "graph")
 
 
 def _servers(text: str) -> str:
@@ -21,6 +23,12 @@ def _prefix(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", text):
         raise ValueError("up to 200 letters, digits, dots, dashes and underscores, starting with a letter or digit")
     return text
+
+
+def _stages(text: str) -> tuple[str, ...]:
+    if not set(words(text)) <= set(STAGES):
+        raise ValueError(f"some of {', '.join(STAGES)}, separated by commas")
+    return words(text)
 
 
 def _one_of(*names: str) -> Callable[[str], str]:
@@ -86,4 +94,7 @@ class WorkerOptions:
     )
     group_timeout_s: int = setting(
         "group-timeout", "10s", duration_s, "How long a worker may be silent before others take its partitions."
+    )
+    stages: tuple[str, ...] = setting(
+        "stages", "", _stages, f"The stages that this worker runs, of {','.join(STAGES)}. Default: all."
     )

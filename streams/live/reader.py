@@ -19,6 +19,10 @@ CHUNK_RECORDS = 50_000
 _log = logging.getLogger(__name__)
 
 
+class LostRecordsError(StitchError):
+    """The partition no longer has the offset that was asked for."""
+
+
 def _contains_abort_marker(_: PartitionRecords, batch: Iterator[Any]) -> bool:
     """Compaction can leave a transaction's marker as an empty batch, at which aiokafka's own method fails for good."""
     marker = next(batch, None)
@@ -80,7 +84,7 @@ class Reader:
         start = (await self._consumer.beginning_offsets([self._partition]))[self._partition]
         name = f"{self._partition.topic}, partition {self._partition.partition},"
         if start <= self.position or not self._may_skip:
-            raise StitchError(
+            raise LostRecordsError(
                 f"{name} has no offset {self.position}: its records expired unread, or the topic was replaced. "
                 "Publish the log again under a new --prefix."
             )

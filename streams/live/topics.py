@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from streams.live.options import STAGES as STAGES
 from streams.live.options import WorkerOptions
 
-STAGES = ("decode", "profile", "match", "graph")
 CLICK_PARTITIONS = 2
 _DAY_MS = 86_400_000
 
@@ -15,6 +15,11 @@ class Topic:
     partitions: int
     config: dict[str, str] = field(default_factory=dict)
     fixed: bool = False  # state or order depends on the number of partitions
+
+    @property
+    def fixed_policy(self) -> bool:
+        """Whether no other cleanup.policy will do: state must not expire, and compaction would thin out a stream."""
+        return self.config.get("cleanup.policy") in ("compact", "delete")
 
 
 def _kept(days: int) -> dict[str, str]:

@@ -31,12 +31,12 @@ Runner = Callable[[Task, asyncio.Event], Awaitable[None]]
 
 
 async def work(cluster: Cluster, options: WorkerOptions, runners: Mapping[str, Runner], stop: asyncio.Event) -> None:
-    """Serve the stages named in `runners`, whose topics exist, until `stop` is set."""
+    """Serve the chosen stages, or else all in `runners`, whose topics exist, until `stop` is set."""
     with _own(Path(options.state_dir, cluster.topics.prefix)) as folder:
         agents = {}
-        for stage, runner in runners.items():
+        for stage in options.stages or runners:
             topic = cluster.topics.input(stage)
-            agents[stage] = Agent(topic, cluster.sizes[topic], partial(_serve, cluster, folder, stage, runner))
+            agents[stage] = Agent(topic, cluster.sizes[topic], partial(_serve, cluster, folder, stage, runners[stage]))
         watch = asyncio.create_task(_report_outages(cluster))
         try:
             await WorkerApp(cluster.servers, cluster.topics.group, options.group_timeout_s, agents).run_until(stop)

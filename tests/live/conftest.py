@@ -9,7 +9,7 @@ import pytest
 
 from deploy.local_broker import local_broker, missing_tools
 from streams.live.options import KafkaOptions
-from tests.live.processes import Processes
+from tests.live.processes import Processes, give_up
 
 # So that a test can see compaction without waiting for it.
 EAGER_CLEANER = {"log.cleaner.backoff.ms": 200}
@@ -35,7 +35,6 @@ def broker(tmp_path_factory):
         with local_broker(tmp_path_factory.mktemp("kafka"), overrides=EAGER_CLEANER) as address:
             yield address
     else:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up("No Kafka. Install Docker, or Java 17 and Maven, or set STITCH_TEST_BROKER to host:port.")
 
 

@@ -1,11 +1,15 @@
 """Workers as real processes, and waiting on them with a deadline."""
 
 import asyncio
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
-from streams.live.reader import Reader
+import pytest
+
+from deploy.local_broker import LocalBroker, missing_tools
 
 DEADLINE_S = 300  # with a cold cache, numba compiles for minutes on a busy machine
 EAGER_COMPACTION = {
@@ -14,6 +18,17 @@ EAGER_COMPACTION = {
     "delete.retention.ms": "1",
     "min.cleanable.dirty.ratio": "0.0001",
 }
+
+
+def give_up(reason: str) -> None:
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def own_broker(folder: Path, overrides, formatting=()) -> LocalBroker:
+    """For a test that must configure or restart its broker."""
+    if missing_tools():
+        give_up("This test runs Kafka's jars. Install Java 17 and Maven.")
+    return LocalBroker(folder, 0, overrides, formatting)
 
 
 class Processes:
@@ -28,7 +43,8 @@ class Processes:
     def __exit__(self, *_):
         for process in self.started:
             self.kill(process)
-            print(self.log(process))
+        for process in self.started[-4:]:
+            print(self.log(process)[-5000:])
 
     def start(self, module: str, *arguments) -> subprocess.Popen:
         with (self.folder / f"process-{len(self.started)}.log").open("w") as log:
@@ -38,6 +54,21 @@ class Processes:
 
     def log(self, process) -> str:
         return (self.folder / f"process-{self.started.index(process)}.log").read_text()
+
+    def held(self, process) -> set[str]:
+        """The tasks that a worker runs now, by its log."""
+        last = dict(re.findall(r": (\w+-\d+) (starts|gives up|is released)", self.log(process)))
+        return {task for task, word in last.items() if word == "starts"}
+
+    def have_shared(self, workers, tasks: int) -> bool:
+        """Whether each of the workers has some of the tasks, and each task has one worker."""
+        shares = [self.held(worker) for worker in workers]
+        return all(shares) and sum(map(len, shares)) == len(set().union(*shares)) == tasks
+
+    def stop(self, process) -> int:
+        self.killed.append(process)
+        process.terminate()
+        return process.wait(DEADLINE_S)
 
     def kill(self, process) -> None:
         self.killed.append(process)
@@ -58,6 +89,11 @@ def flags(kafka) -> list[str]:
     return ["--broker", kafka.broker, "--prefix", kafka.prefix]
 
 
+def worker_command(kafka, folder) -> list[str]:
+    """For `Processes.start`."""
+    return ["streams", "worker", *flags(kafka), "--state-dir", str(folder)]
+
+
 def run(test):
     return asyncio.run(asyncio.wait_for(test, 2 * DEADLINE_S))
 
@@ -69,9 +105,4 @@ async def until(condition) -> None:
 
 async def read_all(cluster, topic: str) -> list:
     """Every committed record, partition by partition."""
-    records = []
-    for partition, end in (await cluster.ends(cluster.partitions(topic))).items():
-        async with Reader.open(cluster.servers, partition, may_skip=True) as reader:
-            while reader.position < end:
-                records += await reader.read()
-    return records
+    return [record async for record in cluster.records(topic)]
