@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Annotated, Protocol
 
-import msgspec
 import numpy as np
 
 from stitch_core.arrays import Array, Ragged
 from stitch_core.clicks import Clicks, Names
+from stitch_core.events import Event as Event
+from stitch_core.events import Evidence as Evidence
 from stitch_core.model import Model
 from stitch_core.state.table import Table
 
@@ -162,30 +163,6 @@ class Visits:
 class Tally:
     accepted: int
     duplicate: int
-
-
-class Evidence(msgspec.Struct, frozen=True, gc=False):
-    signal: str
-    value: float
-
-
-class Event(msgspec.Struct, frozen=True, gc=False):
-    """One record of the feed, as docs/feed.md describes it."""
-
-    epoch: str
-    seq: int
-    type: str
-    reason: str
-    time: str
-    visitor_ids: list[str]
-    identity_id: str | None
-    from_identity_id: str | None
-    basis: str | None
-    user_id: str | None
-    inferred_user_id: str | None
-    confidence: float | None
-    evidence: list[Evidence]
-    model: str
 
 
 @dataclass(frozen=True)

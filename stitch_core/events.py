@@ -1,0 +1,45 @@
+"""The records of the feed, which consumers can import without the stages."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+
+def _one_of(*names: str) -> Meta:
+    """Only the schema lists them, so that a consumer does not fail on a name that a later release adds."""
+    return Meta(extra_json_schema={"enum": list(names)})
+
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Basis = Annotated[str, _one_of("login", "inferred", "operator", "shared", "alone")]
+
+
+class Evidence(msgspec.Struct, frozen=True, gc=False):
+    """A signal that two sides have in common, and its similarity."""
+
+    signal: Annotated[str, _one_of("login", "ip", "geo", "agent", "url", "time", "neighbours")]
+    value: Share
+
+
+class Event(msgspec.Struct, frozen=True, gc=False):
+    """One record of the feed. merge and split: these visitors now have this row. erase: forget them."""
+
+    epoch: str
+    seq: Annotated[int, Meta(ge=1)]
+    type: Annotated[str, _one_of("merge", "split", "erase")]
+    reason: Annotated[str, _one_of("login", "evidence", "model", "operator", "consent", "expired")]
+    time: Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
+    visitor_ids: Annotated[list[str], Meta(min_length=1)]
+    identity_id: str | None
+    from_identity_id: str | None
+    basis: Basis | None
+    user_id: str | None
+    inferred_user_id: str | None
+    confidence: Share | None
+    evidence: list[Evidence]
+    model: str
+
+
+def schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Event)}

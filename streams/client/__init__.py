@@ -1,0 +1,21 @@
+"""For programs that consume identities and visits. It loads none of the stages."""
+
+from stitch_core.errors import StitchError
+from stitch_core.events import Event
+from streams.client.feed import Position, Row, Update, updates
+from streams.client.identity_map import IdentityMap
+from streams.client.visits import Visit, visit_changes
+from streams.live.options import KafkaOptions
+
+__all__ = [
+    "Event",
+    "IdentityMap",
+    "KafkaOptions",
+    "Position",
+    "Row",
+    "StitchError",
+    "Update",
+    "Visit",
+    "updates",
+    "visit_changes",
+]

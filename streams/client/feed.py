@@ -1,0 +1,144 @@
+"""The identity table as a stream of changes: all of it first, and then the feed."""
+
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field, replace
+
+import msgspec
+from aiokafka import ConsumerRecord, TopicPartition
+
+from stitch_core.events import Event
+from streams.live.cluster import NEVER, Cluster
+from streams.live.options import KafkaOptions
+from streams.live.reader import LostRecordsError, Reader
+
+
+class Row(msgspec.Struct, frozen=True, gc=False):
+    identity_id: str
+    basis: str
+    user_id: str | None
+    inferred_user_id: str | None
+    confidence: float
+
+
+class Position(msgspec.Struct, frozen=True):
+    """The last event taken. It is read again on resuming, which shows whether the topic is still the same."""
+
+    epoch: str
+    seq: int
+    offset: int
+
+
+@dataclass
+class Update:
+    """Store `rows` and `position` together, and a restart loses nothing."""
+
+    position: Position
+    reset: bool = False  # drop every row first
+    rows: dict[str, Row | None] = field(default_factory=dict)  # by visitor; None removes it
+    events: list[Event] = field(default_factory=list)  # what caused it, unless it is a reset
+
+
+class _StoredRow(Row, frozen=True, gc=False):
+    epoch: str
+
+
+class _GapError(Exception):
+    """The feed does not go on from a position: events are missing, or the graph was rebuilt."""
+
+
+_event = msgspec.json.Decoder(Event).decode
+_stored_row = msgspec.json.Decoder(_StoredRow).decode
+
+
+async def updates(
+    kafka: KafkaOptions, position: Position | None = None, *, logins_only: bool = False, to_end: bool = False
+) -> AsyncGenerator[Update, None]:
+    """What has changed since `position`. Without one, or if the feed cannot go on from it, a reset comes first."""
+    async with Cluster.connect(kafka) as cluster:
+        (feed,) = cluster.partitions(cluster.topics.merges.name)
+        while True:
+            with suppress(_GapError, LostRecordsError):
+                if position is None:
+                    whole = await _snapshot(cluster, feed)
+                    position = whole.position
+                    yield _only_logins(whole) if logins_only else whole
+                async with aclosing(_follow(cluster, feed, position, to_end=to_end)) as following:
+                    async for update in following:
+                        yield _only_logins(update) if logins_only else update
+                return
+            position = None
+
+
+async def _follow(
+    cluster: Cluster, feed: TopicPartition, position: Position, *, to_end: bool
+) -> AsyncGenerator[Update, None]:
+    end = (await cluster.ends([feed]))[feed]
+    if position.offset + bool(position.seq) > end:
+        raise _GapError
+    async with Reader.open(cluster.servers, feed, position.offset) as reader:
+        while reader.position < (end if to_end else NEVER):
+            if (update := _fold(position, await reader.read())).events:
+                position = update.position
+                yield update
+
+
+def _fold(position: Position, records: Iterable[ConsumerRecord]) -> Update:
+    update = Update(position)
+    for record in records:
+        event, last = _event(record.value), update.position
+        if event.epoch != last.epoch or event.seq > last.seq + 1:
+            raise _GapError
+        if event.seq > last.seq:
+            update.rows |= dict.fromkeys(event.visitor_ids, None if event.type == "erase" else _row_of(event))
+            update.events.append(event)
+            update.position = Position(event.epoch, event.seq, record.offset)
+    return update
+
+
+async def _snapshot(cluster: Cluster, feed: TopicPartition) -> Update:
+    """The whole table, as of one event.
+
+    Rows go on changing while they are read. The events since the read began say how, so they are folded in too.
+    """
+    position = await _last_position(cluster, feed)
+    epochs: dict[str, dict[str, Row | None]] = {}
+    newest = (-1, "")
+    async for record in cluster.records(cluster.topics.identities.name):
+        if record.value is None:
+            for rows in epochs.values():
+                rows.pop(record.key.decode(), None)
+        else:
+            stored = _stored_row(record.value)
+            epochs.setdefault(stored.epoch, {})[record.key.decode()] = _row_of(stored)
+            newest = max(newest, (record.timestamp, stored.epoch))
+    # Rows of an earlier graph stay in the topic. The feed names the present one, unless all of it has expired.
+    position = Position(position.epoch or newest[1], position.seq, position.offset)
+    rows = epochs.get(position.epoch, {})
+    async for update in _follow(cluster, feed, position, to_end=True):
+        rows |= update.rows
+        position = update.position
+    return Update(position, reset=True, rows={visitor: row for visitor, row in rows.items() if row})
+
+
+async def _last_position(cluster: Cluster, feed: TopicPartition) -> Position:
+    """Markers and aborted records take offsets too, so it looks ever further back."""
+    end, back = (await cluster.ends([feed]))[feed], 16
+    first = (await cluster.starts([feed]))[feed]
+    while True:
+        start = max(first, end - back)
+        if records := [record async for record in cluster.records(feed.topic, {feed.partition: start})]:
+            event = _event(records[-1].value)
+            return Position(event.epoch, event.seq, records[-1].offset)
+        if start == first:
+            return Position("", 0, end)
+        back *= 16
+
+
+def _row_of(source: Event | _StoredRow) -> Row:
+    return Row(*(getattr(source, name) for name in Row.__struct_fields__))
+
+
+def _only_logins(update: Update) -> Update:
+    rows = {visitor: row if row and row.basis == "login" else None for visitor, row in update.rows.items()}
+    return replace(update, rows={visitor: row for visitor, row in rows.items() if row or not update.reset})
