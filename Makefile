@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: broker demo test lint model
+.PHONY: broker demo faults test lint model
 
 demo: .venv/installed
 	$(BIN)/stitch demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest
+
+faults: .venv/installed-dev
+	STITCH_TEST_FAULTS=50 $(BIN)/pytest --capture=no tests/live/test_faults.py
 
 broker:
 	$(PYTHON) deploy/local_broker.py $(PORT)

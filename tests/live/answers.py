@@ -1,0 +1,74 @@
+"""What the workers have published, held against a replay of the same log."""
+
+import asyncio
+import io
+import itertools
+import json
+from contextlib import redirect_stdout
+from typing import NamedTuple
+
+import msgspec
+
+from stitch_core.events import Event
+from streams.cli import main
+from streams.live.topics import STAGES
+from tests.live.processes import read_all
+from tests.support import results
+from tests.support.feed import Fold, Row, groups_of
+
+
+class Agreement(NamedTuple):
+    events: list[Event]
+    rows: dict[str, Row]
+    inferred: int  # pairs, in the larger of the two answers
+    differing: int
+
+
+def compacted(records):
+    latest = {record.key.decode(): record.value for record in records}
+    return {key: json.loads(value) for key, value in latest.items() if value is not None}
+
+
+def pairs(rows):
+    """The pairs that share a login, and the other pairs that share an identity."""
+    every = {pair for group in groups_of(rows) for pair in itertools.combinations(sorted(group), 2)}
+    by_login = {pair for pair in every if all(rows[visitor].basis == "login" for visitor in pair)}
+    return by_login, every - by_login
+
+
+def logins(rows):
+    return {visitor: row.user_id for visitor, row in rows.items() if row.user_id}
+
+
+def replay(log, out, settings) -> None:
+    with redirect_stdout(io.StringIO()):
+        assert main(["replay", str(log), "--out", str(out), *map(str, settings)]) == 0
+
+
+async def agreement(cluster, out) -> Agreement:
+    """Check the topics of workers that have caught up against the replay in `out`."""
+    topics = cluster.topics
+    merges, identities, visits, rejected = await asyncio.gather(
+        *(read_all(cluster, topic.name) for topic in (topics.merges, topics.identities, topics.visits, topics.rejected))
+    )
+    events, fold = [msgspec.json.decode(record.value, type=Event) for record in merges], Fold()
+    for event in events:
+        fold.take(event)  # which allows no gap and no repeat, and no two accounts in an identity
+    assert len({event.epoch for event in events}) == 1
+    stored = {visitor: Row(*(row[field] for field in Row._fields)) for visitor, row in compacted(identities).items()}
+    assert stored == fold.rows
+
+    replayed, summary = results.table(out), results.summary(out)
+    (live_by_login, live_inferred), (by_login, inferred) = pairs(fold.rows), pairs(replayed)
+    assert logins(fold.rows) == logins(replayed)
+    assert live_by_login == by_login
+    most, common = max(len(inferred), len(live_inferred)), len(inferred & live_inferred)
+    assert common >= 0.995 * most, (inferred - live_inferred, live_inferred - inferred)
+
+    assert compacted(visits) == {visit["visit_id"]: visit for visit in results.json_lines(out / "visits.jsonl")}
+    assert sum(visit["clicks"] for visit in compacted(visits).values()) == summary["accepted"]
+    tasks = await cluster.progress([at for stage in STAGES for at in cluster.partitions(topics.input(stage))])
+    for fate in ("accepted", "duplicate", "rejected"):
+        assert sum(task.counts.get(fate, 0) for task in tasks.values()) == summary[fate]
+    assert len(rejected) == summary["rejected"] > 0
+    return Agreement(events, fold.rows, most, most - common)

@@ -1,0 +1,149 @@
+"""Two workers, a steady stream, and one fault after another. After each, the topics must agree with a replay.
+
+STITCH_TEST_FAULTS says how many, and STITCH_TEST_SEED which. `make faults` runs 50.
+"""
+
+import asyncio
+import itertools
+import os
+import random
+import shutil
+import signal
+from collections import Counter
+from contextlib import suppress
+
+import msgspec
+
+from stitch_core.simulate import SITES, simulate
+from streams.client import IdentityMap
+from streams.live.cluster import Cluster
+from streams.live.options import KafkaOptions, WorkerOptions
+from streams.live.topics import STAGES
+from streams.live.writer import open_producer, send, unkeyed
+from tests.live.answers import agreement, replay
+from tests.live.processes import DEADLINE_S, own_broker, until, worker_command
+
+SETTINGS = ("--model", "default", "--window", "2d", "--retention", "4d")
+TASKS = 6  # two of decode, two of profile, match and graph
+PEOPLE, LEAST_CLICKS_A_DAY = 1000, 2000
+CLICKS_A_FAULT, CLICKS_A_TICK, TICK_S = 2000, 30, 0.25
+QUICK_BROKER = {
+    "group.min.session.timeout.ms": 1000,
+    "broker.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 5000,
+}
+
+
+class Fleet:
+    """Each fault ends when two workers share the tasks again."""
+
+    def __init__(self, kafka, processes, broker, dice):
+        self._kafka, self._processes, self._broker, self._dice = kafka, processes, broker, dice
+        self._names = (f"worker-{number}" for number in itertools.count())
+        self._folders = {}  # by running worker
+        self.faults = [self.kill, self.join_and_leave, self.freeze, self.delete_state, self.restart_broker]
+
+    def start(self, folder=None):
+        folder = folder or self._processes.folder / next(self._names)
+        command = [*worker_command(self._kafka, folder), *SETTINGS, "--profile-partitions", 2, "--group-timeout", "3s"]
+        self._folders[self._processes.start(*command)] = folder
+
+    async def settled(self, workers=None):
+        await until(lambda: self._processes.have_shared(workers or self._folders, TASKS))
+
+    async def kill(self):
+        self.start(self._kill_one())
+
+    async def delete_state(self):
+        shutil.rmtree(folder := self._kill_one())
+        self.start(folder)
+
+    async def join_and_leave(self):
+        self.start()
+        await self.settled()
+        del self._folders[leaver := self._any()]
+        assert await asyncio.to_thread(self._processes.stop, leaver) == 0
+
+    async def freeze(self):
+        (frozen := self._any()).send_signal(signal.SIGSTOP)
+        await self.settled([worker for worker in self._folders if worker is not frozen])
+        frozen.send_signal(signal.SIGCONT)
+
+    async def restart_broker(self):
+        await asyncio.to_thread(self._broker.stop, grace_s=self._dice.choice([0, 30]))
+        await asyncio.to_thread(self._broker.start)
+
+    def _any(self):
+        return self._dice.choice(list(self._folders))
+
+    def _kill_one(self):
+        self._processes.kill(victim := self._any())
+        return self._folders.pop(victim)
+
+
+async def stream(cluster, lines, healed):
+    """At a steady pace until the fault is over, and then the rest at once."""
+    async with open_producer(cluster.servers) as producer:
+        for tick, start in enumerate(range(0, len(lines), CLICKS_A_TICK)):
+            await send(producer, [unkeyed(cluster.topics.clicks.name, tick % 2, lines[start : start + CLICKS_A_TICK])])
+            with suppress(TimeoutError):
+                await asyncio.wait_for(healed.wait(), TICK_S)
+
+
+async def suffer(cluster, fleet, fault, lines, delay_s):
+    healed = asyncio.Event()
+    async with asyncio.TaskGroup() as group:
+        group.create_task(stream(cluster, lines, healed))
+        await asyncio.sleep(delay_s)
+        await fault()
+        await fleet.settled()
+        healed.set()
+    await cluster.catch_up(STAGES)
+
+
+async def check_client(client, answer):
+    await until(lambda: client.position and client.position.seq == len(answer.events))
+    assert len(client) == len(answer.rows)
+    assert all(msgspec.structs.astuple(client.get(visitor)) == row for visitor, row in answer.rows.items())
+
+
+def slices(faults, seed):
+    """The records of each fault, with some resent and one that is no click."""
+    days = faults * CLICKS_A_FAULT // LEAST_CLICKS_A_DAY + 2
+    lines = b"".join(simulate(SITES["shop"], PEOPLE, days, seed=seed).chunks()).splitlines()
+    assert len(lines) >= faults * CLICKS_A_FAULT
+    for start in range(0, faults * CLICKS_A_FAULT, CLICKS_A_FAULT):
+        own = lines[start : start + CLICKS_A_FAULT]
+        yield [*own[:100], b"not json", *own[100:], *own[-5:]]
+
+
+async def endure(kafka, processes, broker, faults, seed):
+    dice, log, out = random.Random(seed), processes.folder / "sent.jsonl", processes.folder / "replay"
+    fleet, client, events = Fleet(kafka, processes, broker, dice), IdentityMap(), []
+    order = itertools.chain.from_iterable(dice.sample(fleet.faults, len(fleet.faults)) for _ in range(faults))
+    async with Cluster.connect(kafka) as cluster, asyncio.TaskGroup() as group:
+        await cluster.ensure(cluster.topics.of_worker(WorkerOptions(profile_partitions=2)))
+        following = group.create_task(client.follow(kafka))
+        fleet.start(), fleet.start()
+        await processes.alive_during(fleet.settled())
+        for number, (fault, lines) in enumerate(zip(order, slices(faults, seed), strict=False), 1):
+            await processes.alive_during(suffer(cluster, fleet, fault, lines, dice.uniform(0.2, 1.5)))
+            with log.open("ab") as file:
+                file.writelines(line + b"\n" for line in lines)
+            await asyncio.to_thread(replay, log, out, SETTINGS)
+            answer = await asyncio.wait_for(agreement(cluster, out), DEADLINE_S)
+            assert answer.events[: len(events)] == events, "a seq keeps its content"
+            events = answer.events
+            await processes.alive_during(check_client(client, answer))
+            print(f"{number} {fault.__name__}: seq {len(events)}, {answer.differing} of {answer.inferred} pairs differ")
+        following.cancel()
+    return events
+
+
+def test_every_fault_leaves_the_answer_of_a_replay(processes, tmp_path):
+    faults, seed = int(os.environ.get("STITCH_TEST_FAULTS", 5)), int(os.environ.get("STITCH_TEST_SEED", 1))
+    with own_broker(tmp_path / "kafka", QUICK_BROKER) as broker:
+        events = asyncio.run(endure(KafkaOptions(broker.address, "faults"), processes, broker, faults, seed))
+    reasons = Counter((event.type, event.reason) for event in events)
+    print(f"{faults} faults, seed {seed}: {dict(reasons)}")
+    assert reasons["merge", "evidence"] > 10 * faults
