@@ -124,7 +124,7 @@ async def _snapshot(cluster: Cluster, feed: TopicPartition) -> Update:
 async def _last_position(cluster: Cluster, feed: TopicPartition) -> Position:
     """Markers and aborted records take offsets too, so it looks ever further back."""
     end, back = (await cluster.ends([feed]))[feed], 16
-    first = (await cluster.starts([feed]))[feed]
+    first = (await cluster.beginnings([feed]))[feed]
     while True:
         start = max(first, end - back)
         if records := [record async for record in cluster.records(feed.topic, {feed.partition: start})]:
