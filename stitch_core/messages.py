@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Protocol
 
+import msgspec
 import numpy as np
 
 from stitch_core.arrays import Array, Ragged
