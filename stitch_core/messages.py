@@ -1,6 +1,7 @@
 """What the stages say to each other. Each is a batch of statements about the present, never of increments."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Protocol
 
 import msgspec
@@ -10,7 +11,7 @@ from stitch_core.arrays import Array, Ragged
 from stitch_core.clicks import Clicks, Names
 from stitch_core.events import Event as Event
 from stitch_core.events import Evidence as Evidence
-from stitch_core.model import Model
+from stitch_core.model import Model, parse_model
 from stitch_core.state.table import Table
 
 
@@ -74,11 +75,17 @@ class Judge:
     """What the graph needs of a model: all but its keys and trees."""
 
     fingerprint: str
-    model: Model
+    text: str  # as in a model file
 
     @classmethod
     def of(cls, model: Model) -> "Judge":
-        return cls(model.fingerprint(), msgspec.structs.replace(model, caps={}, forest=None, layers=()))
+        return cls(
+            model.fingerprint(), msgspec.structs.replace(model, caps={}, forest=None, layers=()).encode().decode()
+        )
+
+    @cached_property
+    def model(self) -> Model:
+        return parse_model(self.text.encode())
 
 
 @dataclass(frozen=True)

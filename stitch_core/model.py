@@ -67,12 +67,17 @@ class _Header(msgspec.Struct):
     format: int
 
 
+def parse_model(data: bytes) -> Model:
+    """Unchecked."""
+    return msgspec.json.decode(data, type=Model, dec_hook=lambda _, name: OwnPredicate(msgspec.convert(name, str)))
+
+
 def decode_model(data: bytes, name: str) -> Model:
     """A model is JSON and nothing else, so opening one runs no code."""
     try:
         if (found := msgspec.json.decode(data, type=_Header).format) != FORMAT:
             raise StitchError(f"{name} has model format {found}, and this release reads {FORMAT}. Upgrade stitch.")
-        model = msgspec.json.decode(data, type=Model, dec_hook=lambda _, name: OwnPredicate(msgspec.convert(name, str)))
+        model = parse_model(data)
         _check(model)
     except (ValueError, msgspec.MsgspecError) as error:
         raise StitchError(f"{name} is not a model ({error}). Make one with `stitch train`.") from None

@@ -12,9 +12,10 @@ from typing import Any
 from stitch_core.errors import StitchError
 from stitch_core.settings import InputSettings, Settings
 from streams import settings
-from streams.live.options import KafkaOptions, WorkerOptions
+from streams.api.options import HttpOptions
+from streams.live.options import CommandOptions, KafkaOptions, WorkerOptions
 from streams.log_options import TopicSpan, logs_of
-from streams.options import ModelChoice, ReplayOptions, TrainOptions
+from streams.options import ForgetOptions, ModelChoice, ReplayOptions, TrainOptions
 
 LOGS = {
     "logs": {
@@ -28,6 +29,19 @@ LOGS = {
 
 def _out(metavar: str, text: str, *, required: bool = True) -> dict[str, dict[str, Any]]:
     return {"--out": {"type": Path, "required": required, "metavar": metavar, "help": text}}
+
+
+def _id(text: str) -> str:
+    if not text or text.encode(errors="replace").decode() != text:
+        raise argparse.ArgumentTypeError("an id is text in UTF-8, and not empty")
+    return text
+
+
+_ID: dict[str, Any] = {"type": _id, "metavar": "ID"}
+_IDS = _ID | {"action": "append", "default": []}
+_PAIR = {"type": _id, "nargs": 2, "metavar": "VISITOR", "help": "Two visitor ids."}
+_REPLAY = {"--replay": {"type": Path, "metavar": "DIR", "help": "Ask a replay's folder, and not a worker."}}
+_UNDO = {"--undo": {"action": "store_true", "help": "Take back what an operator said of the two."}}
 
 
 @dataclass(frozen=True)
@@ -53,12 +67,12 @@ COMMANDS = {
     ),
     "replay": Command(
         "Stitch a log in one process.",
-        (ModelChoice, ReplayOptions, Settings),
+        (ModelChoice, ReplayOptions, Settings, ForgetOptions),
         LOGS | _out("DIR", "The folder for the result."),
     ),
     "train": Command(
         "Learn a model from the logins in a log.",
-        (TrainOptions, Settings),
+        (TrainOptions, Settings, ForgetOptions),
         LOGS | _out("MODEL", "The model file to write."),
     ),
     "rules": Command(
@@ -81,12 +95,41 @@ COMMANDS = {
             "--seed": {"type": int, "default": 0, "metavar": "N", "help": "One seed, the same files. Default: 0."},
         },
     ),
-    "worker": Command("Run the pipeline on Kafka.", (ModelChoice, KafkaOptions, WorkerOptions, Settings)),
+    "worker": Command("Run the pipeline on Kafka.", (ModelChoice, KafkaOptions, WorkerOptions, Settings, HttpOptions)),
     "publish": Command("Put a log on the input topic, in order of day.", (KafkaOptions, InputSettings), LOGS),
     "tail": Command(
         "Print the feed as JSON lines, from its start, and follow it.",
         (KafkaOptions,),
         {"--to-end": {"action": "store_true", "help": "Stop at the feed's present end."}},
+    ),
+    "lookup": Command(
+        "Show a visitor's row, or the members of an identity.",
+        (HttpOptions,),
+        {
+            "--visitor": _ID | {"help": "A visitor id."},
+            "--user": _ID | {"help": "A login."},
+            "--identity": _ID | {"help": "An identity id."},
+        }
+        | _REPLAY,
+    ),
+    "explain": Command("Say why two visitors are joined, or are not.", (HttpOptions,), {"visitors": _PAIR} | _REPLAY),
+    "forget": Command(
+        "Erase visitors, or logins with their devices, from the live pipeline.",
+        (KafkaOptions, CommandOptions),
+        {
+            "--visitor": _IDS | {"help": "A visitor id. It can be repeated."},
+            "--user": _IDS | {"help": "A login. It can be repeated."},
+            "--file": {"default": "", "help": 'Lines of {"visitor_id": "ID"} or {"user_id": "ID"}.'},
+            "--dry-run": {"action": "store_true", "help": "Give the receipt, and erase nothing."},
+        },
+    ),
+    "link": Command("Declare two visitors one person.", (KafkaOptions, CommandOptions), {"visitors": _PAIR} | _UNDO),
+    "unlink": Command(
+        "Declare two visitors different people, or take back a model's old guesses.",
+        (KafkaOptions, CommandOptions),
+        {"visitors": _PAIR | {"nargs": "*"}}
+        | _UNDO
+        | {"--guesses-of": {"metavar": "MODEL", "help": "The fingerprint of a model that is no longer in force."}},
     ),
 }
 

@@ -32,6 +32,11 @@ class ModelChoice:
 
 
 @dataclass(frozen=True)
+class ForgetOptions:
+    forget: str = setting("forget", "", str, "A file of ids to leave out, as for `stitch forget --file`.")
+
+
+@dataclass(frozen=True)
 class ReplayOptions:
     step_s: int | None = setting("step", "1d", _step_s, "Event time between two solves, or all for the fewest.")
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from stitch_core.arrays import Array
-from stitch_core.infer.solver import unaided_truth
+from stitch_core.match.score import own_truth
 from stitch_core.messages import Judge, Scores
 from stitch_core.model import Model
-from stitch_core.rules import PREDICATE_SCALE, PREDICATES, ground
+from stitch_core.rules import BUILT_IN, PREDICATE_SCALE, PREDICATES
 from stitch_core.state.pairs import Pairs
 from stitch_core.state.table import Table
 
@@ -25,13 +25,10 @@ class PairEvidence:
         self._visitors, self.judge = visitors, judge
 
     def predicates(self, slots: Array) -> Array:
-        rows = self.pairs.table.rows.take(slots)
-        latest, kept, fall = rows["latest"], rows["kept"], rows["baseline"].astype(np.int32) - rows["latest"]
-        values: Array = np.where(fall < 0, np.maximum(kept, latest), np.maximum(kept - fall, 0))
-        return values.astype(np.uint16)
+        return in_force(self.pairs.table.rows.take(slots))
 
     def truth(self, slots: Array) -> Array:
-        return _truth(self.judge.model, self.predicates(slots))
+        return own_truth(self.judge.model, self.predicates(slots))
 
     def update(self, scores: Scores) -> Array:
         """Gives the slots of the visitors whose evidence changed."""
@@ -123,23 +120,26 @@ class PairEvidence:
 
     def _rests_on_expired(self, slots: Array) -> Array:
         rows, model = self.pairs.table.rows.take(slots), self.judge.model
-        kept, baseline = _truth(model, rows["kept"]), _truth(model, rows["baseline"])
+        kept, baseline = own_truth(model, rows["kept"]), own_truth(model, rows["baseline"])
         decisive = (kept >= model.cut.threshold) & (baseline < model.cut.threshold)
         return (kept > baseline + _MARGIN) | decisive  # type: ignore[no-any-return]
 
     def _carried(self, slots: Array, new: Model) -> Array:
         """The pairs' kept predicates, with the score that stands to the new threshold as theirs does to the old."""
         old, values = self.judge.model, np.minimum(self.predicates(slots), self.pairs.table.rows["kept"][slots])
-        wanted = _truth(old, values) * new.cut.threshold / old.cut.threshold
+        wanted = own_truth(old, values) * new.cut.threshold / old.cut.threshold
         first, second = self._visitors.rows["identity"][self.pairs.ends[slots]].T
         linked = (first == second) & (first != 0) & (wanted >= new.cut.threshold)
         wanted[linked] = np.maximum(wanted[linked], new.cut.threshold + _MARGIN)
-        if not any(part.predicate == "Score" for rule in new.rules.evidence for part in rule.body):
+        spare, values[:, len(BUILT_IN) :] = dict(zip(old.rules.own, values.T[len(BUILT_IN) :].copy(), strict=False)), 0
+        for column, own in enumerate(new.rules.own, len(BUILT_IN)):
+            values[:, column] = spare.get(own, 0)
+        if "Score" not in new.rules.predicates:
             return values  # type: ignore[no-any-return]
         low, high = np.zeros(len(slots), np.int64), np.full(len(slots), PREDICATE_SCALE)
         while (low < high).any():
             values[:, _SCORE] = middle = (low + high) // 2
-            enough = _truth(new, values) >= wanted
+            enough = own_truth(new, values) >= wanted
             low, high = np.where(enough, low, middle + 1), np.where(enough, middle, high)
         values[:, _SCORE] = high
         return values  # type: ignore[no-any-return]
@@ -150,5 +150,8 @@ class PairEvidence:
         self.pairs.remove(slots[~(rows["latest"].any(axis=1) | rows["kept"].any(axis=1))])
 
 
-def _truth(model: Model, predicates: Array) -> Array:
-    return unaided_truth(ground(model.rules, predicates), model.rules.prior)
+def in_force(rows: Array) -> Array:
+    """The predicates that count, for rows of pairs."""
+    latest, kept, fall = rows["latest"], rows["kept"], rows["baseline"].astype(np.int32) - rows["latest"]
+    values: Array = np.where(fall < 0, np.maximum(kept, latest), np.maximum(kept - fall, 0))
+    return values.astype(np.uint16)

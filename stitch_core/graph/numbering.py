@@ -1,5 +1,7 @@
 """Which identity number each new group gets."""
 
+import re
+
 import numpy as np
 
 from stitch_core.arrays import Array, run_bounds
@@ -25,3 +27,8 @@ def inherit(groups: Array, numbers: Array, has_account: Array, old_numbers: Arra
 
 def identity_id(number: int) -> str:
     return f"i{number:x}"
+
+
+def identity_number(text: str) -> int:
+    """0 for a text that is no identity id."""
+    return int(text[1:], 16) if re.fullmatch(r"i[1-9a-f][0-9a-f]{0,14}", text) else 0

@@ -1,9 +1,12 @@
 """Keeps the graph told of the present predicates of every pair that can matter."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from stitch_core.arrays import Array, distinct, in_blocks
 from stitch_core.context import GROUP_FEATURES
@@ -13,6 +16,7 @@ from stitch_core.match.block import Blocker
 from stitch_core.match.directory import Directory
 from stitch_core.match.layer import Moves
 from stitch_core.match.neighbours import Neighbours
+from stitch_core.match.own import with_functions
 from stitch_core.match.score import Scorer, kinds_used, predicates_that_matter
 from stitch_core.match.stack import Stack
 from stitch_core.messages import Adopt, Erasure, Judge, Message, Profiles, Rescored, Scores, Sightings
@@ -39,8 +43,15 @@ class MatchStage:
     like a home's for a moment.
     """
 
-    def __init__(self, model: Model, partition: int = 0, partitions: int = 1) -> None:
-        """`model` is in force until it is told to adopt one, which is then stored with the rest."""
+    def __init__(
+        self,
+        model: Model,
+        partition: int = 0,
+        partitions: int = 1,
+        functions: Mapping[str, Callable[..., Any]] | None = None,
+    ) -> None:
+        """`model` is in force until it adopts one, which is stored with the rest. That one may need `functions`."""
+        self._functions = functions or {own.name: own.function for own in model.rules.own if own.function}
         self._partition, self._partitions = partition, partitions
         self._adopted = Table([("generation", "i8")], text=True)  # one row, whose text is the model
         self._assemble(model, {})
@@ -74,7 +85,7 @@ class MatchStage:
 
     def restore(self) -> None:
         if len(self._adopted):
-            self._assemble(decode_model(self._adopted.texts[0].encode(), "the stored model"), self.tables)
+            self._assemble(self._stored_model(), self.tables)
         self._directory.restore()
         self._stack.base.pairs.restore()
         self._told.restore()
@@ -106,6 +117,10 @@ class MatchStage:
                 outputs += [*self._rescore(by_expiry=by_expiry), *self._adopt(message.model)]
         return outputs + self._rescore(by_expiry=by_expiry)
 
+    def _stored_model(self) -> Model:
+        model = decode_model(self._adopted.texts[0].encode(), "the model in force")
+        return structs.replace(model, rules=with_functions(model.rules, self._functions))
+
     def _adopt(self, text: str) -> list[Message]:
         slot, _ = self._adopted.claim(np.array([0]))
         if self._adopted.texts[0] == text:
@@ -113,7 +128,7 @@ class MatchStage:
         self._adopted.texts[0] = text
         self._adopted.rows["generation"][0] += 1
         self._adopted.touch(slot)
-        model, peaks = decode_model(text.encode(), "the new model"), self._directory.peaks
+        model, peaks = self._stored_model(), self._directory.peaks
         # Only an indexed token is seen to lose its last visitor, which is what removes its peak.
         peaks.remove(peaks.slots()[~np.isin(peaks.keys[peaks.slots()] >> KIND_SHIFT, list(kinds_used(model)))])
         for table in (self._stack.base.pairs.table, self._told.table):

@@ -8,23 +8,35 @@ import msgspec
 from stitch_core.messages import Tally
 from stitch_core.pipeline import Pipeline
 from stitch_core.settings import Settings
+from streams.id_lists import read_ids
 from streams.log_options import Log
 from streams.logs import open_logs, today
 from streams.models import DEFAULT, load_model
-from streams.options import ModelChoice, ReplayOptions
+from streams.options import ForgetOptions, ModelChoice, ReplayOptions
 from streams.progress import progress
 from streams.rejects import reject_line
 from streams.results.folder import replacing
+from streams.results.graph import write_graph
 from streams.results.summary import Summary, summarise
 from streams.results.writer import ResultWriter, identity_frame, write_csv
 
 
-def run(choice: ModelChoice, options: ReplayOptions, settings: Settings, logs: Sequence[Log], out: Path) -> None:
-    print(replay(logs, out, choice.model or DEFAULT, options.step_s, settings))
+def run(
+    choice: ModelChoice,
+    options: ReplayOptions,
+    settings: Settings,
+    listed: ForgetOptions,
+    logs: Sequence[Log],
+    out: Path,
+) -> None:
+    print(replay(logs, out, choice.model or DEFAULT, options.step_s, settings, listed.forget))
     print(f"The result is in {out}.")
 
 
-def replay(logs: Sequence[Log], out: Path, model_name: str, step_s: int | None, settings: Settings) -> Summary:
+def replay(
+    logs: Sequence[Log], out: Path, model_name: str, step_s: int | None, settings: Settings, forget: str = ""
+) -> Summary:
+    forgotten = read_ids(forget)
     model = load_model(model_name, settings.predicates)
     pipeline = Pipeline(model, settings, today())
     with (
@@ -35,7 +47,7 @@ def replay(logs: Sequence[Log], out: Path, model_name: str, step_s: int | None, 
         progress("Stitching", log.read - log.rejected) as advance,
     ):
         writer = ResultWriter(merges)
-        for message in pipeline.run(log, step_s):
+        for message in pipeline.run(forgotten.applied_to(log), step_s):
             writer.take(message)
             if isinstance(message, Tally):
                 advance(message.accepted + message.duplicate)
@@ -43,6 +55,7 @@ def replay(logs: Sequence[Log], out: Path, model_name: str, step_s: int | None, 
         rows = identity_frame(pipeline.graph.rows())
         write_csv(rows, folder / "identities.csv")
         rows.write_parquet(folder / "identities.parquet")
+        write_graph(pipeline.graph, folder)
         placeholders = pipeline.graph.people.placeholder_logins()
         summary = summarise(log, writer.counts, rows, placeholders, (model_name, model.fingerprint()), settings)
         (folder / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")

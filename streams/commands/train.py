@@ -9,22 +9,24 @@ from stitch_core.learn.paper import train_with
 from stitch_core.learn.train import FAST, FULL, Trained, train
 from stitch_core.learn.windows import windows_of
 from stitch_core.settings import Settings
+from streams.id_lists import read_ids
 from streams.log_options import Log
 from streams.logs import open_logs, today
 from streams.models import save_model
-from streams.options import TrainOptions
+from streams.options import ForgetOptions, TrainOptions
 from streams.progress import progress
 from streams.rules import load_rules, rules_of
 
 
-def run(options: TrainOptions, settings: Settings, logs: Sequence[Log], out: Path) -> None:
+def run(options: TrainOptions, settings: Settings, listed: ForgetOptions, logs: Sequence[Log], out: Path) -> None:
     if out.is_dir():
         raise StitchError(f"{out} is a folder. Name the model's file, such as {out / 'model.json'}.")
     rules = load_rules(options.rules, settings.predicates) if options.rules else None
     learn = partial(train_with, rules) if rules else train
+    forgotten = read_ids(listed.forget)
     out.parent.mkdir(parents=True, exist_ok=True)
     with open_logs(logs, settings) as log, progress("Building profiles"):
-        windows = windows_of(log, settings, today())
+        windows = windows_of(forgotten.applied_to(log), settings, today())
     print(f"Read {log.read:,} records, of which {log.rejected:,} were rejected.")
     with progress("Learning", 1) as advance:
         trained = learn(windows, FAST if options.fast else FULL, options.least_precision, advance)

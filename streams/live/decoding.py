@@ -4,10 +4,12 @@ import asyncio
 import time
 from collections import Counter
 
+import msgspec
 import numpy as np
 from aiokafka import ConsumerRecord
 
 from stitch_core.decode import Decoder
+from stitch_core.messages import Arrival
 from streams.live import routes
 from streams.live.reader import Reader
 from streams.live.rejected import rejected_record
@@ -18,16 +20,17 @@ from streams.live.writer import unkeyed
 _LOG_APPEND_TIME = 1
 
 
-async def run_decode(task: Task, ended: asyncio.Event, decoder: Decoder) -> None:
+async def run_decode(task: Task, ended: asyncio.Event, decoder: Decoder, key: bytes) -> None:
     async with Reader.open(task.cluster.servers, task.input, task.checkpoint.offset, may_skip=True) as reader:
-        running = _Decoder(task, reader, decoder)
+        running = _Decoder(task, reader, decoder, key)
         while not ended.is_set():
             await running.read()
             await running.pass_on()
 
 
 class _Decoder:
-    def __init__(self, task: Task, reader: Reader, decoder: Decoder) -> None:
+    def __init__(self, task: Task, reader: Reader, decoder: Decoder, key: bytes) -> None:
+        self._key, self._arrival = key, Arrival(0)
         self._task, self._reader, self._decoder = task, reader, decoder
         self._backlog = Backlog(task.checkpoint.offset, task.checkpoint.turn)
         self._today = 0
@@ -73,20 +76,22 @@ class _Decoder:
             (int(offsets[bad.index]), rejected_record(f"{place}:{offsets[bad.index]}", bad.reason, bad.of(values)))
             for bad in decoded.rejects
         ]
-        self._today = _broker_day(records[-1])
+        self._today = int(_broker_time_s(records[-1]) // 86_400)
+        if not len(self._backlog):
+            self._arrival = Arrival(_broker_time_s(records[0]))
         self._backlog.add(decoded.clicks, offsets[decoded.sources], rejects, self._today)
         self._ignored.update({f"ignored {field}": count for field, count in decoded.ignored.items()})
 
     async def _commit(self, piece: Piece) -> None:
-        outputs = await asyncio.to_thread(routes.from_decode, self._task, piece, self._today)
+        outputs = await asyncio.to_thread(routes.from_decode, self._task, piece, self._today, self._key, self._arrival)
         rejects = self._backlog.take_rejects()
         outputs.append(unkeyed(self._task.cluster.topics.rejected.name, 0, rejects))
         counts, self._ignored = self._ignored + Counter(rejected=len(rejects)), Counter()
+        counts.update(f"rejected: {msgspec.json.decode(line)['reason']}" for line in rejects)
         offset, next_turn, horizon = self._announced = self._standing()
         await self._task.commit(Work(offset, offset, outputs, counts, self._backlog.turn, next_turn, horizon))
 
 
-def _broker_day(record: ConsumerRecord) -> int:
+def _broker_time_s(record: ConsumerRecord) -> float:
     """A time that the producer set may be as wrong as its clicks', so the worker's own stands in for it."""
-    time_s = record.timestamp / 1000 if record.timestamp_type == _LOG_APPEND_TIME else time.time()
-    return int(time_s // 86_400)
+    return record.timestamp / 1000 if record.timestamp_type == _LOG_APPEND_TIME else time.time()

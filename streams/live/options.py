@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from stitch_core.errors import StitchError
-from stitch_core.settings import count, duration_s, secret, setting, words
+from stitch_core.settings import count, duration_s, secret, setting, words, yes_or_no
 
 STAGES = ("decode", "profile", "match", "graph")
 
@@ -95,6 +95,21 @@ class WorkerOptions:
     group_timeout_s: int = setting(
         "group-timeout", "10s", duration_s, "How long a worker may be silent before others take its partitions."
     )
+    hash_key: str = setting(
+        "hash-key",
+        "",
+        str,
+        "The secret in hashes of addresses. Prefer STITCH_HASH_KEY. Default: a random one, in Kafka.",
+    )
+    scrub_after_s: int = setting(
+        "scrub-after", "1h", duration_s, "How soon after `forget` the stored state is written anew without it."
+    )
+    lookups: bool = setting("lookups", "yes", yes_or_no, "Whether to keep a copy of the graph, to answer lookups.")
     stages: tuple[str, ...] = setting(
         "stages", "", _stages, f"The stages that this worker runs, of {','.join(STAGES)}. Default: all."
     )
+
+
+@dataclass(frozen=True)
+class CommandOptions:
+    wait_s: int = setting("wait", "5m", duration_s, "How long to wait for the workers to carry the command out.")

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import msgspec
 
 from stitch_core.clock import census
-from stitch_core.messages import Event, Feed, Message, Tally, Visits
+from stitch_core.messages import Arrival, Erasure, Event, Feed, Message, Receipt, Tally, Visits
+from stitch_core.privacy import sealed
 from streams.live import fragments, wire
+from streams.live.cluster import Cluster
 from streams.live.task import Task
 from streams.live.turns import Piece
 from streams.live.writer import Records, by_key, unkeyed
@@ -26,20 +28,22 @@ class _Row(msgspec.Struct, gc=False):
     seq: int
 
 
-def from_decode(task: Task, piece: Piece, today: int) -> list[Records]:
+def from_decode(task: Task, piece: Piece, today: int, key: bytes, arrival: Arrival) -> list[Records]:
+    """Addresses get their keyed hashes here, before anything stores them."""
     if piece.counted is None:
         return []
     seen, topic = census(piece.counted, today), task.cluster.topics.input("profile")
     if piece.sent is None:
-        return _to_all(task, "profile", [seen])
+        return to_all(task.cluster, task.name, "profile", [seen])
     return [
-        Records(topic, partition, *_envelope(task, [seen, share] if len(share) else [seen]))
-        for partition, share in enumerate(piece.sent.split(task.cluster.sizes[topic]))
+        Records(topic, partition, *_envelope(task.name, [seen, share, arrival] if len(share) else [seen]))
+        for partition, share in enumerate(sealed(piece.sent, key).split(task.cluster.sizes[topic]))
     ]
 
 
 def from_profile(task: Task, messages: list[Message]) -> list[Records]:
-    outputs = _to_all(task, "match", [message for message in messages if not isinstance(message, Visits | Tally)])
+    onward = [message for message in messages if not isinstance(message, Visits | Tally)]
+    outputs = to_all(task.cluster, task.name, "match", onward)
     topic = task.cluster.topics.visits.name
     for message in messages:
         if isinstance(message, Visits):
@@ -48,7 +52,7 @@ def from_profile(task: Task, messages: list[Message]) -> list[Records]:
 
 
 def from_match(task: Task, messages: list[Message]) -> list[Records]:
-    return _to_all(task, "graph", messages)
+    return to_all(task.cluster, task.name, "graph", messages)
 
 
 def from_graph(task: Task, messages: list[Message]) -> list[Records]:
@@ -58,7 +62,21 @@ def from_graph(task: Task, messages: list[Message]) -> list[Records]:
     return [
         unkeyed(merges, 0, list(map(_json, events))),
         *by_key(identities, task.cluster.sizes[identities], [key.encode() for key in rows], list(rows.values())),
+        *to_all(task.cluster, task.name, "profile", [message for message in messages if isinstance(message, Erasure)]),
+        *_receipts(task, [message for message in messages if isinstance(message, Receipt)]),
     ]
+
+
+def pulse(task: Task) -> list[Records]:
+    """A tombstone for the empty key, which is nobody's. Kafka compacts a partition only while it is written to."""
+    cluster, topics = task.cluster, task.cluster.topics
+    keyed = {topics.input("profile"): topics.visits, topics.input("graph"): topics.identities}.get(task.input.topic)
+    partitions = cluster.partitions(keyed.name) if keyed and not task.input.partition else []
+    return [Records(partition.topic, partition.partition, [b""], [None]) for partition in partitions]
+
+
+def _receipts(task: Task, receipts: list[Receipt]) -> list[Records]:
+    return [unkeyed(task.cluster.topics.receipts.name, 0, fragments.split(wire.pack(receipts)))] if receipts else []
 
 
 def _row(visitor_id: str, event: Event) -> bytes | None:
@@ -68,15 +86,15 @@ def _row(visitor_id: str, event: Event) -> bytes | None:
     return _json(_Row(visitor_id, *fields, event.epoch, event.seq))
 
 
-def _to_all(task: Task, stage: str, messages: Sequence[Message]) -> list[Records]:
-    if not messages:
+def to_all(cluster: Cluster, sender: str, stage: str, messages: Sequence[Message]) -> list[Records]:
+    if all(isinstance(message, Arrival) for message in messages):
         return []
-    keys, values = _envelope(task, messages)
-    partitions = task.cluster.partitions(task.cluster.topics.input(stage))
+    keys, values = _envelope(sender, messages)
+    partitions = cluster.partitions(cluster.topics.input(stage))
     return [Records(partition.topic, partition.partition, keys, values) for partition in partitions]
 
 
-def _envelope(task: Task, messages: Sequence[Message]) -> tuple[list[bytes], list[bytes]]:
+def _envelope(sender: str, messages: Sequence[Message]) -> tuple[list[bytes], list[bytes]]:
     """Messages that reach a stage in one step. The key names the sender, whose fragments belong together."""
     parts = fragments.split(wire.pack_messages(messages))
-    return [task.name.encode()] * len(parts), parts
+    return [sender.encode()] * len(parts), parts

@@ -2,10 +2,12 @@
 
 A segment holds the keys that changed. When the log has grown too long, a sweep adds a slice of the unchanged keys to
 each segment too. Once it has passed every slot, the segments from before its start say nothing more, and go.
+An erasure also asks for a sweep, since the older segments still hold what it removed.
 """
 
 import struct
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +21,7 @@ from streams.live import fragments, wire
 SLACK = 3  # a sweep starts when the log is this many times the tables...
 SMALL_BYTES = 1 << 16  # ...and more than this, which is also the least that a sweep takes at once
 _SEGMENT_OVERHEAD_BYTES = 512
+URGENT_BYTES = 4 << 20  # the least that a sweep takes at once when an erasure waits for it
 _KEY = struct.Struct(">cQ")
 
 Changes = dict[bytes, bytes | None]
@@ -27,6 +30,14 @@ Changes = dict[bytes, bytes | None]
 def key_of(number: int) -> bytes:
     """Fragments are numbered through all segments, and their keys sort in that order."""
     return _KEY.pack(b"s", number)
+
+
+def patches_in(stored: Iterable[bytes]) -> Iterator[dict[str, Patch]]:
+    """The segments in a run of fragments."""
+    assembler = fragments.Assembler()
+    for fragment in stored:
+        if payload := assembler.add(None, 0, fragment):
+            yield wire.unpack(payload, dict[str, Patch])
 
 
 @dataclass
@@ -40,34 +51,57 @@ class _Sweep:
 class Segments:
     def __init__(self, tables: dict[str, Table]) -> None:
         self.live = range(0)  # the numbers of the fragments that rebuild the tables
-        self._tables = tables
+        self.table_bytes = 0
+        # By the number of the first fragment written after an erasure, when the earlier ones are to go.
+        self._erasures = Table([("due_s", "f8")])
+        self._tables = tables | {"erasures": self._erasures}
         self._logged_bytes = 0
         self._sweep: _Sweep | None = None
 
     def load(self, live: range, stored: Iterable[bytes]) -> None:
         """Fill the empty tables from the fragments numbered `live`, and note all changes from then on."""
-        self.live, assembler = live, fragments.Assembler()
-        for fragment in stored:
-            if payload := assembler.add(None, 0, fragment):
-                segment = wire.unpack(payload, dict[str, Patch])
-                self._logged_bytes += len(payload) + _SEGMENT_OVERHEAD_BYTES
-                for name, patch in segment.items():
-                    self._table_for(name, patch).load(patch)
+        self.live = live
+        for segment in patches_in(map(self._counted, stored)):
+            for name, patch in segment.items():
+                self._table_for(name, patch).load(patch)
+        self._measure()
         for table in self._tables.values():
             table.start_journal()
             if not live:
                 table.touch(table.slots())  # what a new stage starts with
 
+    def note_erasure(self, due_s: float) -> None:
+        """From that time on, sweep until no segment from before the next one is left."""
+        slot, _ = self._erasures.claim(np.array([self.live.stop]))
+        self._erasures.rows["due_s"][slot] = due_s
+
+    @property
+    def is_overdue(self) -> bool:
+        """If so, commits must go on even without input."""
+        slots = self._erasures.slots()
+        open_ = slots[self._erasures.keys[slots] > self.live.start]
+        return bool((self._erasures.rows["due_s"][open_] <= time.time()).any())
+
     def take_changes(self) -> Changes:
         """The records that bring the changelog up to date: a segment, and tombstones if that ends a sweep."""
+        slots, urgent = self._erasures.slots(), self.is_overdue
+        self._erasures.remove(slots[self._erasures.keys[slots] <= self.live.start])
         keys = {name: table.take_journal() for name, table in self._tables.items()}
-        if not any(map(len, keys.values())):
+        if not urgent and not any(map(len, keys.values())):
             return {}
-        self._add_swept(keys)
+        self._measure()
+        self._add_swept(keys, urgent=urgent)
         payload = wire.pack({name: self._tables[name].export(some) for name, some in keys.items() if len(some)})
         changes: Changes = {key_of(n): part for n, part in enumerate(fragments.split(payload), self.live.stop)}
         self.live = range(self.live.start, self.live.stop + len(changes))
         return changes | dict.fromkeys(map(key_of, self._superseded(len(payload) + _SEGMENT_OVERHEAD_BYTES)))
+
+    def _counted(self, fragment: bytes) -> bytes:
+        self._logged_bytes += len(fragment) + _SEGMENT_OVERHEAD_BYTES
+        return fragment
+
+    def _measure(self) -> None:
+        self.table_bytes = sum(_bytes(table, len(table), table.items.sizes) for table in self._tables.values())
 
     def _table_for(self, name: str, patch: Patch) -> Table:
         table = self._tables.get(name)
@@ -82,16 +116,18 @@ class Segments:
             )
         return table
 
-    def _add_swept(self, keys: dict[str, Array]) -> None:
-        live_bytes = SMALL_BYTES + sum(_bytes(table, len(table), table.items.sizes) for table in self._tables.values())
+    def _add_swept(self, keys: dict[str, Array], *, urgent: bool) -> None:
+        live_bytes = SMALL_BYTES + self.table_bytes
         if self._sweep is None:
-            if self._logged_bytes <= SLACK * live_bytes:
+            if self._logged_bytes <= SLACK * live_bytes and not urgent:
                 return
             self._sweep = _Sweep(self.live.stop, {name: table.span for name, table in self._tables.items()})
         # At twice the pace of the changes, a sweep ends before they add half the tables' size to the log.
         changed_bytes = sum(_bytes_of_keys(self._tables[name], some) for name, some in keys.items())
         start = self._sweep.done
-        self._sweep.done = min(1.0, start + max(2 * changed_bytes, SMALL_BYTES) / live_bytes)
+        self._sweep.done = min(
+            1.0, start + max(2 * changed_bytes, URGENT_BYTES if urgent else SMALL_BYTES) / live_bytes
+        )
         for name, span in self._sweep.spans.items():
             table, slots = self._tables[name], slice(int(start * span), int(self._sweep.done * span))
             keys[name] = distinct(np.concatenate([keys[name], table.keys[slots][table.live[slots]]]))

@@ -1,23 +1,27 @@
 """Runs one partition of a stage that has tables: a chunk in, one step, one commit."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
 
 from aiokafka import ConsumerRecord
 
-from stitch_core.messages import Message, Stage, Tally
-from streams.live import wire
+from stitch_core.messages import Arrival, Erasure, Feed, Message, Stage, Tally
+from streams.live import routes, wire
 from streams.live.fragments import Assembler
 from streams.live.reader import Reader
 from streams.live.task import Task, Work
 from streams.live.writer import Records
 
 Route = Callable[[Task, list[Message]], list[Records]]
+PULSE_INTERVAL_S = 3600
 
 
-async def run_stage(task: Task, ended: asyncio.Event, build: Callable[[int], Stage], route: Route) -> None:
+async def run_stage(
+    task: Task, ended: asyncio.Event, build: Callable[[int], Stage], route: Route, scrub_after_s: float = 0
+) -> None:
     """Stage code runs in a thread, so that other partitions go on while it computes or compiles."""
     stage = await asyncio.to_thread(_restored, task, build)
     assembler, start = Assembler(), task.checkpoint
@@ -27,12 +31,16 @@ async def run_stage(task: Task, ended: asyncio.Event, build: Callable[[int], Sta
         for record in records:
             if (payload := assembler.add(record.key, record.offset, record.value)) and record.offset >= start.offset:
                 messages += wire.unpack_messages(payload)
-        results = stage.step(messages) if messages else []
-        counts = sum((Counter(asdict(result)) for result in results if isinstance(result, Tally)), Counter[str]())
-        return Work(offset, assembler.resume_offset(offset), route(task, results), counts)
+        if any(isinstance(message, Erasure) for message in messages):
+            task.segments.note_erasure(time.time() + scrub_after_s)
+        arrival_s = min((message.time_s for message in messages if isinstance(message, Arrival)), default=None)
+        results = stage.step([message for message in messages if not isinstance(message, Arrival)]) if messages else []
+        outputs = route(task, [*results, Arrival(arrival_s)] if results and arrival_s else results)
+        return Work(offset, assembler.resume_offset(offset), outputs, _counts(results), arrival_s=arrival_s)
 
     # The group forgets offsets after a week without workers, and decode tasks wait on them.
     await task.commit(Work(start.offset, start.resume_offset))
+    pulse_s = time.monotonic() + PULSE_INTERVAL_S
     async with Reader.open(task.cluster.servers, task.input, start.resume_offset) as reader:
         while not ended.is_set():
             records = await reader.read()
@@ -40,6 +48,21 @@ async def run_stage(task: Task, ended: asyncio.Event, build: Callable[[int], Sta
                 work = await asyncio.to_thread(step, records, reader.position)
                 if work.offset > task.checkpoint.offset:
                     await task.commit(work)
+            if time.monotonic() >= pulse_s:
+                pulse_s = time.monotonic() + PULSE_INTERVAL_S
+                await task.commit(Work(task.checkpoint.offset, task.checkpoint.resume_offset, routes.pulse(task)))
+            elif not records and task.segments.is_overdue:
+                await task.commit(Work(task.checkpoint.offset, task.checkpoint.resume_offset))
+
+
+def _counts(results: list[Message]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for result in results:
+        if isinstance(result, Tally):
+            counts.update(asdict(result))
+        elif isinstance(result, Feed):
+            counts.update(event.type for event in result.events)
+    return counts
 
 
 def _restored(task: Task, build: Callable[[int], Stage]) -> Stage:

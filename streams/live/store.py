@@ -1,21 +1,23 @@
 """One task's durable state: a partition of a changelog, and its copy in RocksDB."""
 
 import asyncio
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 from aiokafka import TopicPartition
-from rocksdict import Options, Rdict, WriteBatch
+from rocksdict import BottommostLevelCompaction, CompactOptions, Options, Rdict, WriteBatch
 
 from stitch_core.errors import StitchError
-from streams.live import wire
+from streams.live import folders, wire
 from streams.live.cluster import Cluster
 from streams.live.reader import Reader
 from streams.live.segments import Changes, key_of
 
 CHECKPOINT = b"checkpoint"
 _MARK = b"mark"
+_PURGED = b"purged"  # the key of the first fragment, as of the last purge
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
@@ -49,14 +51,17 @@ class Store:
         options.set_enable_blob_files(True)
         options.set_min_blob_size(4096)
         options.set_enable_blob_gc(True)
+        options.set_blob_gc_age_cutoff(1.0)  # or a purge would leave deleted values in the newer files
         folder.mkdir(parents=True, exist_ok=True)
         try:
             self._db = Rdict(str(folder), options)
         except Exception as error:  # rocksdict raises nothing narrower
             raise StitchError(f"{folder} cannot be opened ({error}). Delete it: Kafka has all it holds.") from None
+        self._held = folders.hold(folder)
 
     def close(self) -> None:
         self._db.close()
+        os.close(self._held)
 
     async def catch_up(self, cluster: Cluster) -> Checkpoint | None:
         """Bring the copy up to date, and give the last checkpoint. Earlier writers must have been fenced."""
@@ -66,10 +71,9 @@ class Store:
         if last is None or last[0].lineage != mark.lineage:
             self._db.delete_range(b"", b"\xff")
             last = await self._copy(cluster, 0, end)
+        await asyncio.to_thread(self._purge, last[0].fragments[0] if last else 0)
         if last is None:
             return None
-        # Compaction may have removed tombstones that this copy never saw.
-        self._db.delete_range(key_of(0), key_of(last[0].fragments[0]))
         self._write({}, _Mark(last[0].lineage, last[1]))
         return last[0]
 
@@ -95,6 +99,19 @@ class Store:
 
     def write_committed(self, changes: Changes, checkpoint: Checkpoint, offset: int) -> None:
         self._write(changes, _Mark(checkpoint.lineage, offset))
+        self._purge(checkpoint.fragments[0])
+
+    def _purge(self, first: int) -> None:
+        """Take the fragments before this number out of the files, where a deleted value would otherwise linger."""
+        if self._db.get(_PURGED) == key_of(first):
+            return
+        # Kafka's compaction may have removed tombstones that this copy never saw.
+        self._db.delete_range(key_of(0), key_of(first))
+        self._db.flush()
+        thorough = CompactOptions()
+        thorough.set_bottommost_level_compaction(BottommostLevelCompaction.force_optimized())
+        self._db.compact_range(None, None, thorough)
+        self._db.put(_PURGED, key_of(first))
 
     def _write(self, changes: Changes, mark: _Mark | None = None) -> None:
         batch = WriteBatch(raw_mode=True)

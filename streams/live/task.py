@@ -3,7 +3,7 @@
 import asyncio
 import uuid
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,6 +31,7 @@ class Work:
     turn: int = -1
     next_turn: int = NEVER
     horizon: int = 0
+    arrival_s: float | None = None  # when the broker got the oldest click behind it
 
 
 class Task:
@@ -39,7 +40,8 @@ class Task:
         self.name = f"{stage}-{partition}"
         self.input = TopicPartition(cluster.topics.input(stage), partition)
         self.checkpoint = Checkpoint(lineage=uuid.uuid4().hex)
-        self._producer, self._store, self._segments = producer, store, Segments({})
+        self._producer, self._store, self.segments = producer, store, Segments({})
+        self.on_commit: Callable[[Work], None] = lambda _: None
 
     @classmethod
     @asynccontextmanager
@@ -55,8 +57,8 @@ class Task:
     def load(self, tables: dict[str, Table]) -> None:
         """Fill a new stage's tables. Every later commit stores their changes."""
         live = range(*self.checkpoint.fragments)
-        self._segments = Segments(tables)
-        self._segments.load(live, self._store.fragments(live))
+        self.segments = Segments(tables)
+        self.segments.load(live, self._store.fragments(live))
 
     async def commit(self, work: Work) -> None:
         """Make a chunk's outputs, the changes to the tables and the input offset true together, or not at all.
@@ -81,15 +83,16 @@ class Task:
             await self._producer.commit_transaction()
         await asyncio.to_thread(self._store.write_committed, changes, checkpoint, offsets[-1])
         self.checkpoint = checkpoint
+        self.on_commit(work)
 
     def _changes(self, work: Work) -> tuple[Changes, Checkpoint]:
-        changes = self._segments.take_changes()
+        changes = self.segments.take_changes()
         checkpoint = Checkpoint(
             lineage=self.checkpoint.lineage,
             offset=work.offset,
             resume_offset=work.resume_offset,
             turn=work.turn,
-            fragments=(self._segments.live.start, self._segments.live.stop),
+            fragments=(self.segments.live.start, self.segments.live.stop),
             counts=dict(Counter(self.checkpoint.counts) + work.counts),
         )
         return changes | {CHECKPOINT: wire.pack(checkpoint)}, checkpoint

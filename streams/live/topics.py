@@ -27,7 +27,9 @@ def _kept(days: int) -> dict[str, str]:
     return {"cleanup.policy": "delete", "retention.ms": str(days * _DAY_MS), "segment.ms": str(_DAY_MS)}
 
 
-_COMPACTED = {"cleanup.policy": "compact", "segment.ms": str(_DAY_MS), "segment.bytes": str(128 << 20)}
+# Without a limit on the lag, an erased value could wait for ever until enough others had changed.
+_PROMPT = {"max.compaction.lag.ms": str(_DAY_MS), "delete.retention.ms": str(_DAY_MS)}
+_COMPACTED = {"cleanup.policy": "compact", "segment.ms": str(_DAY_MS), "segment.bytes": str(128 << 20)} | _PROMPT
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Topics:
 
     @property
     def visits(self) -> Topic:
-        return Topic(f"{self.prefix}.visits", 1, _kept(30) | {"cleanup.policy": "compact,delete"})
+        return Topic(f"{self.prefix}.visits", 1, _kept(30) | {"cleanup.policy": "compact,delete"} | _PROMPT)
 
     @property
     def merges(self) -> Topic:
@@ -59,6 +61,14 @@ class Topics:
     @property
     def identities(self) -> Topic:
         return Topic(f"{self.prefix}.identities", 1, _COMPACTED)
+
+    @property
+    def receipts(self) -> Topic:
+        return Topic(f"{self.prefix}.receipts", 1, _kept(1), fixed=True)
+
+    @property
+    def key(self) -> Topic:
+        return Topic(f"{self.prefix}.key", 1, _COMPACTED, fixed=True)
 
     def input(self, stage: str) -> str:
         return self.clicks.name if stage == "decode" else f"{self.prefix}.{stage}.input"
@@ -81,4 +91,5 @@ class Topics:
             *self.of_stage("profile", options.profile_partitions),
             *self.of_stage("match", options.match_partitions),
             *self.of_stage("graph", 1),
+            *(*self.of_stage("commands", 1), self.receipts, self.key),
         ]

@@ -30,9 +30,17 @@ _log = logging.getLogger(__name__)
 Runner = Callable[[Task, asyncio.Event], Awaitable[None]]
 
 
-async def work(cluster: Cluster, options: WorkerOptions, runners: Mapping[str, Runner], stop: asyncio.Event) -> None:
+async def work(
+    cluster: Cluster,
+    options: WorkerOptions,
+    runners: Mapping[str, Runner],
+    stop: asyncio.Event,
+    prepare: Callable[[], Awaitable[None]] | None = None,
+) -> None:
     """Serve the chosen stages, or else all in `runners`, whose topics exist, until `stop` is set."""
     with _own(Path(options.state_dir, cluster.topics.prefix)) as folder:
+        if prepare:
+            await prepare()
         agents = {}
         for stage in options.stages or runners:
             topic = cluster.topics.input(stage)

@@ -64,3 +64,24 @@ def test_a_table_with_another_layout_is_refused():
     stored = writer.take_changes().values()
     with pytest.raises(StitchError, match="layout"):
         Segments({"seen": Table([("hour", "u2")])}).load(writer.live, stored)
+
+
+def test_an_erasure_leaves_the_log_when_it_is_due_though_nothing_changes_and_the_task_restarts(monkeypatch):
+    monkeypatch.setattr(segments, "URGENT_BYTES", 20_000)
+    tables, writer = restore({}, range(0))
+    people = tables["people"]
+    slots, _ = people.claim(np.arange(2000))
+    people.texts[slots] = [f"name-{number}." for number in range(2000)]
+    log = writer.take_changes()
+    people.remove(slots[7:8])
+    writer.note_erasure(due_s=1000)
+    monkeypatch.setattr(segments.time, "time", lambda: 999)
+    log |= writer.take_changes()
+    again, writer = restore(log, writer.live)
+    assert not writer.is_overdue
+    monkeypatch.setattr(segments.time, "time", lambda: 1000)
+    while writer.is_overdue:
+        assert b"name-7." in b"".join(log.values())
+        log = {key: value for key, value in (log | writer.take_changes()).items() if value is not None}
+    assert b"name-7." not in b"".join(log.values())
+    assert content(restore(log, writer.live)[0]) == content(again) == content(tables)

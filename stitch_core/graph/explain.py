@@ -1,0 +1,130 @@
+"""Why two visitors are, or are not, in one identity."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from stitch_core.arrays import Array, mix_columns
+from stitch_core.graph.evidence import in_force
+from stitch_core.match.score import own_truth
+from stitch_core.messages import Judge
+from stitch_core.rules import BUILT_IN, PREDICATE_SCALE, Rule, ground
+from stitch_core.state.index import ABSENT
+from stitch_core.state.table import Table
+
+_HOP = 0.01  # of two chains as strong, the shorter is shown
+
+
+class Explainer:
+    """It reads the graph's tables alone, and takes visitors by slot."""
+
+    def __init__(self, tables: dict[str, Table], judge: Judge) -> None:
+        self._visitors, self._pairs, self._verdicts = tables["visitors"], tables["pairs"], tables["verdicts"]
+        self._judge = judge
+
+    def explain(self, a: int, b: int, with_a: Array, with_b: Array) -> dict[str, Any]:
+        """Given all the members of each one's identity."""
+        joined = bool(b in with_a)
+        chain = [self._link(*hop) for hop in pairwise(self._chain(a, b, with_a))] if joined else []
+        return {
+            "joined": joined,
+            "why": _why_joined(chain) if joined else self._why_apart(a, b, with_a, with_b),
+            "pair": self._link(a, b),
+            "chain": chain,
+            "threshold": self._judge.model.cut.threshold,
+            "model": self._judge.fingerprint,
+        }
+
+    def _keys(self, a: Array | int, b: Array | int) -> Array:
+        first, second = (np.atleast_1d(self._visitors.keys[side]) for side in (a, b))
+        return mix_columns(np.minimum(first, second).ravel(), np.maximum(first, second).ravel())
+
+    def _truths(self, keys: Array) -> Array:
+        truths = np.zeros(len(keys))
+        truths[self._pairs.has(keys)] = own_truth(
+            self._judge.model, in_force(self._pairs.rows[self._pairs.present(keys)])
+        )
+        return truths
+
+    def _said(self, keys: Array, *, same: bool) -> Array:
+        said = self._verdicts.has(keys)
+        said[said] = self._verdicts.rows["same"][self._verdicts.present(keys)] == same
+        return said
+
+    def _same_login(self, a: int, others: Array | int) -> Array:
+        accounts = self._visitors.rows["account"]
+        return (accounts[others] == accounts[a]) & (accounts[a] != 0)  # type: ignore[no-any-return]
+
+    def _chain(self, a: int, b: int, members: Array) -> list[int]:
+        """The path with the greatest product of truth values, by Dijkstra's method."""
+        costs, before = np.where(members == a, 0.0, np.inf), np.full(len(members), ABSENT)
+        unsettled = np.ones(len(members), np.bool_)
+        while members[node := np.flatnonzero(unsettled)[costs[unsettled].argmin()]] != b:
+            keys, unsettled[node] = self._keys(members[node], members), False
+            certain = self._same_login(members[node], members) | self._said(keys, same=True)
+            through = costs[node] + _HOP - np.log(np.maximum(self._truths(keys), np.where(certain, 1, 1e-9)))
+            before[through < costs], costs = node, np.minimum(costs, through)
+        path = [node]
+        while before[path[-1]] != ABSENT:
+            path.append(before[path[-1]])
+        return members[path[::-1]].tolist()  # type: ignore[no-any-return]
+
+    def _link(self, a: int, b: int) -> dict[str, Any]:
+        keys = self._keys(a, b)
+        word = "linked" if self._said(keys, same=True)[0] else "unlinked" if self._verdicts.has(keys)[0] else None
+        rows = self._pairs.rows[self._pairs.present(keys)]
+        return {
+            "visitor_ids": self._visitors.texts[[a, b]].tolist(),
+            "same_login": bool(self._same_login(a, b)),
+            "operator": word,
+            "evidence": self._evidence(rows) if len(rows) else None,
+        }
+
+    def _evidence(self, row: Array) -> dict[str, Any]:
+        predicates, model = in_force(row), self._judge.model
+        names = (*BUILT_IN, *(own.name for own in model.rules.own))
+        rules = zip(model.rules.evidence, ground(model.rules, predicates).knees[0].tolist(), strict=True)
+        return {
+            "truth": round(float(own_truth(model, predicates)[0]), 3),
+            "values": dict(zip(names, (predicates[0] / PREDICATE_SCALE).tolist(), strict=False)),
+            "rules": [
+                {"rule": _spelled(rule), "weight": rule.weight, "body": round(1 - knee if rule.denies else knee, 3)}
+                for rule, knee in rules
+            ],
+            "from_before_the_window": bool((predicates > row["latest"]).any()),
+        }
+
+    def _why_apart(self, a: int, b: int, with_a: Array, with_b: Array) -> str:
+        rows, threshold = self._visitors.rows[[a, b]], self._judge.model.cut.threshold
+        across = self._keys(with_a[:, None], with_b)
+        own, best = self._truths(self._keys(a, b))[0], self._truths(across).max()
+        refused = (rows["refused_us"] > 0) & (rows["refused_us"] >= rows["granted_us"])
+        causes = {
+            "One is a shared device, which joins nobody.": rows["shared"].any(),
+            "They belong to different accounts.": rows["identity_account"].all(),
+            "An operator has unlinked them, or two members of their identities.": self._said(across, same=False).any(),
+            "One is a crawler, which joins nobody.": rows["crawler"].any(),
+            "An operator's link is set aside, since later logins contradict it.": self._said(across, same=True).any(),
+            "One has refused consent, so nothing is inferred about it.": refused.any(),
+            "The model found nothing rare enough in common, or it guesses nothing.": not best,
+            f"The best evidence between them is {best:.2f}, under the threshold of {threshold}.": best < threshold,
+        }
+        return next(
+            (cause for cause, applies in causes.items() if applies),
+            f"Their own pair has {own:.2f} and the best between their identities {best:.2f}, but either the mean over "
+            f"all members is under the threshold of {threshold}, or another account is about as close.",
+        )
+
+
+def _why_joined(chain: list[dict[str, Any]]) -> str:
+    kinds = (
+        "the same login" if link["same_login"] else "an operator's link" if link["operator"] == "linked" else "evidence"
+        for link in chain
+    )
+    return f"They are joined by {', then '.join(kinds)}." if chain else "That is one visitor twice."
+
+
+def _spelled(rule: Rule) -> str:
+    body = " & ".join("!" * part.negated + part.predicate for part in rule.body)
+    return f"{body} -> {'!' * rule.denies}SameUser"

@@ -1,0 +1,123 @@
+"""A copy of the graph's tables that answers questions, and is kept current by their patches."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.recfunctions import repack_fields
+
+from stitch_core.arrays import Array, distinct, mix_columns
+from stitch_core.decode.hashes import id_hashes
+from stitch_core.errors import StitchError
+from stitch_core.graph.explain import Explainer
+from stitch_core.graph.numbering import identity_id, identity_number
+from stitch_core.graph.rollout import stored_judge
+from stitch_core.graph.stage import GraphStage
+from stitch_core.match.score import own_truth
+from stitch_core.model import LOGINS_ONLY
+from stitch_core.rules import PREDICATES
+from stitch_core.settings import Settings
+from stitch_core.state.index import ABSENT, Index
+from stitch_core.state.lists import Members
+from stitch_core.state.table import Patch
+
+Answer = dict[str, Any]
+_SHOWN = ("counters", "visitors", "accounts", "pairs", "verdicts", "model")
+
+
+class UnknownError(StitchError):
+    """The graph has no such visitor, login or identity."""
+
+
+def snapshot(graph: GraphStage) -> dict[str, Patch]:
+    """What a view needs of a finished graph, with every visitor numbered. Rows lose their padding, which is random."""
+    tables, (slots, numbers) = graph.tables, graph.numbered()
+    patches = {name: tables[name].export(np.sort(tables[name].keys[tables[name].slots()])) for name in _SHOWN}
+    patches["visitors"].rows["identity"] = numbers[np.argsort(tables["visitors"].keys[slots])]
+    return {name: replace(patch, rows=repack_fields(patch.rows)) for name, patch in patches.items()}
+
+
+class GraphView:
+    def __init__(self) -> None:
+        graph = GraphStage(LOGINS_ONLY, Settings(), epoch="")
+        self._people, self._tables = graph.people, graph.tables
+        self._identities, self._members = Index(), Members()
+
+    def load(self, patches: dict[str, Patch]) -> None:
+        for name, patch in patches.items():
+            if name == "visitors":
+                self._load_visitors(patch)
+            elif name in _SHOWN:
+                self._tables[name].load(patch)
+
+    def warm_up(self) -> None:
+        """Load the compiled code that answers need, so that no question waits for it."""
+        self.lookup([""], [""])
+        self._members_of(0)
+        mix_columns(np.zeros(1, np.uint64), np.zeros(1, np.uint64))
+        own_truth(LOGINS_ONLY, np.zeros((1, len(PREDICATES)), np.uint16))
+
+    def visitor(self, visitor_id: str) -> Answer:
+        return self._rows(self._slot(visitor_id))[0] | self._position()
+
+    def user(self, user_id: str) -> Answer:
+        if not (number := self._numbers([user_id])[0]):
+            raise UnknownError(f"no identity has the login {user_id!r}. Logins are case-sensitive.")
+        return self.identity(identity_id(number))
+
+    def identity(self, identity: str) -> Answer:
+        if not len(slots := self._members_of(identity_number(identity))):
+            raise UnknownError(f"there is no identity {identity!r} now. Look one of its visitors up.")
+        members = sorted(self._rows(slots), key=lambda row: row["visitor_id"])
+        user_id = members[0]["user_id"] or members[0]["inferred_user_id"]
+        return {"identity_id": identity, "user_id": user_id, "members": members} | self._position()
+
+    def lookup(self, visitor_ids: list[str], user_ids: list[str]) -> Answer:
+        """In the order asked, with None for an unknown id: each visitor's row, and each login's identity id."""
+        slots = self._people.visitors.find(id_hashes(visitor_ids))
+        rows = iter(self._rows(slots[slots != ABSENT]))
+        return {
+            "visitors": [None if slot == ABSENT else next(rows) for slot in slots],
+            "users": [identity_id(number) if number else None for number in self._numbers(user_ids)],
+        } | self._position()
+
+    def explain(self, first_id: str, second_id: str) -> Answer:
+        a, b = self._slot(first_id), self._slot(second_id)
+        sides = [np.union1d(end, self._members_of(self._people.visitors.rows["identity"][end[0]])) for end in (a, b)]
+        explainer = Explainer(self._tables, stored_judge(self._tables["model"]))
+        return {"visitors": self._rows(np.append(a, b))} | explainer.explain(a[0], b[0], *sides) | self._position()
+
+    def _position(self) -> Answer:
+        counters = self._tables["counters"]
+        return {"epoch": counters.texts[0], "seq": int(counters.rows["seq"][0])}
+
+    def _slot(self, visitor_id: str) -> Array:
+        if not len(slot := self._people.visitors.present(id_hashes([visitor_id]))):
+            raise UnknownError(f"there is no visitor {visitor_id!r}. Ids are case-sensitive.")
+        return slot
+
+    def _rows(self, slots: Array) -> list[Answer]:
+        columns = self._people.columns(slots, self._people.visitors.rows["identity"][slots])
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+    def _numbers(self, user_ids: list[str]) -> list[int]:
+        """Each login's identity, or 0. An account whose devices are all shared has none."""
+        accounts, keys = self._people.accounts, id_hashes(user_ids)
+        numbers = np.zeros(len(keys), np.int64)
+        numbers[accounts.has(keys)] = accounts.rows["identity"][accounts.present(keys)]
+        return (numbers * (self._identities.find(numbers) != ABSENT)).tolist()  # type: ignore[no-any-return]
+
+    def _members_of(self, number: int) -> Array:
+        slot = self._identities.find(np.array([number]))
+        return self._members.get(slot[slot != ABSENT]).items.astype(np.int64)
+
+    def _load_visitors(self, patch: Patch) -> None:
+        visitors, keys = self._people.visitors, np.append(patch.keys, patch.removed)
+        old, new = np.zeros(len(keys), np.int64), np.append(patch.rows["identity"], np.zeros(len(patch.removed), int))
+        old[visitors.has(keys)] = visitors.rows["identity"][visitors.present(keys)]
+        leaving, joining = (old != new) & (old != 0), (old != new) & (new != 0)
+        left = self._identities.find(old[leaving])
+        self._members.discard(left, visitors.find(keys[leaving]))
+        visitors.load(patch)
+        self._members.add(self._identities.claim(new[joining])[0], visitors.find(keys[joining]))
+        self._identities.remove(distinct(left[self._members.sizes[left] == 0]))

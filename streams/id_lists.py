@@ -1,0 +1,53 @@
+"""The file of ids that `forget`, `replay` and `train` take."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from stitch_core.decode.limits import MAX_ID_CHARACTERS
+from stitch_core.errors import StitchError
+from stitch_core.forgetting import Without
+from stitch_core.pipeline import Log
+
+
+class _Line(msgspec.Struct, forbid_unknown_fields=True):
+    visitor_id: str | int | None = None
+    user_id: str | int | None = None
+
+
+@dataclass
+class IdList:
+    visitor_ids: list[str] = field(default_factory=list)
+    user_ids: list[str] = field(default_factory=list)
+
+    def applied_to(self, log: Log) -> Log:
+        return Without(log, self.visitor_ids, self.user_ids) if self.visitor_ids or self.user_ids else log
+
+
+def read_ids(path: str) -> IdList:
+    """With no path, an empty list."""
+    found = IdList()
+    try:
+        lines = Path(path).read_text(encoding="utf-8-sig").split("\n") if path else []
+    except ValueError:
+        raise StitchError(f"{path} is not text in UTF-8. Save it so.") from None
+    for number, line in enumerate(lines, 1):
+        try:
+            if line.strip():
+                _add(msgspec.json.decode(line, type=_Line), found)
+        except (ValueError, msgspec.MsgspecError) as error:
+            raise StitchError(
+                f'{path}, line {number}: {error}. Each line is {{"visitor_id": "ID"}} or {{"user_id": "ID"}}.'
+            ) from None
+    return found
+
+
+def _add(line: _Line, found: IdList) -> None:
+    if line == _Line():
+        raise ValueError("it names nobody")
+    for value, ids in ((line.visitor_id, found.visitor_ids), (line.user_id, found.user_ids)):
+        if value is not None:
+            if not 0 < len(str(value)) <= MAX_ID_CHARACTERS:
+                raise ValueError(f"an id has 1 to {MAX_ID_CHARACTERS} characters")
+            ids.append(str(value))

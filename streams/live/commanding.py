@@ -1,0 +1,113 @@
+"""The way of an operator's command: onto its own topic, behind the clicks to the graph, and back as a receipt."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Sequence
+
+import msgspec
+from aiokafka.errors import KafkaError
+
+from stitch_core.errors import StitchError
+from stitch_core.messages import Adopt, Command, Forget, Receipt
+from stitch_core.model import Model
+from streams.live import routes, wire
+from streams.live.cluster import Cluster
+from streams.live.fragments import Assembler
+from streams.live.logs import quiet_libraries
+from streams.live.options import CommandOptions, KafkaOptions
+from streams.live.reader import Reader
+from streams.live.task import Task, Work
+from streams.live.writer import TRANSACTION_TIMEOUT_S, open_producer, send, unkeyed
+
+_ATTEMPTS = 10
+_decode = msgspec.json.Decoder(Command).decode
+_log = logging.getLogger(__name__)
+
+
+def submit(kafka: KafkaOptions, options: CommandOptions, commands: Sequence[Command]) -> list[Receipt]:
+    """Send commands and wait until they have had their effect. A refusal is an error."""
+    quiet_libraries()
+    receipts = asyncio.run(_submit(kafka, options.wait_s, commands))
+    if refusal := next((receipt.refusal for receipt in receipts if receipt.refusal), None):
+        raise StitchError(refusal)
+    return receipts
+
+
+async def _submit(kafka: KafkaOptions, wait_s: int, commands: Sequence[Command]) -> list[Receipt]:
+    async with Cluster.connect(kafka) as cluster:
+        if cluster.topics.receipts.name not in cluster.sizes:
+            raise StitchError(f"no worker has run under --prefix {kafka.prefix}. Check it, or start `stitch worker`.")
+        ((answers, start),) = (await cluster.ends(cluster.partitions(cluster.topics.receipts.name))).items()
+        async with open_producer(cluster.servers) as producer:
+            await send(
+                producer, [unkeyed(cluster.topics.input("commands"), 0, list(map(msgspec.json.encode, commands)))]
+            )
+        try:
+            async with asyncio.timeout(wait_s), Reader.open(cluster.servers, answers, start) as reader:
+                receipts = await _receipts(reader, [command.id for command in commands])
+                if any(isinstance(command, Forget) and not command.dry_run for command in commands):
+                    await cluster.catch_up(("profile", "match", "graph"))
+                return receipts
+        except TimeoutError:
+            raise StitchError(
+                f"the workers did not finish in {wait_s} s: they are down or behind. The command stays queued, and "
+                "they will carry it out. To see that they did, repeat it with a longer --wait."
+            ) from None
+
+
+async def _receipts(reader: Reader, ids: list[str]) -> list[Receipt]:
+    assembler, found = Assembler(), dict[str, Receipt]()
+    while not found.keys() >= set(ids):
+        for record in await reader.read():
+            if payload := assembler.add(record.key, record.offset, record.value):
+                found |= {receipt.id: receipt for receipt in wire.unpack(payload, list[Receipt])}
+    return [found[name] for name in ids]
+
+
+async def run_commands(task: Task, ended: asyncio.Event) -> None:
+    """Passes commands on once the clicks from before them are at the graph, so that they find every login."""
+    async with Reader.open(task.cluster.servers, task.input, task.checkpoint.offset, may_skip=True) as reader:
+        while not ended.is_set():
+            commands = []
+            for record in await reader.read():
+                try:
+                    commands.append(_decode(record.value or b""))
+                except (ValueError, RecursionError, msgspec.MsgspecError):
+                    _log.warning("Offset %d of %s is no command, and is passed over.", record.offset, task.input.topic)
+            if commands and not await _clicks_pass(task.cluster, ended):
+                return
+            if reader.position > task.checkpoint.offset:
+                outputs = routes.to_all(task.cluster, task.name, "graph", commands)
+                await task.commit(Work(reader.position, reader.position, outputs))
+
+
+async def _clicks_pass(cluster: Cluster, ended: asyncio.Event) -> bool:
+    passed = asyncio.create_task(cluster.catch_up(("decode", "profile", "match")))
+    try:
+        while not ended.is_set():
+            if (await asyncio.wait([passed], timeout=0.25))[0]:
+                passed.result()
+                return True
+        return False
+    finally:
+        passed.cancel()
+
+
+async def announce_model(cluster: Cluster, model: Model) -> None:
+    """Tell all match partitions in one transaction. Workers that start together fence each other, and so take turns."""
+    outputs = routes.to_all(cluster, "model", "match", [Adopt(model.encode().decode())])
+    for attempt in range(1, _ATTEMPTS + 1):
+        try:
+            async with (
+                asyncio.timeout(TRANSACTION_TIMEOUT_S),
+                open_producer(cluster.servers, f"{cluster.topics.prefix}.model") as producer,
+            ):
+                await producer.begin_transaction()
+                await send(producer, outputs)
+                await producer.commit_transaction()
+            return
+        except (KafkaError, TimeoutError) as error:
+            if attempt == _ATTEMPTS:
+                raise StitchError(f"Kafka at {cluster.servers} would not take the model: {error!r}") from error
+            await asyncio.sleep(random.random() * attempt)

@@ -1,0 +1,41 @@
+"""Deletes the RocksDB copies of partitions that went to another worker. No erasure would ever reach them."""
+
+import asyncio
+import fcntl
+import os
+import shutil
+from pathlib import Path
+
+_DOOMED = ".deleted"
+
+
+def hold(folder: Path) -> int:
+    """Keep a folder from deletion until the descriptor is closed."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    fcntl.flock(descriptor, fcntl.LOCK_SH)
+    return descriptor
+
+
+async def delete_unused(site: Path, within_s: float) -> None:
+    """Runs until it is cancelled. A copy goes when it is found unused twice, since a partition often comes back."""
+    unused: set[Path] = set()
+    while True:
+        await asyncio.sleep(within_s / 2)
+        before, unused = unused, {folder for folder in site.glob("*-*") if folder.is_dir() and not _is_held(folder)}
+        # With no await between the check and the move, no task can open one meanwhile.
+        for folder in before & unused:
+            (site / _DOOMED).mkdir(exist_ok=True)
+            folder.rename(site / _DOOMED / f"{folder.name}-{os.urandom(4).hex()}")
+        if (site / _DOOMED).exists():
+            await asyncio.to_thread(shutil.rmtree, site / _DOOMED)
+
+
+def _is_held(folder: Path) -> bool:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False

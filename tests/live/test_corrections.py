@@ -1,0 +1,200 @@
+"""An operator's day with real workers: lookups, corrections, an erasure and a new model."""
+
+import asyncio
+import json
+import random
+import re
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from stitch_core.errors import StitchError
+from stitch_core.model import LOGINS_ONLY
+from streams.cli import main
+from streams.live import folders
+from streams.live.cluster import Cluster
+from streams.live.keys import agree_on_key
+from streams.live.options import STAGES
+from streams.live.segments import key_of
+from streams.live.store import Checkpoint, Store
+from streams.live.writer import open_producer, send, unkeyed
+from streams.models import save_model
+from tests.live.processes import flags, read_all, run, until
+from tests.support.clicks import CAFE, HOME, click, decoded, lines, passers
+from tests.support.models import ip_model
+
+# Random, so that no compression can hide them in a file.
+LOGIN, PHONE = "q7Zr1xKp9Wm3@example.com", "Vb8nT2yHc5Lw0sJd"
+CLICKS = [
+    click(PHONE, ip=HOME, user_id=LOGIN, lat=51.4321, lon=-0.1234),
+    click("tablet", ip=HOME),
+    *(click(visitor, ip=CAFE) for visitor in ("reader", "writer")),
+    click("work"),
+    *passers(0),
+]
+
+
+def on_disk(folder, text):
+    found = []
+    for path in folder.rglob("*"):
+        try:
+            found += [path] if path.is_file() and text.encode() in path.read_bytes() else []
+        except FileNotFoundError:
+            return on_disk(folder, text)
+    return found
+
+
+def latest(records):
+    return {key: value for key, value in {record.key: record.value for record in records}.items() if value is not None}
+
+
+class Desk:
+    def __init__(self, cluster, kafka, processes, capsys):
+        self.cluster, self.kafka, self.processes, self.capsys = cluster, kafka, processes, capsys
+
+    async def start(self, name, model, *more):
+        options = ["--model", model, "--profile-partitions", 2, "--scrub-after", "2s", "--http", "127.0.0.1:0", *more]
+        folder = self.processes.folder / name
+        worker = self.processes.start("streams", "worker", *flags(self.kafka), *options, "--state-dir", folder)
+        await until(lambda: "starts at" in self.processes.log(worker))
+        worker.address = "127.0.0.1:" + re.search(r"API is on port (\d+)", self.processes.log(worker))[1]
+        return worker
+
+    async def put(self, topic, values):
+        async with open_producer(self.cluster.servers) as producer:
+            await send(producer, [unkeyed(topic, 0, values)])
+
+    async def stitch(self, *arguments):
+        self.capsys.readouterr()
+        status = await asyncio.to_thread(main, list(arguments))
+        said = self.capsys.readouterr()
+        return status, said.out or said.err
+
+    async def command(self, *arguments):
+        return await self.stitch(*arguments, *flags(self.kafka))
+
+    async def sees(self, worker, visitor, basis):
+        async def does():
+            status, said = await self.stitch("lookup", "--visitor", visitor, "--http", worker.address)
+            return json.loads(said)["basis"] == basis if status == 0 else basis is None and "no visitor" in said
+
+        await until(does)
+
+    async def stored(self, *stages):
+        topics = [self.cluster.topics.changelog(stage) for stage in stages]
+        return b"".join([b"".join(latest(await read_all(self.cluster, topic)).values()) for topic in topics])
+
+
+def metrics(worker):
+    with build_opener(ProxyHandler({})).open(f"http://{worker.address}/metrics", timeout=60) as response:
+        families = text_string_to_metric_families(response.read().decode())
+    return {(sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples}
+
+
+async def answer(desk, worker, asker):
+    await desk.put(desk.cluster.topics.clicks.name, [*lines(CLICKS), *lines(CLICKS[:2]), b"not json"])
+    await desk.sees(asker, "tablet", "inferred")
+    await until(lambda: metrics(worker).get(("stitch_lag_records", "0", "graph")) == 0)
+    await until(lambda: metrics(worker).get(("stitch_state_bytes", "0", "graph"), 0) > 1000)
+    found = metrics(worker)
+    assert [found["stitch_clicks_total", outcome] for outcome in ("accepted", "duplicate")] == [len(CLICKS), 2]
+    assert metrics(asker)["stitch_rejects_total", "not valid JSON"] == 1
+    assert found["stitch_events_total", "merge"] == found["stitch_click_to_merge_seconds_count",] > 0
+    plain = int(decoded(CLICKS[:1]).rows["ip"][0]).to_bytes(8, "little")
+    sent = b"".join(record.value for record in await read_all(desk.cluster, desk.cluster.topics.input("profile")))
+    assert PHONE.encode() in sent
+    assert plain[:5] not in sent + await desk.stored("profile", "match")
+
+
+async def correct(desk, asker):
+    await desk.put(desk.cluster.topics.input("commands"), [b"nonsense", b'{"type": "Forget"}'])
+    assert (await desk.command("link", "work", "reader"))[0] == 0
+    await desk.sees(asker, "work", "operator")
+    status, said = await desk.command("unlink", "work", "nobody")
+    assert (status, "no visitor 'nobody'" in said) == (2, True)
+
+
+async def forget(desk, asker):
+    topics, folder = desk.cluster.topics, desk.processes.folder / "main"
+    dry = json.loads((await desk.command("forget", "--user", LOGIN, "--dry-run"))[1])
+    assert (dry["erased"], dry["unlinked"]) == ([PHONE], ["tablet"])
+    assert LOGIN.encode() in await desk.stored("graph")
+    assert on_disk(folder, PHONE)
+    assert json.loads((await desk.command("forget", "--user", LOGIN))[1])["erased"] == [PHONE]
+    await desk.put(topics.clicks.name, lines(CLICKS))
+    await desk.cluster.catch_up(STAGES)
+    await desk.sees(asker, PHONE, None)
+    for topic in (topics.identities, topics.visits):
+        left = b"".join(latest(await read_all(desk.cluster, topic.name)).values())
+        assert (b"tablet" in left, PHONE.encode() in left, LOGIN.encode() in left) == (True, False, False)
+
+    async def is_scrubbed():
+        stored = await desk.stored("profile", "match", "graph")
+        return not any(text.encode() in stored or on_disk(folder, text) for text in (PHONE, LOGIN))
+
+    await until(is_scrubbed)
+
+
+def test_an_operators_day(kafka, processes, tmp_path, capsys):
+    save_model(ip_model(), tmp_path / "model")
+
+    async def day(desk):
+        worker = await desk.start("main", tmp_path / "model", "--stages", "profile,match,graph")
+        asker = await desk.start("asker", tmp_path / "model", "--stages", "decode")
+        await desk.cluster.refresh()
+        await answer(desk, worker, asker)
+        await correct(desk, asker)
+        await forget(desk, asker)
+        await desk.start("next", "logins-only")
+        await desk.sees(asker, "writer", "alone")
+        await desk.sees(asker, "work", "operator")
+        return [json.loads(record.value) for record in await read_all(desk.cluster, desk.cluster.topics.merges.name)]
+
+    async def scenario():
+        async with Cluster.connect(kafka) as cluster:
+            return await processes.alive_during(day(Desk(cluster, kafka, processes, capsys)))
+
+    events = run(scenario())
+    assert [(event["reason"], event["visitor_ids"]) for event in events if event["type"] == "erase"] == [
+        ("operator", [PHONE])
+    ]
+    assert (events[-1]["reason"], events[-1]["model"]) == ("model", LOGINS_ONLY.fingerprint())
+    logs = "".join(map(processes.log, processes.started))
+    assert not [secret for secret in (LOGIN, HOME, "51.43") if secret in logs]
+
+
+@pytest.mark.parametrize("first", ["", "the first key of this site"])
+def test_workers_agree_on_the_key_and_another_is_refused(kafka, first):
+    async def scenario():
+        async with Cluster.connect(kafka) as cluster:
+            await cluster.ensure([cluster.topics.key])
+            assert len(set(await asyncio.gather(*(agree_on_key(cluster, first) for _ in range(3))))) == 1
+            for other in {"", "a later key of this site"} - {first}:
+                with pytest.raises(StitchError, match="first start"):
+                    await agree_on_key(cluster, other)
+            return await read_all(cluster, cluster.topics.key.name)
+
+    assert all(b"first key" not in record.value for record in run(scenario()))
+
+
+@pytest.mark.parametrize("size", [100, 50_000], ids=["in a table file", "in a blob file"])
+def test_a_superseded_segment_leaves_the_files(tmp_path, size):
+    store, noise = Store(tmp_path, None), random.Random(0).randbytes(size)
+    store.write_committed({key_of(0): noise + PHONE.encode(), key_of(1): noise}, Checkpoint("x", fragments=(0, 2)), 0)
+    assert on_disk(tmp_path, PHONE)
+    store.write_committed({key_of(0): None}, Checkpoint("x", fragments=(1, 2)), 1)
+    assert (on_disk(tmp_path, PHONE), list(store.fragments(range(1, 2)))) == ([], [noise])
+    store.close()
+
+
+def test_the_copy_of_a_partition_that_went_elsewhere_is_deleted(tmp_path):
+    async def scenario():
+        held, released = (Store(tmp_path / name, None) for name in ("graph-0", "profile-1"))
+        released.close()
+        janitor = asyncio.create_task(folders.delete_unused(tmp_path, 0.02))
+        await until(lambda: [path.name for path in tmp_path.iterdir()] == ["graph-0"])
+        janitor.cancel()
+        held.close()
+
+    run(scenario())
