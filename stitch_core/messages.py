@@ -80,7 +80,8 @@ class Judge:
     @classmethod
     def of(cls, model: Model) -> "Judge":
         return cls(
-            model.fingerprint(), msgspec.structs.replace(model, caps={}, forest=None, layers=()).encode().decode()
+            model.fingerprint(),
+            msgspec.structs.replace(model, caps={}, browsing=None, forest=None, layers=()).encode().decode(),
         )
 
     @cached_property

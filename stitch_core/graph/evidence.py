@@ -12,6 +12,7 @@ from stitch_core.state.table import Table
 
 _VECTOR = (len(PREDICATES),)
 _SCORE = PREDICATES.index("Score")
+_LEARNED = ("Score", "SimEmbed")  # the predicates whose meaning depends on the model
 _MARGIN = 0.02  # a difference in truth value that does not matter
 
 
@@ -122,7 +123,7 @@ class PairEvidence:
         rows, model = self.pairs.table.rows.take(slots), self.judge.model
         kept, baseline = own_truth(model, rows["kept"]), own_truth(model, rows["baseline"])
         decisive = (kept >= model.cut.threshold) & (baseline < model.cut.threshold)
-        return (kept > baseline + _MARGIN) | decisive  # type: ignore[no-any-return]
+        return (kept > baseline + _MARGIN) | decisive
 
     def _carried(self, slots: Array, new: Model) -> Array:
         """The pairs' kept predicates, with the score that stands to the new threshold as theirs does to the old."""
@@ -134,14 +135,15 @@ class PairEvidence:
         spare, values[:, len(BUILT_IN) :] = dict(zip(old.rules.own, values.T[len(BUILT_IN) :].copy(), strict=False)), 0
         for column, own in enumerate(new.rules.own, len(BUILT_IN)):
             values[:, column] = spare.get(own, 0)
-        if "Score" not in new.rules.predicates:
+        if not (learned := [PREDICATES.index(name) for name in _LEARNED if name in new.rules.predicates]):
             return values  # type: ignore[no-any-return]
         low, high = np.zeros(len(slots), np.int64), np.full(len(slots), PREDICATE_SCALE)
         while (low < high).any():
-            values[:, _SCORE] = middle = (low + high) // 2
+            middle = (low + high) // 2
+            values[:, learned] = middle[:, None]
             enough = own_truth(new, values) >= wanted
             low, high = np.where(enough, low, middle + 1), np.where(enough, middle, high)
-        values[:, _SCORE] = high
+        values[:, learned] = high[:, None]
         return values  # type: ignore[no-any-return]
 
     def _commit(self, slots: Array) -> None:

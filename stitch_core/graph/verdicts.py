@@ -34,7 +34,7 @@ class Verdicts:
     def partners(self, slots: Array, but: int = ABSENT) -> Array:
         """Both ends of these visitors' links, leaving out one pair."""
         pairs = self.pairs.around(slots)
-        return self.pairs.ends[pairs[self.pairs.table.rows["same"][pairs] & (pairs != but)]].ravel()
+        return self.pairs.ends[pairs[self.pairs.table.rows["same"][pairs] & (pairs != but)]].ravel()  # type: ignore[no-any-return]
 
     def bonds(self, slots: Array) -> Bonds | None:
         """What the words come to among visitors in order of key, which include all their partners and peers."""
@@ -112,4 +112,4 @@ def _heads(accounts: Array, ties: Array, apart: Array) -> Array:
         offered = distinct(accounts[own])
         if len(offered) == 1 and offered[0] not in sides[opposed[(opposed == head).any(axis=1)]]:
             sides[head], targets[head] = offered[0], min(own)
-    return targets[heads]  # type: ignore[no-any-return]
+    return targets[heads]

@@ -47,7 +47,7 @@ def listen(options: HttpOptions) -> socket.socket:
 
 @asynccontextmanager
 async def serving(
-    app: web.Application, listener: socket.socket, beside: Callable[[], Awaitable[None]]
+    app: web.Application, listener: socket.socket, beside: Callable[[], Awaitable[object]]
 ) -> AsyncIterator[asyncio.Future[None]]:
     """`beside` runs on the server's loop, and so never during an answer. The future ends if either fails."""
     sys.setswitchinterval(SWITCH_INTERVAL_S)
@@ -62,7 +62,7 @@ async def serving(
 
 
 async def _serve(
-    app: web.Application, listener: socket.socket, beside: Callable[[], Awaitable[None]], stop: Future[None]
+    app: web.Application, listener: socket.socket, beside: Callable[[], Awaitable[object]], stop: Future[None]
 ) -> None:
     runner = web.AppRunner(app, access_log=None, logger=_log, shutdown_timeout=1)
     await runner.setup()

@@ -32,7 +32,7 @@ async def agree_on_key(cluster: Cluster, given: str) -> bytes:
         offer = msgspec.json.encode(_Offer(_derived(given or made, b"check").hex(), made))
         async with open_producer(cluster.servers) as producer:
             # Under a name of its own, so that compaction never lets a later offer replace the first.
-            await send(producer, [Records(*partition, [secrets.token_hex(8).encode()], [offer])])
+            await send(producer, [Records(partition.topic, 0, [secrets.token_hex(8).encode()], [offer])])
     async with Reader.open(cluster.servers, partition) as reader:
         while not (records := await reader.read()):
             pass

@@ -72,7 +72,7 @@ def _runners(model: Model, options: WorkerOptions, settings: Settings, key: byte
     run = partial(run_stage, scrub_after_s=options.scrub_after_s)
     return {
         "decode": partial(run_decode, decoder=open_decoder(settings), key=key),
-        "profile": partial(run, build=lambda _: ProfileStage(settings, key), route=routes.from_profile),
+        "profile": partial(run, build=lambda _: ProfileStage(settings, key, model.browsing), route=routes.from_profile),
         "match": partial(run, build=lambda at: MatchStage(model, at, matchers, functions), route=routes.from_match),
         "graph": partial(
             run,

@@ -2,10 +2,13 @@ import pickle
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from stitch_core.decode.hashes import id_hash
+from stitch_core.embed.browsing import Browsing
 from stitch_core.messages import Erasure
 from tests.support.clicks import CAFE, HOME, click, decoded, passers
+from tests.support.models import ip_model
 from tests.support.operated import Operated
 from tests.support.site import told
 from tests.support.stages import Restarting, Running, contents
@@ -47,6 +50,14 @@ def test_a_login_and_its_devices_leave_every_table_and_its_guests_are_unlinked(p
     assert site.rows["tablet"][1:4] == ("alone", None, None)
     assert not set(site.visits.values()) & set(ANNS)
     assert [holders(site, text) for text in (*ANNS, "ann@example.com")] == [set()] * 3
+
+
+def test_a_trail_of_urls_goes_too():
+    site = Operated(replace(ip_model(), browsing=Browsing()))
+    site.send(click("anns-phone", url="https://shop.example/a/b"))
+    assert ("ProfileStage", "trails") in holders(site, "anns-phone")
+    site.forget(["anns-phone"])
+    assert holders(site, "anns-phone") == set()
 
 
 def test_a_dry_run_gives_the_receipt_and_changes_nothing():

@@ -17,7 +17,7 @@ from tests.support.stages import Running
 class Operated:
     def __init__(self, model=None, partitions=1, host=Running, key=b"key", **settings):
         model, settings, self._key = model or ip_model(), Settings(**settings), key
-        self.profiles = [host(lambda: ProfileStage(settings, key)) for _ in range(partitions)]
+        self.profiles = [host(lambda: ProfileStage(settings, key, model.browsing)) for _ in range(partitions)]
         self.matches = [host(lambda at=at: MatchStage(model, at, partitions)) for at in range(partitions)]
         self.graph = host(lambda: GraphStage(model, settings, "test", partitions, key))
         self.fold, self.rows, self.events, self.visits, self.receipt = Fold(), {}, [], {}, None
