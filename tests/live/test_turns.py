@@ -11,7 +11,9 @@ import pytest
 
 from stitch_core.clicks import Clicks
 from stitch_core.decode import decode
+from stitch_core.settings import Settings
 from stitch_core.units import day_of
+from streams.inputs.decoders import open_decoder
 from streams.live import routes, wire
 from streams.live.cluster import NEVER, Cluster
 from streams.live.decoding import run_decode
@@ -108,7 +110,7 @@ class EchoStage:
 @asynccontextmanager
 async def echoing(cluster, options):
     runners = {
-        "decode": partial(run_decode, placeholders=()),
+        "decode": partial(run_decode, decoder=open_decoder(Settings()), key=b"key"),
         "profile": partial(run_stage, build=EchoStage, route=routes.from_profile),
     }
     stop = asyncio.Event()
