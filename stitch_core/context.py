@@ -12,11 +12,13 @@ LINK = [("best", "i4"), ("total", "i4"), ("count", "i4")]
 GROUP = np.dtype([("visitors", "i4"), ("parts", "i4")])
 
 _EACH_SIDE = ("visitors", "rival", "rank", "others", "portion")
+ODDS = ("link_odds", "mean_odds")  # what the layer below thought of the pair, in log-odds
 GROUP_FEATURES = [
     *FEATURES,
     *("link", "link_mean", "link_total", "link_cover", "bridge", "bridges"),
     *(f"{name}_{side}" for name in _EACH_SIDE for side in ("low", "high")),
     *("margin_low", "margin_high", "small_rival", "small_others"),
+    *ODDS,
 ]
 _FIRST = len(FEATURES)  # the first column written here
 
@@ -54,6 +56,12 @@ def describe_context(
         at = both(row, at, link.best - a_rival, link.best - b_rival)
         a_is_smaller = (groups[a].visitors, a_rival, a_others) < (groups[b].visitors, b_rival, b_others)
         row[at], row[at + 1] = (a_rival, a_others) if a_is_smaller else (b_rival, b_others)
+        row[at + 2], row[at + 3] = _log_odds(link.best), _log_odds(link.total / parts)
+
+
+@lean
+def _log_odds(score: float) -> float:
+    return np.log((score + 1) / (SCORE_SCALE + 1 - score))  # type: ignore[no-any-return]
 
 
 @lean

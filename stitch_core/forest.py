@@ -1,4 +1,4 @@
-"""Boosted trees as plain numbers, and their fast evaluation."""
+"""Boosted trees and a linear model beside them, as plain numbers, and their fast evaluation."""
 
 from typing import NamedTuple
 
@@ -20,6 +20,9 @@ class Forest(msgspec.Struct, frozen=True):
     leaves: list[list[float]]  # log-odds, which add up over the trees
     # After each TREES_A_CHECK trees, a row whose sum is below the next of these is hopeless, and scores 0.
     cutoffs: list[float]
+    # By feature, or empty: each row that is not hopeless adds weight * squash(feature / scale).
+    scales: list[float] = []
+    weights: list[float] = []
 
     def shifted(self, log_odds: float) -> "Forest":
         """The same forest, with every row's log-odds moved."""
@@ -33,6 +36,9 @@ class Trees(NamedTuple):
     thresholds: Array
     leaves: Array
     cutoffs: Array
+    line_columns: Array
+    scales: Array
+    weights: Array
 
 
 def prepare(forest: Forest, columns: list[str]) -> Trees:
@@ -45,12 +51,29 @@ def prepare(forest: Forest, columns: list[str]) -> Trees:
         np.array(forest.thresholds, np.float32),
         np.array(forest.leaves, np.float32),
         cutoffs,
+        places[: len(forest.weights)],
+        np.array(forest.scales, np.float32),
+        np.array(forest.weights, np.float32),
     )
 
 
-@compiled
+def squash(values: Array) -> Array:
+    """About sign(x) * log2(1 + |x|) in float32: a float's bits are its logarithm, linear between powers of 2."""
+    bits = (np.abs(values) + np.float32(1)).view(np.int32) - np.float32(1).view(np.int32)
+    return np.copysign(bits.astype(np.float32) * np.float32(2**-23), values)  # type: ignore[no-any-return]
+
+
 def predict(trees: Trees, rows: Array) -> Array:
     """The probability for each row."""
+    sums = _walk(trees, rows)
+    if len(trees.weights):
+        alive = np.flatnonzero(np.isfinite(sums))
+        sums[alive] += (squash(rows[alive].take(trees.line_columns, axis=1) / trees.scales) * trees.weights).sum(axis=1)
+    return 1 / (1 + np.exp(-sums))  # type: ignore[no-any-return]
+
+
+@compiled
+def _walk(trees: Trees, rows: Array) -> Array:
     sums = np.zeros(len(rows))
     inner = np.uint32(trees.columns.shape[1])
     alive, nodes = np.empty(_ROWS_A_BLOCK, np.uint32), np.empty(_ROWS_A_BLOCK, np.uint32)
@@ -70,8 +93,6 @@ def predict(trees: Trees, rows: Array) -> Array:
                 sums[alive[i]] += leaves[nodes[i] - inner]
             if (tree + 1) % TREES_A_CHECK == 0:
                 count = _drop_hopeless(alive[:count], sums, trees.cutoffs[tree // TREES_A_CHECK])
-    for i in range(len(sums)):
-        sums[i] = 1 / (1 + np.exp(-sums[i]))
     return sums
 
 

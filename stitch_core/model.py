@@ -120,6 +120,8 @@ def _check_forest(forest: Forest, features: list[str]) -> None:
     trees = zip(forest.splits, forest.thresholds, forest.leaves, strict=True)
     if (
         leaves.bit_count() != 1
+        or not len(forest.scales) == len(forest.weights) in (0, len(forest.features))
+        or min(forest.scales, default=1) <= 0
         or len(forest.cutoffs) > len(forest.leaves) // TREES_A_CHECK
         or any((len(splits) + 1, len(cuts) + 1, len(ends)) != (leaves,) * 3 for splits, cuts, ends in trees)
         or any(not 0 <= split < len(forest.features) for splits in forest.splits for split in splits)

@@ -10,10 +10,12 @@ from sklearn.linear_model import LogisticRegression
 
 from stitch_core.arrays import Array
 from stitch_core.forest import TREES_A_CHECK, Forest
+from stitch_core.learn.linear import Line, fit_line
 
 FOLDS = 4
 _SCOUT_TREES, _SCOUT_ROWS = 60, 60_000
 _EASY_ROWS = 5000
+_SHARES = {False: (0.0,), True: (0.0, 0.25, 0.5, 0.75)}  # of the linear model
 _NEVER = 1e38  # a threshold that sends every row left
 
 
@@ -23,32 +25,52 @@ class Effort(NamedTuple):
     leaves: int
     learning_rate: float
     features: int
+    linear: bool = False  # whether a linear model on all features may join the trees
 
 
 class Fit(NamedTuple):
+    """Calibrated log-odds are slope * trees + line + intercept."""
+
     trees: Any  # scikit-learn's, fitted on every fold
     columns: Array  # the features that they read
-    slope: float  # of the calibration, in log-odds
+    slope: float
+    line: Line | None
     intercept: float
-    held_out: Array  # each row's calibrated log-odds, from trees that never saw its fold
+    held_out: Array  # each row's calibrated log-odds, from models that never saw its fold
 
 
-def fit_trees(rows: Array, same: Array, folds: Array, effort: Effort) -> Fit:
-    """The number of trees is the one with the least held-out loss."""
+def fit_trees(rows: Array, same: Array, folds: Array, effort: Effort, trusted: list[int]) -> Fit:
+    """The number of trees, and the linear model's share, are those with the least held-out loss."""
     columns, weights = _scout(rows, same, effort)
-    rows = rows[:, columns]
+    narrow = rows[:, columns]
 
     def fitted(chosen: Array, trees: int) -> Any:
-        return _booster(effort, trees).fit(rows[chosen], same[chosen], sample_weight=weights[chosen])
+        return _booster(effort, trees).fit(narrow[chosen], same[chosen], sample_weight=weights[chosen])
 
-    staged = np.zeros((effort.trees // TREES_A_CHECK, len(rows)), np.float32)
+    staged, straight = np.zeros((effort.trees // TREES_A_CHECK, len(rows)), np.float32), np.zeros(len(rows))
     for fold in range(FOLDS):
-        staged[:, folds == fold] = _staged(fitted((folds != fold) & (weights > 0), effort.trees), rows[folds == fold])
-    best = int(np.argmin([np.logaddexp(0, np.where(same, -sums, sums)).mean() for sums in staged]))
-    platt = LogisticRegression(C=100).fit(staged[best, :, None].astype(float), same)
-    slope, intercept = float(platt.coef_[0, 0]), float(platt.intercept_[0])
-    trees = fitted(weights > 0, (best + 1) * TREES_A_CHECK)
-    return Fit(trees, columns, slope, intercept, slope * staged[best].astype(float) + intercept)
+        taught, held = (folds != fold) & (weights > 0), folds == fold
+        staged[:, held] = _staged(fitted(taught, effort.trees), narrow[held])
+        if effort.linear:
+            straight[held] = fit_line(rows[taught], same[taught], weights[taught], trusted).of(rows[held])
+    best = int(np.argmin([log_loss(sums, same) for sums in staged]))
+    blends = {share: calibrate((1 - share) * staged[best] + share * straight, same) for share in _SHARES[effort.linear]}
+    share = min(blends, key=lambda share: log_loss(blends[share][0], same))
+    held_out, (slope,), intercept = blends[share]
+    kept = weights > 0
+    line = fit_line(rows[kept], same[kept], weights[kept], trusted).times(slope * share) if share else None
+    return Fit(fitted(kept, (best + 1) * TREES_A_CHECK), columns, slope * (1 - share), line, intercept, held_out)
+
+
+def log_loss(log_odds: Array, same: Array) -> float:
+    return float(np.logaddexp(0, np.where(same, -log_odds, log_odds)).mean())
+
+
+def calibrate(inputs: Array, same: Array) -> tuple[Array, list[float], float]:
+    """Platt scaling of one column or several: the log-odds, the slopes and the intercept."""
+    inputs = inputs.reshape(len(same), -1).astype(float)
+    platt = LogisticRegression(C=100).fit(inputs, same)
+    return platt.decision_function(inputs), platt.coef_[0].tolist(), float(platt.intercept_[0])
 
 
 def _scout(rows: Array, same: Array, effort: Effort) -> tuple[Array, Array]:
@@ -97,19 +119,28 @@ def export(fit: Fit, names: list[str], sample: Array, least_score: float) -> For
     )
     leaves[0] += float(fit.trees._baseline_prediction.item())
     leaves *= fit.slope
-    leaves[0] += fit.intercept
-    used = np.unique(splits)
+    line, splits = fit.line, fit.columns[splits]
+    offset = fit.intercept + (line.offset if line else 0)
+    leaves[0] += offset
+    used = np.union1d(splits, np.flatnonzero(line.weights)) if line else np.unique(splits)
 
-    staged = fit.slope * _staged(fit.trees, sample[:, fit.columns]) + fit.intercept
-    hopeful = staged[:, staged[-1] >= logit(least_score)]
+    staged = fit.slope * _staged(fit.trees, sample[:, fit.columns]) + offset
+    hopeful = staged[:, staged[-1] + (line.of(sample) - line.offset if line else 0) >= logit(least_score)]
     cutoffs = np.quantile(hopeful[:-1], 0.002, axis=1) - 0.1 if hopeful.shape[1] >= 500 else np.zeros(0)
     return Forest(
-        features=[names[column] for column in fit.columns[used]],
+        features=[names[column] for column in used],
         splits=np.searchsorted(used, splits).tolist(),
-        thresholds=[[float(str(value)) for value in tree] for tree in thresholds],
+        thresholds=[_short(tree) for tree in thresholds],
         leaves=leaves.round(5).tolist(),
         cutoffs=cutoffs.round(3).tolist(),
+        scales=_short(line.scales[used]) if line else [],
+        weights=_short(line.weights[used]) if line else [],
     )
+
+
+def _short(values: Array) -> list[float]:
+    """The fewest digits that give the same float32 back."""
+    return [float(str(value)) for value in values.astype(np.float32)]
 
 
 def _complete(nodes: Array, depth: int) -> tuple[Array, Array, Array]:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from stitch_core.arrays import Array, in_blocks, mix_columns
+from stitch_core.context import ODDS
 from stitch_core.forest import Forest, predict, prepare
 from stitch_core.learn.boosting import FOLDS, Effort, export, fit_trees
 
@@ -36,13 +37,18 @@ class Examples(NamedTuple):
     folds: Array  # all pairs of an account with itself, or with one other, are in one fold
 
 
+class Seen(NamedTuple):
+    examples: Examples
+    held_out: Array  # their log-odds
+
+
 def learn_forest(
     lessons: list[Lesson], earlier: list[Examples], names: list[str], effort: Effort, least_score: float
-) -> tuple[Forest, list[Array], Examples]:
+) -> tuple[Forest, list[Array], Seen]:
     """The forest; each lesson's scores, none from trees that saw its label; and the examples that the lessons gave."""
     chosen = _spread([lesson.labelled for lesson in lessons], _MOST_LABELS)
     examples = _joined([_examples(lesson, own) for lesson, own in zip(lessons, chosen, strict=True)])
-    fit = fit_trees(*_joined([examples, *earlier]), effort)
+    fit = fit_trees(*_joined([examples, *earlier]), effort, [names.index(name) for name in ODDS if name in names])
     some = _spread([np.arange(len(lesson.left)) for lesson in lessons], _SAMPLE_ROWS)
     sample = np.vstack([lesson.describe(own) for lesson, own in zip(lessons, some, strict=True)])
     forest = export(fit, names, sample, least_score)
@@ -51,7 +57,7 @@ def learn_forest(
     scores = [lesson.scores(forest, names) for lesson in lessons]
     for own, numbers, values in zip(scores, chosen, held_out, strict=False):
         own[numbers] = values
-    return forest, scores, examples
+    return forest, scores, Seen(examples, fit.held_out[: len(examples.same)])
 
 
 def _spread(numbers: list[Array], most: int) -> list[Array]:

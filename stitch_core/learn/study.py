@@ -21,7 +21,8 @@ class Study:
     def __init__(self, window: Window, caps: dict[str, int], *, layered: bool) -> None:
         self.window, self.stack = window, Stack(window.directory, layered=layered)
         self.first, self.second = window.candidates(caps)
-        self._accounts, self._slots = window.accounts, self.first[:0]  # of the top's nodes, and its unscored pairs
+        self._accounts = [window.accounts]  # of each level's nodes
+        self._slots = self.first[:0]  # of the top's pairs that wait for a score
 
     def first_lesson(self) -> Lesson:
         accounts, first, second = self.window.accounts, self.first, self.second
@@ -41,11 +42,15 @@ class Study:
         """Add a layer. A group takes the account of one of its visitors, which is right as often as they agree."""
         nodes, layer = self.stack.top.nodes.slots(), self.stack.add(cut)
         _, slots = layer.regroup(Moves(nodes, nodes[:0]))
-        accounts, known = np.zeros(layer.nodes.span, np.uint64), np.flatnonzero(self._accounts)
-        accounts[layer.parents[known] - 1] = self._accounts[known]
-        self._accounts, self._slots = accounts, slots
+        accounts, known = np.zeros(layer.nodes.span, np.uint64), np.flatnonzero(self._accounts[-1])
+        accounts[layer.parents[known] - 1] = self._accounts[-1][known]
+        self._accounts.append(accounts)
+        self._slots = slots
         left, right = accounts[layer.pairs.ends[slots]].T
         return Lesson(left, right, lambda own: layer.describe(slots[own]))
+
+    def drop_layer(self) -> None:
+        del self.stack.layers[-1], self._accounts[-1]
 
     def take(self, scores: Array) -> None:
         """The scores for the last lesson."""

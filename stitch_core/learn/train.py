@@ -1,23 +1,22 @@
 """Training from end to end: keys, trees, layers, rule weights, and the cut that meets the user's goal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from msgspec.structs import replace
 
 from stitch_core.arrays import Array
-from stitch_core.context import GROUP_FEATURES
+from stitch_core.context import GROUP_FEATURES, ODDS
 from stitch_core.errors import StitchError
 from stitch_core.features import FEATURES
 from stitch_core.learn import bias
-from stitch_core.learn.boosting import Effort
+from stitch_core.learn.boosting import Effort, calibrate, log_loss
 from stitch_core.learn.habits import NEIGHBOURS, useful_browsing
 from stitch_core.learn.holdout import Estimate
 from stitch_core.learn.keys import useful_caps
-from stitch_core.learn.lessons import Examples, Lesson, learn_forest
+from stitch_core.learn.lessons import Examples, Lesson, Seen, learn_forest
 from stitch_core.learn.study import Study
-from stitch_core.learn.tuning import Scored, quick_f1, tune
+from stitch_core.learn.tuning import Scored, tune
 from stitch_core.learn.weights import weigh_rules
 from stitch_core.learn.windows import REACH, Window
 from stitch_core.match.stack import least_score
@@ -25,7 +24,7 @@ from stitch_core.model import Cut, Model, Pooling
 from stitch_core.rules import Literal, Rule, Rules
 
 LEAST_ACCOUNTS = 30
-_LEAST_GAIN = 0.003  # of estimated F1, for which a layer is kept
+_LEAST_GAIN = 0.01  # the share of the held-out loss that a layer must save
 RULES = Rules(
     evidence=(
         Rule(1.0, (Literal("Score"),)),
@@ -63,8 +62,8 @@ FULL = Plan(
         "page": 3,
         "topic_region": 5,
     },
-    Effort(trees=300, depth=4, leaves=12, learning_rate=0.08, features=64),
-    (0.85, 0.75, 0.65, 0.5),
+    Effort(trees=300, depth=4, leaves=12, learning_rate=0.08, features=64, linear=True),
+    (1.0, 0.8, 0.65, 0.5),  # the first pools next to nothing, and adds only rank and margin
     NEIGHBOURS,
 )
 FAST = Plan(
@@ -86,11 +85,7 @@ def train(windows: list[Window], plan: Plan, min_precision: float | None, advanc
     windows = [window for window in windows if window.accounts.any()]
     browsing = useful_browsing(windows, plan.caps, plan.neighbours)
     windows = [window.under(browsing) for window in windows]
-    caps, layered, share_of_work = (
-        useful_caps(windows, plan.caps),
-        bool(plan.layer_thresholds),
-        1 / (len(plan.layer_thresholds) + 2),
-    )
+    caps, layered = useful_caps(windows, plan.caps), bool(plan.layer_thresholds)
     studies = [Study(window, caps, layered=layered) for window in windows]
     lessons = [study.first_lesson() for study in studies]
     accounts = count_accounts(lessons)
@@ -99,36 +94,47 @@ def train(windows: list[Window], plan: Plan, min_precision: float | None, advanc
         study.weigh_logins(own)
     logins = [np.count_nonzero(window.accounts) for window in windows]
     share = float(np.average([study.propensity.account_share for study in studies], weights=logins))
+    _take(studies, scores, share)
+    advance(1 / 3)
+    layers = tuple(_learn_layers(studies, plan, share))
+    advance(1 / 3)
     forest = forest.shifted(np.log(share))
-    model = Model(caps=caps, reach=REACH, browsing=browsing, forest=forest, rules=RULES, cut=Cut(0.4))
-    trials = [_try(model, studies, scores, share)]
-    advance(share_of_work)
-
-    earlier: list[Examples] = []
-    for threshold in plan.layer_thresholds:
-        lessons = [study.next_lesson(Cut(threshold)) for study in studies]
-        if min(_support(lessons)) >= LEAST_ACCOUNTS:
-            # Few labels are left after pooling, so each layer also learns from those of the layers below it.
-            forest, scores, examples = learn_forest(
-                lessons, earlier, GROUP_FEATURES, plan.effort, least_score(layered=True)
-            )
-            earlier.append(examples)
-            model = replace(model, layers=(*model.layers, Pooling(Cut(threshold), forest.shifted(np.log(share)))))
-            trials.append(_try(model, studies, scores, share))
-            advance(share_of_work)
-        else:
-            break
-    _, model, scored = max(trials, key=lambda trial: trial[0] - _LEAST_GAIN * len(trial[1].layers))
-    model, estimate = tune(*plan.weigh(model, scored), min_precision)
-    advance(1)
+    model = Model(caps=caps, reach=REACH, browsing=browsing, forest=forest, layers=layers, rules=RULES, cut=Cut(0.4))
+    model, estimate = tune(*plan.weigh(model, [study.scored(model) for study in studies]), min_precision)
+    advance(1 / 3)
     return Trained(model, estimate, accounts, share)
 
 
-def _try(model: Model, studies: list[Study], scores: list[Array], share: float) -> tuple[float, Model, list[Scored]]:
+def _learn_layers(studies: list[Study], plan: Plan, share: float) -> Iterator[Pooling]:
+    """Each layer that predicts held-out accounts better than the scores below it do."""
+    earlier: list[Examples] = []
+    for cut in map(Cut, plan.layer_thresholds):
+        lessons = [study.next_lesson(cut) for study in studies]
+        if min(_support(lessons)) >= LEAST_ACCOUNTS:
+            # Few labels are left after pooling, so each layer also learns from those of the layers below it.
+            forest, scores, seen = learn_forest(
+                lessons, earlier, GROUP_FEATURES, plan.effort, least_score(layered=True)
+            )
+            earlier.append(seen.examples)
+            if _helps(seen):
+                _take(studies, scores, share)
+                yield Pooling(cut, forest.shifted(np.log(share)))
+                continue
+        for study in studies:
+            study.drop_layer()
+        if len(earlier) != 1:
+            return
+
+
+def _helps(seen: Seen) -> bool:
+    """Log loss is compared, and not F1, which a few hundred accounts cannot measure to a hundredth."""
+    below, same = seen.examples.rows[:, [GROUP_FEATURES.index(name) for name in ODDS]], seen.examples.same
+    return log_loss(seen.held_out, same) < (1 - _LEAST_GAIN) * log_loss(calibrate(below, same)[0], same)
+
+
+def _take(studies: list[Study], scores: list[Array], share: float) -> None:
     for study, own in zip(studies, scores, strict=True):
         study.take(bias.unbiased(own, share))
-    scored = [study.scored(model) for study in studies]
-    return quick_f1(model, scored), model, scored
 
 
 def _support(lessons: list[Lesson]) -> tuple[int, int]:

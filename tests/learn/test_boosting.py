@@ -8,17 +8,22 @@ from stitch_core.learn.boosting import FOLDS, Effort, export, fit_trees
 NAMES = list("abcdef")
 
 
-@pytest.fixture(scope="module")
-def fitted():
+@pytest.fixture(scope="module", params=[False, True], ids=["trees", "with a line"])
+def fitted(request):
     generator = np.random.default_rng(0)
     rows = generator.normal(size=(8000, len(NAMES))).astype(np.float32)
     chances = expit(3 * rows[:, 1] + 2 * rows[:, 4] * (rows[:, 2] > 0) - 4)
     same = generator.random(len(rows)) < chances
-    return rows, chances, fit_trees(rows, same, np.arange(len(rows)) % FOLDS, Effort(40, 4, 9, 0.3, features=4))
+    return (
+        rows,
+        chances,
+        fit_trees(rows, same, np.arange(len(rows)) % FOLDS, Effort(40, 4, 9, 0.3, 4, request.param), []),
+    )
 
 
 def calibrated(fit, rows):
-    return expit(fit.slope * fit.trees.decision_function(rows[:, fit.columns]) + fit.intercept)
+    line = fit.line.of(rows) if fit.line else 0
+    return expit(line + fit.slope * fit.trees.decision_function(rows[:, fit.columns]) + fit.intercept)
 
 
 def test_exported_trees_give_scikit_learns_numbers(fitted):

@@ -1,0 +1,39 @@
+"""A logistic regression on squashed features. With a few hundred labels it adds up weak evidence better than trees."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from stitch_core.arrays import Array
+from stitch_core.forest import squash
+
+_INVERSE_PENALTY = 0.03
+_LARGEST_LOG_ODDS, _TRUST = 16, 10
+
+
+class Line(NamedTuple):
+    scales: Array
+    weights: Array
+    offset: float
+
+    def of(self, rows: Array) -> Array:
+        return squash(rows / self.scales) @ self.weights + self.offset  # type: ignore[no-any-return]
+
+    def times(self, factor: float) -> "Line":
+        return Line(self.scales, self.weights * factor, self.offset * factor)
+
+
+def fit_line(rows: Array, same: Array, counts: Array, trusted: list[int]) -> Line:
+    """`counts` says how many pairs each row stands for. `trusted` columns are log-odds: hardly squashed or penalised."""
+    scales = np.array([np.median(np.abs(own[own != 0])) if own.any() else 1 for own in rows.T], np.float32)
+    scales[trusted] = _LARGEST_LOG_ODDS
+    values = squash(rows / scales).astype(float)
+    means, spreads = values.mean(axis=0), values.std(axis=0)
+    spreads[spreads < 1e-6] = np.inf
+    spreads[trusted] /= _TRUST
+    fitted = LogisticRegression(C=_INVERSE_PENALTY / (5 if trusted else 1), max_iter=500).fit(
+        (values - means) / spreads, same, counts
+    )
+    weights = fitted.coef_[0] / spreads
+    return Line(scales, weights, float(fitted.intercept_[0] - means @ weights))
