@@ -61,7 +61,7 @@ def _on_addresses(survey: Survey, visitors: int) -> Iterator[str]:
     for ip, count in survey.busy_ips.most_common(1):
         note = normalise([ip])["note"][0]
         if 2 * count > survey.clicks and (note == Note.NOT_PUBLIC or (note == Note.NONE and visitors >= _CROWD)):
-            shown = ip if ip.isprintable() else ascii(ip)
+            shown = ascii(ip)[1:-1]
             yield f"{share(count, survey.clicks)} of clicks come from {shown[:80]}: {_CLIENTS_ADDRESS}"
             return
     if 2 * (private := survey.ignored["ip: not public"]) > survey.clicks:

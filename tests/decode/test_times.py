@@ -52,3 +52,26 @@ def test_iso_times_agree_with_the_standard_library(moment, offset_minutes):
     moment = moment.replace(tzinfo=timezone(timedelta(minutes=offset_minutes)))
     expected_us = (moment - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
     assert row(timestamp=moment.isoformat())["time_us"] == expected_us
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "02.03.2026 04:00",
+        "2.3.26 4:00:00",
+        "2026-3-2 4:00",
+        "Mon, 02 Mar 2026 04:00:00 GMT",
+        "March 2nd, 2026 at 4:00 AM",
+        "1-Mar-26 11:00\u202fPM -05:00",
+        "Mon Mar 02 2026 05:00:00 GMT+0100 (Central European Standard Time)",
+        "01/Mar/2026:20:00:00 -0800",
+        "2026-03-02 12:00:00 a.m. -4",
+        "20260302040000",
+    ],
+)
+def test_dates_as_people_write_them_are_read(spelling):
+    assert row(timestamp=spelling)["time_us"] == TIME_US
+
+
+def test_day_and_month_are_never_guessed():
+    assert reasons(record(timestamp="03/02/2026 04:00"), record(timestamp="13/02/2026")) == ["ambiguous date"]

@@ -1,5 +1,6 @@
 """Google Analytics 4's BigQuery export. It has no IP, user agent or position."""
 
+from stitch_core.decode.hashes import text_hash
 from stitch_core.decode.source import Fields, Source
 
 # There is no event id, and events sent together share their time. These tell them apart.
@@ -10,7 +11,7 @@ _DETAILS = (
 
 
 def _refine(fields: Fields) -> None:
-    fields["event_id"] = list(map(repr, fields.rows(*_DETAILS)))
+    fields["event_id"] = [text_hash(repr(details)) for details in fields.rows(*_DETAILS)]
     fields.clear(["consent"], [consent == "Unset" for consent in fields["consent"]])
 
 

@@ -1,0 +1,97 @@
+"""CPU a byte for reading and decoding each source, against canonical JSON lines: `python -m benchmarks.readers`."""
+
+import json
+import time
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+
+from stitch_core.settings import InputSettings
+from stitch_core.simulate import SITES, simulate
+from streams.inputs.logs import read_logs
+from streams.inputs.survey import Survey
+from tests.support import sources
+
+Clicks = list[dict[str, Any]]
+RUNS = 3
+_ADOBE = ("post_visid_high", "post_visid_low", "hit_time_gmt", "ip", "user_agent", "page_url")
+
+
+def _lines(spell: Callable[[Any], Any]) -> Callable[[Clicks, Path], Any]:
+    return lambda clicks, path: path.write_bytes(b"\n".join(sources.encoded(spell(click)) for click in clicks))
+
+
+def _frame(clicks: Iterable[dict[str, Any]]) -> pl.DataFrame:
+    return pl.DataFrame(list(clicks), infer_schema_length=None)
+
+
+def _german_csv(clicks: Clicks, path: Path) -> None:
+    dates = pl.col("timestamp").str.to_datetime(time_zone="UTC").dt.strftime("%d.%m.%Y %H:%M:%S")
+    _frame(clicks).with_columns(dates).write_csv(path, separator=";", decimal_comma=True)
+
+
+def _adobe(clicks: Clicks, path: Path) -> None:
+    def hit(click: dict[str, Any]) -> str:
+        time_s = round(datetime.fromisoformat(click["timestamp"]).timestamp())
+        cells = (click["visitor_id"], 1, time_s, *(click.get(name, "") for name in ("ip", "user_agent", "url")))
+        return "\t".join(map(str, cells))
+
+    path.with_name("column_headers.tsv").write_text("\t".join(_ADOBE))
+    _lines(hit)(clicks, path)
+
+
+def _capture(click: dict[str, Any]) -> dict[str, Any]:
+    return {"data": json.dumps(sources.posthog(click)), "now": click["timestamp"], "sent_at": click["timestamp"]}
+
+
+WRITERS: dict[str, Callable[[Clicks, Path], Any]] = {
+    "canonical JSON lines": _lines(lambda click: click),
+    "JSON array": lambda clicks, path: path.write_text(json.dumps(clicks)),
+    "CSV": lambda clicks, path: _frame(clicks).write_csv(path),
+    "CSV, German dates": _german_csv,
+    "Parquet": lambda clicks, path: _frame(clicks).write_parquet(path),
+    "Segment": _lines(sources.segment),
+    "Segment, batches of 1": _lines(lambda click: {"batch": [sources.segment(click)]}),
+    "Snowplow TSV": _lines(sources.snowplow_tsv),
+    "Snowplow JSON": _lines(sources.snowplow),
+    "PostHog": _lines(sources.posthog),
+    "PostHog capture": _lines(_capture),
+    "GA4": _lines(sources.ga4),
+    "Adobe": _adobe,
+    "combined log": _lines(sources.log_line),
+    "combined log, cookie": _lines(lambda click: sources.log_line(click, f' "{click["visitor_id"]}"')),
+}
+
+
+def cost_s(path: Path) -> float:
+    """The least of a few runs, so every reader finds the normalisers' memos warm, which favours the fastest."""
+    costs = []
+    for _ in range(RUNS):
+        started = time.process_time()
+        for _block in read_logs([path], InputSettings(), Survey(), lambda _: None):
+            pass
+        costs.append(time.process_time() - started)
+    return min(costs)
+
+
+def main() -> None:
+    clicks = list(map(json.loads, simulate(SITES["shop"], people=1000, days=14, seed=0).lines().splitlines()))
+    print(f"{len(clicks):,} simulated clicks. Parquet is compressed, so its bytes are those of the JSON lines.")
+    first: tuple[int, float] | None = None
+    for name, write in WRITERS.items():
+        with TemporaryDirectory() as scratch:
+            write(clicks, path := Path(scratch, "log"))
+            size, spent_s = first[0] if first and name == "Parquet" else path.stat().st_size, cost_s(path)
+        first = first or (size, spent_s)
+        ratio = spent_s / size / (first[1] / first[0])
+        print(
+            f"{name:24}{spent_s / len(clicks) * 1e6:6.1f} µs a click{spent_s / size * 1e9:6.1f} ns a byte{ratio:5.1f}x"
+        )
+
+
+if __name__ == "__main__":
+    main()
