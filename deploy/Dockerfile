@@ -7,11 +7,13 @@ RUN python -m venv /opt/stitch && /opt/stitch/bin/pip install --no-cache-dir /so
 
 FROM python:3.12-slim
 COPY --from=build /opt/stitch /opt/stitch
-RUN useradd --uid 10001 --no-create-home stitch && install -d -o stitch -m 700 /data
+RUN groupadd --gid 10001 stitch && useradd --uid 10001 --gid 10001 --no-create-home stitch \
+ && install -d -o stitch -m 700 /data
 # The package is read-only to this user, so numba needs another place for its compiled code.
 ENV PATH=/opt/stitch/bin:$PATH STITCH_STATE_DIR=/data/state NUMBA_CACHE_DIR=/data/compiled
-USER 10001
+USER 10001:10001
 VOLUME /data
 WORKDIR /data
+EXPOSE 6066
 ENTRYPOINT ["stitch"]
 CMD ["worker"]

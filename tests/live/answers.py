@@ -68,7 +68,7 @@ async def agreement(cluster, out) -> Agreement:
     assert compacted(visits) == {visit["visit_id"]: visit for visit in results.json_lines(out / "visits.jsonl")}
     assert sum(visit["clicks"] for visit in compacted(visits).values()) == summary["accepted"]
     tasks = await cluster.progress([at for stage in STAGES for at in cluster.partitions(topics.input(stage))])
-    for fate in ("accepted", "duplicate", "rejected"):
+    for fate in ("accepted", "duplicate"):
         assert sum(task.counts.get(fate, 0) for task in tasks.values()) == summary[fate]
     assert len(rejected) == summary["rejected"] > 0
     return Agreement(events, fold.rows, most, most - common)

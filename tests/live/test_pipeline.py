@@ -1,13 +1,8 @@
-"""The live pipeline gives the answer of a replay."""
+"""A backfill on Kafka gives the answer of a replay."""
 
 import asyncio
-import csv
-import itertools
-import json
-import subprocess
-import sys
-from collections import defaultdict
 
+import msgspec
 import pytest
 
 from stitch_core.simulate import SITES, simulate
@@ -15,56 +10,30 @@ from streams.cli import main
 from streams.live.cluster import Cluster
 from streams.live.options import WorkerOptions
 from streams.live.topics import STAGES
-from tests.live.processes import flags, read_all, run, until
+from streams.live.writer import open_producer, send, unkeyed
+from streams.models import load_model, save_model
+from tests.live.answers import agreement, replay
+from tests.live.processes import flags, run, until, worker_command
 
-ROW = ("identity_id", "basis", "user_id", "inferred_user_id", "confidence")
-OPTIONS = WorkerOptions(profile_partitions=2)
-
-
-def write_log(path, days):
-    lines = b"".join(simulate(SITES["shop"], 1500, days, seed=1).chunks()).splitlines()
-    path.write_bytes(b"\n".join([*lines, *lines[:50], b"not json"]))
-    return len(lines) + 51
+OPTIONS = WorkerOptions(profile_partitions=2, match_partitions=2)
+PARTITIONS = ("--profile-partitions", 2, "--match-partitions", 2)
 
 
-def fold(events):
-    rows = {}
-    for event in events:
-        for visitor in event["visitor_ids"]:
-            rows[visitor] = None if event["type"] == "erase" else {field: event[field] for field in ROW}
-    return {visitor: row for visitor, row in rows.items() if row}
+@pytest.fixture
+def one_layer(tmp_path):
+    """Only such a model can use two match partitions."""
+    save_model(msgspec.structs.replace(load_model("default"), layers=()), tmp_path / "model.json")
+    return tmp_path / "model.json"
 
 
-def pairs(rows):
-    """The pairs that share a login, and the other pairs that share an identity."""
-    members = defaultdict(list)
-    for visitor, row in sorted(rows.items()):
-        members[row["identity_id"]].append(visitor)
-    every = {pair for group in members.values() for pair in itertools.combinations(group, 2)}
-    by_login = {pair for pair in every if all(rows[visitor]["basis"] == "login" for visitor in pair)}
-    return by_login, every - by_login
+def clicks(days):
+    return b"".join(simulate(SITES["shop"], 1500, days, seed=1).chunks()).splitlines()
 
 
-def logins(rows):
-    return {visitor: row["user_id"] for visitor, row in rows.items() if row["user_id"]}
-
-
-def compacted(records):
-    latest = {record.key.decode(): record.value for record in records}
-    return {key: json.loads(value) for key, value in latest.items() if value is not None}
-
-
-async def holder_of_the_graph(processes, workers):
-    """Waits until the workers have shared the partitions out."""
-
-    def holders():
-        logs = {worker: processes.log(worker) for worker in workers}
-        if all("starts" in log for log in logs.values()):
-            return [it for it, log in logs.items() if log.count("graph-0 starts") > log.count("graph-0 is released")]
-        return []
-
-    await until(lambda: len(holders()) == 1)
-    return holders()[0]
+def replayed(folder, lines, settings):
+    (folder / "clicks.jsonl").write_bytes(b"\n".join(lines))
+    replay(folder / "clicks.jsonl", folder / "replay", settings)
+    return folder / "replay"
 
 
 async def total_end(cluster, topic):
@@ -77,47 +46,48 @@ async def is_under_way(cluster):
     return decoded > 0.4 and await total_end(cluster, cluster.topics.merges) > 0
 
 
-async def stitch_with_a_kill(kafka, processes, log, settings):
-    async with Cluster.connect(kafka) as cluster:
-        topics = cluster.topics
-        await cluster.ensure(topics.of_worker(OPTIONS))
-        common = [*flags(kafka), *settings, "--profile-partitions", 2, "--group-timeout", "6s", "--state-dir"]
-        workers = [processes.start("streams", "worker", *common, processes.folder / name) for name in "ab"]
-        victim = await processes.alive_during(holder_of_the_graph(processes, workers))
-        assert await asyncio.to_thread(main, ["publish", str(log), *flags(kafka)]) == 0
-        await processes.alive_during(until(lambda: is_under_way(cluster)))
-        processes.kill(victim)
-        feed_at_the_kill = await total_end(cluster, topics.merges)
-        await processes.alive_during(cluster.catch_up(STAGES))
-        assert await total_end(cluster, topics.merges) > feed_at_the_kill + 10, "the kill came mid-stream"
-        return [await read_all(cluster, topic.name) for topic in (topics.identities, topics.visits, topics.rejected)]
-
-
 @pytest.mark.parametrize(("days", "window"), [(12, "30d"), (20, "4d")], ids=["within the window", "over five windows"])
-def test_two_workers_and_a_kill_group_visitors_as_replay_does(kafka, processes, tmp_path, days, window):
-    log, out, settings = tmp_path / "clicks.jsonl", tmp_path / "replay", ["--model", "default", "--window", window]
-    records = write_log(log, days)
-    assert main(["replay", str(log), "--out", str(out), *settings]) == 0
-    with (out / "identities.csv").open(newline="") as file:
-        replayed = {row["visitor_id"]: row for row in csv.DictReader(file)}
-    summary = json.loads((out / "summary.json").read_text())
+def test_two_workers_and_a_kill_group_visitors_as_replay_does(kafka, processes, tmp_path, one_layer, days, window):
+    lines, settings = clicks(days), ["--model", one_layer, "--window", window]
+    out = replayed(tmp_path, [*lines, *lines[:50], b"not json"], settings)
 
-    identities, visits, rejected = run(stitch_with_a_kill(kafka, processes, log, settings))
-    tail = subprocess.check_output([sys.executable, "-m", "streams", "tail", "--to-end", *flags(kafka)], timeout=120)
-    events = [json.loads(line) for line in tail.splitlines()]
-    live = fold(events)
+    async def scenario():
+        async with Cluster.connect(kafka) as cluster:
+            await cluster.ensure(cluster.topics.of_worker(OPTIONS))
+            common = [*settings, *PARTITIONS, "--group-timeout", "6s"]
+            workers = [processes.start(*worker_command(kafka, tmp_path / name), *common) for name in "ab"]
+            await processes.alive_during(until(lambda: processes.have_shared(workers, tasks=7)))
+            victim = next(worker for worker in workers if "graph-0" in processes.held(worker))
+            assert await asyncio.to_thread(main, ["publish", str(tmp_path / "clicks.jsonl"), *flags(kafka)]) == 0
+            await processes.alive_during(until(lambda: is_under_way(cluster)))
+            processes.kill(victim)
+            feed_at_the_kill = await total_end(cluster, cluster.topics.merges)
+            await processes.alive_during(cluster.catch_up(STAGES))
+            assert await total_end(cluster, cluster.topics.merges) > feed_at_the_kill + 10, "the kill came mid-stream"
+            return await agreement(cluster, out)
 
-    assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
-    assert len({event["epoch"] for event in events}) == 1
-    assert {visitor: {field: row[field] for field in ROW} for visitor, row in compacted(identities).items()} == live
+    assert run(scenario()).inferred > 100
 
-    (live_by_login, live_inferred), (by_login, inferred) = pairs(live), pairs(replayed)
-    assert logins(live) == logins(replayed)
-    assert live_by_login == by_login
-    assert len(inferred) > 100
-    assert len(live_inferred & inferred) >= 0.995 * max(len(inferred), len(live_inferred))
 
-    replayed_visits = map(json.loads, (out / "visits.jsonl").read_text().splitlines())
-    assert compacted(visits) == {visit["visit_id"]: visit for visit in replayed_visits}
-    assert sum(visit["clicks"] for visit in compacted(visits).values()) == summary["accepted"]
-    assert len(rejected) == records - summary["accepted"] - summary["duplicate"] > 0
+def test_separate_stages_take_another_producers_backfill_with_late_clicks(kafka, processes, tmp_path, one_layer):
+    """The late clicks are resent ones, a window old or less, so that a replay's answer is still the right one."""
+    lines, settings = clicks(12), ["--model", one_layer, "--window", "4d"]
+    for at in range(len(lines) - 1, 10_000, -3000):
+        lines.insert(at, lines[at - 9001])
+    out = replayed(tmp_path, [*lines, b"not json"], settings)
+
+    async def scenario():
+        async with Cluster.connect(kafka) as cluster, open_producer(cluster.servers) as producer:
+            await cluster.ensure(cluster.topics.of_worker(OPTIONS))
+            topic = cluster.topics.clicks.name
+            await send(producer, [unkeyed(topic, 0, lines[::2]), unkeyed(topic, 1, [*lines[1::2], b"not json"])])
+            workers = [
+                processes.start(*worker_command(kafka, tmp_path / name), *settings, *PARTITIONS, "--stages", name)
+                for name in ("decode,match", "profile,graph")
+            ]
+            await processes.alive_during(cluster.catch_up(STAGES))
+            return await agreement(cluster, out), [processes.held(worker) for worker in workers]
+
+    answer, held = run(scenario())
+    assert answer.inferred > 100
+    assert held == [{"decode-0", "decode-1", "match-0", "match-1"}, {"profile-0", "profile-1", "graph-0"}]

@@ -1,0 +1,114 @@
+"""Neither time nor a backlog makes a worker's state or memory grow without end."""
+
+import asyncio
+import time
+import tracemalloc
+from functools import partial
+
+import numpy as np
+
+from stitch_core.decode import decode
+from stitch_core.simulate import SITES, simulate
+from stitch_core.units import day_of
+from streams.live.cluster import Cluster
+from streams.live.options import WorkerOptions
+from streams.live.publishing import publish
+from streams.live.reader import CHUNK_BYTES
+from streams.live.stepping import run_stage
+from streams.live.topics import STAGES
+from streams.live.worker import work
+from streams.live.writer import open_producer, send
+from streams.models import load_model
+from tests.live import counting
+from tests.live.processes import run, worker_command
+from tests.support.site import Site
+
+WINDOW_DAYS, WINDOWS = 7, 5
+
+
+def days_of_a_shop():
+    lines = b"".join(simulate(SITES["shop"], 700, WINDOWS * WINDOW_DAYS, seed=1).chunks()).splitlines()
+    decoded = decode(lines)
+    days = day_of(decoded.clicks.rows["time_us"])
+    return [[lines[at] for at in decoded.sources[days == day]] for day in np.unique(days)]
+
+
+def peaks(name, daily_bytes):
+    """The largest size in each window."""
+    found = np.reshape(daily_bytes, (WINDOWS, WINDOW_DAYS)).max(axis=1)
+    print(f"{name}, kB by window: {(found // 1000).tolist()}")
+    return found
+
+
+def test_tables_stop_growing_once_retention_is_full():
+    site, sizes = Site(load_model("default"), window_days=WINDOW_DAYS, retention_days=2 * WINDOW_DAYS), []
+    for day in days_of_a_shop():
+        site.send_clicks(decode(day).clicks)
+        stages = (site.pipeline.profile, site.pipeline.match, site.pipeline.graph)
+        tables = [table for stage in stages for table in stage.tables.values()]
+        sizes.append(sum(it.span * it.rows.itemsize + it.items.sizes.sum() * it.items.heap.itemsize for it in tables))
+    found = peaks("Tables", sizes)
+    assert found[-1] < 1.1 * found[2]
+
+
+def test_changelogs_stop_growing_once_retention_is_full(kafka, processes, tmp_path):
+    """What counts is what compaction leaves: the last record of each key."""
+    spans = ("--window", f"{WINDOW_DAYS}d", "--retention", f"{2 * WINDOW_DAYS}d", "--profile-partitions", 1)
+    kept, written = [], []
+
+    async def scenario():
+        async with Cluster.connect(kafka) as cluster:
+            await cluster.ensure(cluster.topics.of_worker(WorkerOptions(profile_partitions=1)))
+            processes.start(*worker_command(kafka, tmp_path / "state"), "--model", "default", *spans)
+            latest, offsets = {}, {stage: {} for stage in STAGES}
+            for day in days_of_a_shop():
+                await publish(cluster, iter([day]))
+                await cluster.catch_up(STAGES)
+                for stage in STAGES:
+                    async for record in cluster.records(cluster.topics.changelog(stage), offsets[stage]):
+                        offsets[stage][record.partition] = record.offset + 1
+                        written.append(len(record.value or b""))
+                        latest[stage, record.partition, record.key] = written[-1]
+                kept.append(sum(latest.values()))
+
+    run(processes.alive_during(scenario()))
+    found = peaks("Changelogs", kept)
+    print(f"Written in all: {sum(written) // 1000} kB")
+    assert found[-1] < 1.2 * found[1:-1].max()
+    assert sum(written) > 2 * found[-1]
+
+
+class SlowStage:
+    def __init__(self, partition):
+        self.tables = {}
+
+    def restore(self):
+        pass
+
+    def step(self, messages):
+        time.sleep(0.1)
+        return []
+
+
+def test_a_slow_stage_leaves_its_backlog_in_kafka(kafka, tmp_path):
+    dice, backlog_bytes = np.random.default_rng(0), 40 * CHUNK_BYTES
+    runners, stop = {counting.STAGE: partial(run_stage, build=SlowStage, route=counting.route)}, asyncio.Event()
+
+    async def scenario():
+        async with Cluster.connect(kafka) as cluster, open_producer(cluster.servers) as producer:
+            await counting.create_topics(cluster)
+            for _ in range(backlog_bytes // 400_000):
+                await send(producer, [counting.records(cluster, 0, dice.integers(0, 2**63, 50_000))])
+            tracemalloc.start()
+            try:
+                async with asyncio.TaskGroup() as group:
+                    group.create_task(work(cluster, WorkerOptions(str(tmp_path)), runners, stop))
+                    await cluster.catch_up([counting.STAGE])
+                    stop.set()
+                return tracemalloc.get_traced_memory()[1]
+            finally:
+                tracemalloc.stop()
+
+    peak_bytes = run(scenario())
+    print(f"A backlog of {backlog_bytes >> 20} MiB took {peak_bytes >> 20} MiB.")
+    assert peak_bytes < 10 * CHUNK_BYTES
