@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from stitch_core.arrays import Array
 
@@ -63,6 +64,15 @@ class Rules(msgspec.Struct, frozen=True):
         """Those that the rules read, with each product as its factors."""
         names = {part.predicate for rule in self.evidence for part in rule.body}
         return {factor for name in names for factor in _PRODUCTS.get(name, (name,))}
+
+
+def without_agents(rules: Rules) -> Rules:
+    """For a site that logs no agents, where a product with SimUA would always be 0: its other factor stands alone."""
+
+    def alone(part: Literal) -> Literal:
+        return replace(part, predicate=_PRODUCTS.get(part.predicate, (part.predicate,))[0])
+
+    return replace(rules, evidence=tuple(replace(rule, body=tuple(map(alone, rule.body))) for rule in rules.evidence))
 
 
 class Hinges(NamedTuple):

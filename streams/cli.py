@@ -75,6 +75,16 @@ COMMANDS = {
         (TrainOptions, Settings, ForgetOptions),
         LOGS | _out("MODEL", "The model file to write."),
     ),
+    "features": Command(
+        "Measure how unique and how reliable each signal is.",
+        (Settings,),
+        LOGS | _out("FILE", "The plot, as .svg or .png. Default: features.svg.", required=False),
+    ),
+    "experiments": Command(
+        "Rerun the experiments of Kim et al. (2017) on a log with logins.",
+        (Settings,),
+        LOGS | _out("DIR", "The folder for the tables and the figure. Default: experiments.", required=False),
+    ),
     "rules": Command(
         "Print the rules of a model or a preset, to edit for `stitch train --rules`.",
         (),

@@ -16,16 +16,17 @@ from stitch_core.learn.weights import Labels, fit_rules
 from stitch_core.learn.windows import REACH, Window
 from stitch_core.match.score import matter, measure, own_truth, with_closeness
 from stitch_core.model import Cut, Model
-from stitch_core.rules import RULE_PREDICATES, Rules
+from stitch_core.rules import RULE_PREDICATES, Rules, without_agents
+from stitch_core.tokens import Kind
 
 # Pairs are proposed only by what the rules compare, or blocking would be evidence that no rule states.
 _KEYS = {
     "SimIP": {"ip": 60},
     "SimUA": {"browser": 15, "agent": 15},
-    "Close": {"point": 15, "cell": 15, "area": 15},
+    "Close": {"point": 4, "cell": 4, "area": 4},
     "SimURL": {"page": 8},
 }
-_TRANSITIVITY = (0.01, 0.1, 1.0)
+TRANSITIVITY_WEIGHTS = (0.01, 0.1, 1.0)
 _PRIOR_SHARES = (1, 0.3, 0.1)
 _MOST_LABELS = 100_000
 
@@ -59,6 +60,8 @@ def train_with(
 def train_rules(windows: list[Window], rules: Rules, min_precision: float | None) -> Trained:
     """A model without trees, for rules that do not use Score. With no least precision it maximises F1."""
     windows = [window for window in windows if window.accounts.any()]
+    if not any(window.directory.population().stocks["size"][:, Kind.BROWSER].any() for window in windows):
+        rules = without_agents(rules)
     model = Model(caps=_caps(rules), reach=REACH, forest=None, rules=rules, cut=Cut(0.4))
     studies = [Study(window, model.caps, layered=False) for window in windows]
     accounts = count_accounts([study.first_lesson() for study in studies])
@@ -120,6 +123,6 @@ def _learn(model: Model, candidates: list[_Candidates]) -> tuple[Model, list[Sco
     scored = [each.under(model) for each in candidates]
     if model.rules.transitivity:
         # No single pair's label speaks of this weight, so it is tried on hidden logins.
-        trials = [replace(model, rules=replace(model.rules, transitivity=weight)) for weight in _TRANSITIVITY]
+        trials = [replace(model, rules=replace(model.rules, transitivity=weight)) for weight in TRANSITIVITY_WEIGHTS]
         model = max(trials, key=lambda trial: assess(trial, scored).f1)
     return model, scored
