@@ -15,7 +15,7 @@ from streams import settings
 from streams.api.options import HttpOptions
 from streams.live.options import CommandOptions, KafkaOptions, WorkerOptions
 from streams.log_options import TopicSpan, logs_of
-from streams.options import ForgetOptions, ModelChoice, ReplayOptions, TrainOptions
+from streams.options import ComparisonOptions, ForgetOptions, ModelChoice, ReplayOptions, TrainOptions
 
 LOGS = {
     "logs": {
@@ -89,6 +89,11 @@ COMMANDS = {
         "Print the rules of a model or a preset, to edit for `stitch train --rules`.",
         (),
         {"source": {"metavar": "MODEL|PRESET", "help": "A model file, default, or a preset such as ip+geo-core-ua."}},
+    ),
+    "scemnet": Command(
+        "Compare SCEmNet and JSCEmNet with their baseline, on the logins in a log or on the CIKM Cup 2016's folder.",
+        (ComparisonOptions, Settings),
+        LOGS,
     ),
     "simulate": Command(
         "Write simulated clicks, and who made them.",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from stitch_core.settings import duration_s, setting, yes_or_no
+from stitch_core.settings import count, duration_s, setting, yes_or_no
 
 
 def _step_s(text: str) -> int | None:
@@ -41,11 +41,31 @@ class ReplayOptions:
     step_s: int | None = setting("step", "1d", _step_s, "Event time between two solves, or all for the fewest.")
 
 
+def _seed(text: str) -> int:
+    if not text.isdecimal() or len(text) > 9:
+        raise ValueError("a whole number of up to nine digits")
+    return int(text)
+
+
 @dataclass(frozen=True)
-class TrainOptions:
+class NetworkOptions:
+    seed: int = setting("seed", "0", _seed, "The seed of the network's training.")
+    time_gaps: bool = setting("time-gaps", "yes", yes_or_no, "Whether the network reads the pauses between clicks.")
+
+
+@dataclass(frozen=True)
+class ComparisonOptions(NetworkOptions):
+    accounts: int | None = setting(
+        "accounts", "", lambda text: count(text) if text else None, "Use the logins of only this many accounts."
+    )
+
+
+@dataclass(frozen=True)
+class TrainOptions(NetworkOptions):
     min_precision: float = setting("min-precision", "0.9", _share, "The share of inferred pairs that must be right.")
     maximize: str = setting("maximize", "", _measure, "f1, to balance precision and recall with no least precision.")
     fast: bool = setting("fast", "no", yes_or_no, "Give up some recall for a one-layer model that costs less CPU.")
+    embeddings: bool = setting("embeddings", "no", yes_or_no, "Also train a network on URLs, and keep it if it helps.")
     rules: str = setting(
         "rules", "", str, "A file of rules, or a preset such as ip+geo-core-ua, in place of the usual."
     )

@@ -78,6 +78,7 @@ class Trained:
     estimate: Estimate | None  # None where the precision asked for is out of reach, and the model infers nothing
     accounts: int  # that logged in on two visitors or more, which blocking paired
     account_share: float
+    verdict: str = ""  # on the network, where one was trained
 
 
 def train(windows: list[Window], plan: Plan, min_precision: float | None, advance: Callable[[float], None]) -> Trained:

@@ -39,14 +39,13 @@ class Window:
     account_share: float | None = None  # of people, where it is known and need not be estimated
 
     def candidates(self, caps: dict[str, int], slots: Array | None = None) -> tuple[Array, Array]:
-        """The pairs that blocking proposes: all, or those of some profiles."""
+        """The pairs that blocking proposes: all, or those of some profiles without `banded`."""
         blocks = Blocker(self.directory, caps, REACH, self.neighbours).candidates(
             self.directory.profiles.slots() if slots is None else slots
         )
         first, second = np.hstack([np.zeros((2, 0), np.int64), *map(np.stack, blocks)])
-        if self.banded is not None:
-            more = self.banded if slots is None else self.banded[:, np.isin(self.banded, slots).any(axis=0)]
-            ends = np.sort(np.hstack([[first, second], more]), axis=0)
+        if self.banded is not None and slots is None:
+            ends = np.sort(np.hstack([[first, second], self.banded]), axis=0)
             first, second = np.divmod(distinct(ends[0] << 32 | ends[1]), 1 << 32)
         return first, second
 

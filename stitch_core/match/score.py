@@ -28,6 +28,7 @@ _SOURCES = {
 }
 _COLUMNS = [FEATURES.index(feature) for feature in _SOURCES.values()]
 _PLACES = [PREDICATES.index(name) for name in _SOURCES]
+_SCORES = ("Score", "SimEmbed")  # the network only moves a score that has a hope
 _CLOSE = PREDICATES.index("Close")
 
 
@@ -89,12 +90,12 @@ def predicates_that_matter(
 def overrules_score(model: Model) -> bool:
     """Whether other predicates, at their most favourable, can make a strong pair of one whose Score is hopeless."""
     reduced = [
-        replace(rule, body=tuple(part for part in rule.body if part.predicate == "Score"))
+        replace(rule, body=tuple(part for part in rule.body if part.predicate in _SCORES))
         for rule in model.rules.evidence
-        if not rule.denies or all(part.predicate == "Score" for part in rule.body)
+        if not rule.denies or all(part.predicate in _SCORES for part in rule.body)
     ]
     predicates = np.zeros((2, len(PREDICATES)), np.uint16)
-    predicates[1, 0] = HOPELESS * PREDICATE_SCALE
+    predicates[1, [PREDICATES.index(name) for name in _SCORES]] = HOPELESS * PREDICATE_SCALE
     best = own_truth(replace(model, rules=replace(model.rules, evidence=tuple(reduced))), predicates).max()
     return bool(model.forest and best >= strong_truth(model))
 

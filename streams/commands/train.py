@@ -10,6 +10,7 @@ from stitch_core.learn.train import FAST, FULL, Trained, train
 from stitch_core.learn.windows import windows_of
 from stitch_core.settings import Settings
 from streams.id_lists import read_ids
+from streams.embeddings import network_trainer
 from streams.log_options import Log
 from streams.logs import open_logs, today
 from streams.models import save_model
@@ -24,6 +25,8 @@ def run(options: TrainOptions, settings: Settings, listed: ForgetOptions, logs: 
     rules = load_rules(options.rules, settings.predicates) if options.rules else None
     learn = partial(train_with, rules) if rules else train
     forgotten = read_ids(listed.forget)
+    if options.embeddings:
+        learn = network_trainer(options)
     out.parent.mkdir(parents=True, exist_ok=True)
     with open_logs(logs, settings) as log, progress("Building profiles"):
         windows = windows_of(forgotten.applied_to(log), settings, today())
@@ -43,8 +46,8 @@ def describe(trained: Trained, min_precision: float) -> str:
         f"Learned from {trained.accounts:,} accounts with several visitors. "
         f"About {trained.account_share:.0%} of people have an account.\n"
         f"It keeps the keys {', '.join(keys) or 'none'}, "
-        f"and {len(trained.model.layers)} layers on pooled profiles."
-    )
+        f"and {len(trained.model.layers)} layers on pooled profiles. {trained.verdict}"
+    ).rstrip()
     if (found := trained.estimate) is None:
         return (
             f"{learned}\nPrecision {min_precision} is out of reach on this log, so this model infers nothing and joins "

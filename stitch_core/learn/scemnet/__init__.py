@@ -1,0 +1,1 @@
+"""Trains SCEmNet and JSCEmNet. Importing anything here needs the extra `embeddings`."""

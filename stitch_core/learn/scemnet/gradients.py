@@ -1,0 +1,120 @@
+"""The network in JAX: its weights, the two losses that move them, and their export for serving."""
+
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from stitch_core.arrays import Array
+from stitch_core.embed.network import FILTER_BOUNDS, SHAPES, SIZE, WIDTHS, Network
+from stitch_core.embed.trail import DEPTHS
+
+DROPOUT = 0.5
+_START_SCALE = 4.0  # of a likeness, which starts as this times the sum of the depths' cosines
+_SILENT_SHARE = 0.7  # of visitors, for whom a filter starts at 0
+# A token is seen in few batches, so it takes larger steps than the weights that all share.
+_RATES = {"tokens": 3e-2, "pauses": 1e-2, "filters": 2e-3, "biases": 1e-2, "output": 2e-2, "wide": 1e-2}
+_OPTIMIZER = optax.scale_by_adam()
+
+Weights = dict[str, Any]
+Inputs = tuple[Array, Array, Array]  # as `padded` gives them
+
+
+class Pairs(NamedTuple):
+    first: Array  # rows of the inputs
+    second: Array
+    same: Array
+    counted: Array  # 0 for padding
+    wide: Array  # the features of JSCEmNet's logistic regression; for SCEmNet, only a constant
+
+
+def start(generator: np.random.Generator, sample: Inputs) -> Weights:
+    widths = np.repeat(np.diff(FILTER_BOUNDS), np.diff(FILTER_BOUNDS))
+    weights = {
+        "tokens": generator.normal(size=SHAPES["tokens"]),
+        "pauses": np.zeros(SHAPES["pauses"]),
+        "filters": generator.normal(size=SHAPES["filters"]) / np.sqrt(widths)[:, None],
+        "output": np.full(SIZE, _START_SCALE),
+        "wide": np.zeros(1),
+    }
+    weights = {name: values.astype(np.float32) for name, values in weights.items()}
+    return weights | {"biases": -np.quantile(_pooled(weights, sample), _SILENT_SHARE, axis=0).astype(np.float32)}
+
+
+@jax.jit
+def _pooled(weights: Weights, inputs: Inputs) -> Any:
+    rows, pauses, present = inputs
+    (count, length), depths = present.shape, len(DEPTHS)
+    vectors = (weights["tokens"][rows.transpose(2, 0, 1)] + weights["pauses"][pauses]) * present[..., None]
+    vectors = jnp.pad(vectors, ((0, 0), (0, 0), (0, WIDTHS[-1] - 1), (0, 0)))
+    windows = jnp.concatenate([vectors[:, :, at : at + length] for at in range(WIDTHS[-1])], axis=3)
+    windows = windows.reshape(depths, count * length, -1)
+    pooled = [
+        (windows[:, :, : high - low] @ weights["filters"][:, low:high]).reshape(depths, count, length, -1).max(axis=2)
+        for low, high in pairwise(FILTER_BOUNDS.tolist())
+    ]
+    return jnp.maximum(jnp.concatenate(pooled, axis=2), 0).swapaxes(0, 1)
+
+
+def embed(weights: Weights, inputs: Inputs, key: Any = None) -> Any:
+    """With a random key, as in training, half of the values drop out. Each depth's values then get length 1."""
+    values = jnp.maximum(_pooled(weights, inputs) + weights["biases"], 0)
+    if key is not None:
+        values *= jax.random.bernoulli(key, 1 - DROPOUT, values.shape[1:])  # the twins drop the same ones
+    return (values * jax.lax.rsqrt((values**2).sum(axis=2, keepdims=True) + 1e-9)).reshape(len(values), SIZE)
+
+
+def likenesses(weights: Weights, embeddings: Any) -> Any:
+    """Of every two embeddings: the output layer, on the element-wise products of all depths."""
+    return (embeddings * weights["output"]) @ embeddings.T
+
+
+def _pair_loss(weights: Weights, inputs: Inputs, key: Any, pairs: Pairs) -> Any:
+    deep = likenesses(weights, embed(weights, inputs, key))[pairs.first, pairs.second]
+    losses = optax.sigmoid_binary_cross_entropy(deep + pairs.wide @ weights["wide"], pairs.same)
+    return (losses * pairs.counted).sum() / pairs.counted.sum()
+
+
+def _halves_loss(weights: Weights, inputs: Inputs, key: Any) -> Any:
+    """Rows 2i and 2i + 1 are the halves of one trail, which must pick each other among all."""
+    table = likenesses(weights, embed(weights, inputs, key))[::2, 1::2]
+    return -(jnp.diag(jax.nn.log_softmax(table, axis=0)) + jnp.diag(jax.nn.log_softmax(table, axis=1))).mean() / 2
+
+
+@partial(jax.jit, static_argnums=0)
+def _step(loss: Any, weights: Weights, moments: Any, rates: Any, *batch: Any) -> tuple[Weights, Any]:
+    moves, moments = _OPTIMIZER.update(jax.grad(loss)(weights, *batch), moments)
+    return {name: weights[name] - rates[name] * moves[name] for name in weights}, moments
+
+
+class Learner:
+    def __init__(self, weights: Weights, generator: np.random.Generator, *, pauses: bool) -> None:
+        self.weights, self._moments, self._generator = weights, _OPTIMIZER.init(weights), generator
+        self._rates = _RATES | {"pauses": _RATES["pauses"] * pauses}
+
+    def learn_halves(self, inputs: Inputs) -> None:
+        self._learn(_halves_loss, inputs)
+
+    def learn_pairs(self, inputs: Inputs, pairs: Pairs) -> None:
+        self._learn(_pair_loss, inputs, pairs)
+
+    def _learn(self, loss: Any, inputs: Inputs, *rest: Pairs) -> None:
+        key = jax.random.key(self._generator.integers(2**31))
+        stepped = _step(loss, self.weights, self._moments, self._rates, inputs, key, *rest)
+        self.weights, self._moments = jax.block_until_ready(stepped)  # or steps would queue up, with their inputs
+
+
+def export(weights: Weights) -> Network:
+    """Rounded to 8 bits. An embedding has length 1, so the scales matter only to the biases."""
+    tokens, pauses, filters = (np.asarray(weights[name]) for name in SHAPES)
+    of_input, of_filters = 127 / max(np.abs(tokens).max(), np.abs(pauses).max()), 127 / np.abs(filters).max()
+    whole = (np.rint(each).astype(np.int8) for each in (tokens * of_input, pauses * of_input, filters * of_filters))
+    biases = np.rint(np.asarray(weights["biases"]) * of_input * of_filters).ravel().tolist()
+    tokens_bytes, pauses_bytes, filters_bytes = (each.tobytes() for each in whole)
+    return Network(
+        tokens_bytes, pauses_bytes, filters_bytes, biases, np.asarray(weights["output"], float).round(4).tolist()
+    )
