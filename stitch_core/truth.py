@@ -10,6 +10,8 @@ class Accuracy:
     right: int
     claimed: int
     true: int
+    given_accounts: int  # visitors that never logged in, and are in an identity with an account
+    wrong_accounts: int  # of those
 
     @property
     def precision(self) -> float:
@@ -33,6 +35,13 @@ def accuracy(rows: pl.DataFrame, truth: pl.DataFrame) -> Accuracy:
         every, decided = pl.col("every").cast(pl.Int64), pl.col("decided").cast(pl.Int64)
         return int(sets.select((every * (every - 1) - decided * (decided - 1)).sum()).item()) // 2
 
+    logged_in = pl.col("basis") == "login"
+    holders = known.filter(logged_in)
+    guests = known.filter(~logged_in).join(holders, on="identity_id", how="semi")
     return Accuracy(
-        *(undecided_pairs(*alike) for alike in (("identity_id", "person_id"), ("identity_id",), ("person_id",)))
+        right=undecided_pairs("identity_id", "person_id"),
+        claimed=undecided_pairs("identity_id"),
+        true=undecided_pairs("person_id"),
+        given_accounts=len(guests),
+        wrong_accounts=len(guests.join(holders, on=["identity_id", "person_id"], how="anti")),
     )

@@ -15,7 +15,7 @@ from streams import settings
 from streams.api.options import HttpOptions
 from streams.live.options import CommandOptions, KafkaOptions, WorkerOptions
 from streams.log_options import TopicSpan, logs_of
-from streams.options import ComparisonOptions, ForgetOptions, ModelChoice, ReplayOptions, TrainOptions
+from streams.options import BacktestOptions, ComparisonOptions, ForgetOptions, ModelChoice, ReplayOptions, TrainOptions
 
 LOGS = {
     "logs": {
@@ -84,6 +84,13 @@ COMMANDS = {
         "Rerun the experiments of Kim et al. (2017) on a log with logins.",
         (Settings,),
         LOGS | _out("DIR", "The folder for the tables and the figure. Default: experiments.", required=False),
+    ),
+    "backtest": Command(
+        "Hide logins, replay, and report how well they were recovered. Without --model it trains one.",
+        (ModelChoice, BacktestOptions, TrainOptions, ReplayOptions, Settings),
+        LOGS
+        | _out("DIR", "The folder for backtest.json and report.html.")
+        | {"--truth": {"type": Path, "metavar": "FILE", "help": "Known owners, as CSV with visitor_id and person_id."}},
     ),
     "rules": Command(
         "Print the rules of a model or a preset, to edit for `stitch train --rules`.",

@@ -73,3 +73,17 @@ class TrainOptions(NetworkOptions):
     @property
     def least_precision(self) -> float | None:
         return None if self.maximize else self.min_precision
+
+
+def _folds(text: str) -> int | None:
+    if text != "auto" and not (text.isdecimal() and 2 <= int(text) <= 20):
+        raise ValueError("a whole number from 2 to 20, or auto")
+    return None if text == "auto" else int(text)
+
+
+@dataclass(frozen=True)
+class BacktestOptions:
+    folds: int | None = setting(
+        "folds", "auto", _folds, "How many models to train, each without its share of the accounts. auto is 2 or 4."
+    )
+    compare: str = setting("compare", "", str, "A second model to set beside the first, named as for --model.")

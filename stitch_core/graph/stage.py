@@ -108,6 +108,13 @@ class GraphStage:
         numbers[unnamed] = self._counters.rows["identities"].sum() + 1 + np.arange(len(unnamed))
         return slots, numbers
 
+    def scored_pairs(self) -> tuple[Array, Array, Array]:
+        """All that inference reads: the keys of each pair's two visitors, and its predicates."""
+        pairs = self._evidence.pairs
+        slots = pairs.table.slots()
+        slots = slots[self.people.linkable(pairs.ends[slots].ravel()).reshape(-1, 2).all(axis=1)]
+        return pairs.table.rows["first"][slots], pairs.table.rows["second"][slots], self._evidence.predicates(slots)
+
     @property
     def _clock_day(self) -> int:
         return int(self._clocks.rows["day"][self._clocks.slots()].min())

@@ -1,16 +1,16 @@
 """`stitch train`: learn a model from the logins in logs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 from stitch_core.errors import StitchError
 from stitch_core.learn.paper import train_with
 from stitch_core.learn.train import FAST, FULL, Trained, train
-from stitch_core.learn.windows import windows_of
+from stitch_core.learn.windows import Window, windows_of
 from stitch_core.settings import Settings
-from streams.id_lists import read_ids
 from streams.embeddings import network_trainer
+from streams.id_lists import read_ids
 from streams.log_options import Log
 from streams.logs import open_logs, today
 from streams.models import save_model
@@ -22,22 +22,28 @@ from streams.rules import load_rules, rules_of
 def run(options: TrainOptions, settings: Settings, listed: ForgetOptions, logs: Sequence[Log], out: Path) -> None:
     if out.is_dir():
         raise StitchError(f"{out} is a folder. Name the model's file, such as {out / 'model.json'}.")
-    rules = load_rules(options.rules, settings.predicates) if options.rules else None
-    learn = partial(train_with, rules) if rules else train
-    forgotten = read_ids(listed.forget)
-    if options.embeddings:
-        learn = network_trainer(options)
+    learn, forgotten = trainer(options, settings), read_ids(listed.forget)
     out.parent.mkdir(parents=True, exist_ok=True)
     with open_logs(logs, settings) as log, progress("Building profiles"):
         windows = windows_of(forgotten.applied_to(log), settings, today())
     print(f"Read {log.read:,} records, of which {log.rejected:,} were rejected.")
     with progress("Learning", 1) as advance:
-        trained = learn(windows, FAST if options.fast else FULL, options.least_precision, advance)
+        trained = learn(windows, advance)
     save_model(trained.model, out)
     print(describe(trained, options.min_precision))
-    if rules and trained.estimate:
+    if options.rules and trained.estimate:
         print(rules_of(trained.model), end="")
     print(f"Wrote {out}.")
+
+
+def trainer(options: TrainOptions, settings: Settings) -> Callable[[list[Window], Callable[[float], None]], Trained]:
+    """Training as the options ask for it. A mistake in the rules is told now, before any log is read."""
+    learn: Callable[..., Trained] = train
+    if options.embeddings:
+        learn = network_trainer(options)
+    elif options.rules:
+        learn = partial(train_with, load_rules(options.rules, settings.predicates))
+    return lambda windows, advance: learn(windows, FAST if options.fast else FULL, options.least_precision, advance)
 
 
 def describe(trained: Trained, min_precision: float) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stitch_core.learn.bias import Propensity, account_share, login_chances
-from stitch_core.learn.holdout import PairCounts, count_pairs, estimate, hidings
+from stitch_core.learn.holdout import PairCounts, count_accounts, count_pairs, estimate, hidings, standing, weigh_pairs
 
 PEOPLE = 30_000
 
@@ -35,3 +35,35 @@ def test_hidden_logins_give_the_precision_of_the_pairs_that_logins_do_not_decide
     # Twenty people have 60 pairs of their own, 10% of them decided, and the two who are joined have 9 wrong ones.
     assert found.precision == pytest.approx(54 / (54 + 9), abs=0.03)
     assert found.recall == pytest.approx(1)
+
+
+def test_single_pairs_weigh_what_their_groups_do():
+    person, activity, accounts = (column[:600] for column in population(0.6))
+    groups, hidden, known = person // 2, next(hidings(accounts, 2)), np.flatnonzero(accounts)
+    propensity = Propensity(login_chances(activity, accounts), 0.6)
+    first, second = np.nonzero(np.triu(groups[known, None] == groups[known], 1))
+    same = accounts[known[first]] == accounts[known[second]]
+    weights = weigh_pairs(standing(accounts, hidden, propensity), first, second, same)
+    counts = count_pairs(accounts, hidden, groups, propensity)
+    # No graph puts two shown accounts together, as these groups do. Each such pair weighs 4, and logins decide it.
+    decided = 4 * (~same & ~hidden[known[first]] & ~hidden[known[second]]).sum()
+    assert weights[same].sum() == pytest.approx(counts.right.sum())
+    assert weights[~same].sum() == pytest.approx(counts.wrong.sum() - decided)
+
+
+def test_hidden_logins_give_the_share_of_visitors_with_the_wrong_account():
+    person, activity, accounts = population(0.4)
+    # One visitor in 6 strays to the next person. It is turned away only where both sides show a login.
+    strays = np.arange(len(person)) % 6 == 0
+
+    def groups(shown):
+        taken = np.bincount(person, shown != 0, PEOPLE + 1) > 0
+        return person + (strays & ~((shown != 0) & taken[person + 1]))
+
+    found, given = groups(accounts), np.zeros(len(person), np.uint64)
+    given[found[accounts != 0]] = accounts[accounts != 0]
+    guests = (accounts == 0) & (given[found] != 0)
+    propensity = Propensity(login_chances(activity, accounts), 0.4)
+    counts = [count_accounts(accounts, h, groups(accounts * ~h), propensity) for h in hidings(accounts, 4)]
+    right, wrong = np.sum(counts, axis=(0, 2))
+    assert wrong / (right + wrong) == pytest.approx((given[found] != person + 1)[guests].mean(), abs=0.02)

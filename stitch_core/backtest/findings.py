@@ -1,0 +1,105 @@
+"""What a backtest finds. This is the content of backtest.json, as docs/backtest.md describes it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Role = Literal["tested", "compared", "baseline"]
+
+
+class Share(Struct, frozen=True):
+    """An estimate, and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Estimates(Struct, frozen=True):
+    """For the pairs that logins do not decide. None where the hidden logins gave nothing to count."""
+
+    precision: Share | None
+    recall: Share | None
+    f1: float | None
+    wrong_account: Share | None  # of the visitors that are given an account by inference
+
+
+class Point(Struct, frozen=True):
+    threshold: float
+    precision: Share
+    recall: Share
+
+
+class Timeline(Struct, frozen=True):
+    first_precision: float  # of all pairs that were ever published
+    taken_back: float  # the share of those that are apart at the end
+    wrong_among_taken_back: float | None
+    # From the first click of a right pair's later visitor to its link.
+    median_wait_s: float | None
+    linked_within: dict[str, float]
+
+
+class Outcome(Struct, frozen=True):
+    """With every login shown, as in production. Each is a mean over the folds."""
+
+    identities: int
+    inferred_pairs: int
+    given_accounts: int  # visitors that never logged in, and are in an account's identity
+    largest_identity: int
+    sizes: dict[str, int]  # identities, by their number of visitors
+
+
+class Truth(Struct, frozen=True):
+    """The same, scored against known owners."""
+
+    precision: float | None
+    recall: float
+    f1: float
+    wrong_account: float | None
+
+
+class Result(Struct, frozen=True):
+    name: str
+    role: Role
+    folds: int  # 0 where the model was given, and not learned here
+    thresholds: list[float | None]  # by fold; None where that fold's model infers nothing
+    outcome: Outcome
+    estimates: Estimates
+    curve: list[Point]
+    timeline: Timeline | None
+    truth: Truth | None
+
+
+class Side(Struct, frozen=True):
+    visitor_id: str
+    device: str
+    hidden: bool  # whether its login was
+
+
+class Example(Struct, frozen=True):
+    right: bool
+    sides: tuple[Side, Side]
+    confidence: float
+    evidence: dict[str, float]  # by signal, its similarity
+
+
+class Audience(Struct, frozen=True):
+    days: int  # with clicks
+    visitors: int
+    logged_in: int
+    accounts: int
+    testable_accounts: int  # that logged in on two visitors or more
+    account_share: float | None  # of people, estimated
+    in_truth: int | None  # visitors whose owner is known
+
+
+class Findings(Struct, frozen=True):
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    audience: Audience
+    by_logins: Outcome
+    results: list[Result]  # the tested model's comes first
+    left_out: list[str]  # baselines that the log has too little evidence to fit
+    signals: dict[str, float]
+    examples: list[Example]

@@ -1,0 +1,58 @@
+"""`stitch backtest`: hide logins, replay, and report how well they were recovered."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from stitch_core.backtest.entries import Entry
+from stitch_core.backtest.roster import roster_of
+from stitch_core.backtest.runs import Replayer
+from stitch_core.backtest.trial import backtest, default_folds
+from stitch_core.settings import Settings
+from streams.commands.train import trainer
+from streams.log_options import Log
+from streams.logs import open_logs, today
+from streams.models import load_model
+from streams.options import BacktestOptions, ModelChoice, ReplayOptions, TrainOptions
+from streams.owners import read_owners, require_overlap
+from streams.progress import progress
+from streams.report.page import render
+from streams.report.verdict import verdict
+from streams.results.folder import replacing
+
+
+def run(
+    choice: ModelChoice,
+    options: BacktestOptions,
+    training: TrainOptions,
+    replaying: ReplayOptions,
+    settings: Settings,
+    logs: Sequence[Log],
+    out: Path,
+    truth: Path | None,
+) -> None:
+    entries, owners = _entries(choice, options, training, settings), read_owners(truth) if truth else None
+    with replacing(out, last="backtest.json") as folder, open_logs(logs, settings) as log:
+        print(f"Read {log.read:,} records, of which {log.rejected:,} were rejected.")
+        with progress("Backtesting", 1) as advance:
+            roster = roster_of(log, settings, today())
+            if truth and owners is not None:
+                require_overlap(owners, roster.ids, truth)
+            replayer = Replayer(log, roster, settings, today(), replaying.step_s)
+            findings = backtest(replayer, entries, options.folds or default_folds(roster), owners, advance)
+        said = verdict(findings, training.least_precision)
+        (folder / "report.html").write_text(render(findings, said, replaying.step_s), encoding="utf-8")
+        (folder / "backtest.json").write_bytes(msgspec.json.format(msgspec.json.encode(findings)) + b"\n")
+    print(said.headline, *said.reasons, *said.cautions, f"The report is {out / 'report.html'}.", sep="\n")
+
+
+def _entries(choice: ModelChoice, options: BacktestOptions, training: TrainOptions, settings: Settings) -> list[Entry]:
+    if choice.model:
+        tested = Entry(choice.model, "tested", load_model(choice.model, settings.predicates))
+    else:
+        learn = trainer(training, settings)
+        tested = Entry("Trained on this log", "tested", lambda windows: learn(windows, lambda _: None).model)
+    if not options.compare:
+        return [tested]
+    return [tested, Entry(options.compare, "compared", load_model(options.compare, settings.predicates))]
