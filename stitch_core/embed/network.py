@@ -122,4 +122,4 @@ def projections(embeddings: Array, count: int) -> Array:
     """Onto fixed random directions. Near embeddings mostly fall on the same side of each (Charikar, 2002)."""
     bits = mix_columns(np.ones(SIZE * count, np.int64), np.arange(SIZE * count)) & np.uint64(1)
     directions = 2 * bits.reshape(count, SIZE).astype(np.float32) - 1
-    return embeddings["values"].astype(np.float32) @ directions.T  # type: ignore[no-any-return]
+    return embeddings["values"].astype(np.float32) @ directions.T

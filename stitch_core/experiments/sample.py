@@ -66,4 +66,4 @@ def _owned(rows: Array, people: People, settings: Settings) -> Sample:
 def _has_several_cookies(rows: Array) -> Array:
     owners = np.unique(rows["account"], return_inverse=True)[1]
     cookies = np.bincount(owners[np.unique(mix_columns(rows["account"], rows["visitor"]), return_index=True)[1]])
-    return (cookies[owners] >= FEWEST_COOKIES) & (cookies[owners] <= MOST_COOKIES)  # type: ignore[no-any-return]
+    return (cookies[owners] >= FEWEST_COOKIES) & (cookies[owners] <= MOST_COOKIES)

@@ -81,7 +81,7 @@ def weigh_pairs(stands: Standing, first: Array, second: Array, same: Array) -> A
     """The weights of `count_pairs`, for single pairs. Their sides are numbered among the logged-in nodes."""
 
     def pairs(weights: Array) -> Array:
-        return weights[first] * weights[second]  # type: ignore[no-any-return]
+        return weights[first] * weights[second]
 
     return np.where(same, _own_pairs(stands, pairs), pairs(stands.stranger) - pairs(stands.shown))
 

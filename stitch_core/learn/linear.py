@@ -25,7 +25,7 @@ class Line(NamedTuple):
 
 
 def fit_line(rows: Array, same: Array, counts: Array, trusted: list[int]) -> Line:
-    """`counts` says how many pairs each row stands for. `trusted` columns are log-odds: hardly squashed or penalised."""
+    """`counts` is how many pairs each row stands for. `trusted` columns are log-odds: hardly squashed or penalised."""
     scales = np.array([np.median(np.abs(own[own != 0])) if own.any() else 1 for own in rows.T], np.float32)
     scales[trusted] = _LARGEST_LOG_ODDS
     values = squash(rows / scales).astype(float)

@@ -59,7 +59,7 @@ def own_values(predicate: OwnPredicate, people: Population, first: Array, second
     if not len(first):
         return np.zeros(0)
     left, right = Visitors(people, first), Visitors(people, second)
-    return np.asarray(_call(predicate, left, right) + _call(predicate, right, left)) / 2
+    return np.asarray((_call(predicate, left, right) + _call(predicate, right, left)) / 2)
 
 
 def _call(predicate: OwnPredicate, left: Visitors, right: Visitors) -> Array:

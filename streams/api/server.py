@@ -8,6 +8,7 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from typing import Any
 
 from aiohttp import web
 
@@ -68,7 +69,7 @@ async def _serve(
     await runner.setup()
     try:
         await web.SockSite(runner, listener).start()
-        ends = [asyncio.wrap_future(stop), asyncio.ensure_future(beside())]
+        ends: list[asyncio.Future[Any]] = [asyncio.wrap_future(stop), asyncio.ensure_future(beside())]
         (await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED))[0].pop().result()
     finally:
         await runner.cleanup()

@@ -236,7 +236,10 @@ def test_a_file_that_cannot_be_read_for_sure_is_refused(read, content, cause):
         read(content)
 
 
-ADOBE_COLUMNS = b"post_visid_high\tpost_visid_low\tpost_cust_hit_time_gmt\texclude_hit\thit_source\tcustomer_perspective\tevar1\tpage_url\n"
+ADOBE_COLUMNS = (
+    b"post_visid_high\tpost_visid_low\tpost_cust_hit_time_gmt\texclude_hit\thit_source\t"
+    b"customer_perspective\tevar1\tpage_url\n"
+)
 ADOBE_HITS = b"".join(
     [
         b"18446744073709551615\t1\t1772424000\t0\t1\t0\tren\xe9\t/a\\\tb\\\\\n",

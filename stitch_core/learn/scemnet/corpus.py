@@ -39,7 +39,8 @@ class Corpus:
         """Pairs within a fold, as all true ones are, are shared out, so that a judge's quirks say nothing of them."""
         a, b = self.folds[first], self.folds[second]
         b = np.where(a == b, (a + 1 + (first + second) % (_FOLDS - 1)) % _FOLDS, b)
-        return np.searchsorted(np.array(HELD_OUT) @ [_FOLDS, 1], np.minimum(a, b) * _FOLDS + np.maximum(a, b))
+        pair_of_folds = np.minimum(a, b) * _FOLDS + np.maximum(a, b)
+        return np.asarray(np.searchsorted(np.array(HELD_OUT) @ [_FOLDS, 1], pair_of_folds))
 
     def lessons(self, held_out: tuple[int, ...]) -> Array:
         """The pairs that have no side in these folds."""

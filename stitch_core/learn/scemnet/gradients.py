@@ -105,7 +105,8 @@ class Learner:
     def _learn(self, loss: Any, inputs: Inputs, *rest: Pairs) -> None:
         key = jax.random.key(self._generator.integers(2**31))
         stepped = _step(loss, self.weights, self._moments, self._rates, inputs, key, *rest)
-        self.weights, self._moments = jax.block_until_ready(stepped)  # or steps would queue up, with their inputs
+        # Without the wait, steps would queue up with their inputs.
+        self.weights, self._moments = jax.block_until_ready(stepped)  # type: ignore[no-untyped-call]
 
 
 def export(weights: Weights) -> Network:
