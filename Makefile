@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: broker demo faults test lint model
+.PHONY: bench broker demo faults test lint model
 
 demo: .venv/installed
 	$(BIN)/stitch demo
@@ -11,6 +11,9 @@ test: .venv/installed-dev
 
 faults: .venv/installed-dev
 	STITCH_TEST_FAULTS=50 $(BIN)/pytest --capture=no tests/live/test_faults.py
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
 
 broker:
 	$(PYTHON) deploy/local_broker.py $(PORT)
@@ -33,4 +36,8 @@ $(BIN)/python:
 
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev,embeddings]'
+	@touch $@ .venv/installed
+
+.venv/installed-bench: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[bench]'
 	@touch $@ .venv/installed

@@ -1,0 +1,1 @@
+"""Times the product beside its peers: `make bench`, or `python -m benchmarks --help`."""

@@ -1,0 +1,1 @@
+"""One module a job. Each has `run(bench)`, which gives the rows of its table."""

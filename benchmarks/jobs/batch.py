@@ -1,0 +1,25 @@
+"""Log to identities: `replay --step all` against DuckDB and Splink. Imports and training are off both clocks."""
+
+from collections.abc import Iterator
+
+from benchmarks.bench import FAST, FULL, Bench
+from benchmarks.meter import isolated
+from benchmarks.peers import splink
+from benchmarks.replaying import read_identities, replayed
+from benchmarks.table import Row
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    log, out = bench.large, bench.scratch() / "identities.csv"
+    peer = isolated(splink.link, log.path, out)
+    for name, model in bench.models.items():
+        ours = replayed(bench, log, model, "all")
+        yield Row(
+            f"{name}: CPU a click, µs, on {ours.clicks:,} clicks",
+            ours.click_us,
+            1e6 * peer.cpu_s / ours.clicks,
+            {FAST: 0.5, FULL: 2}.get(name),
+        )
+        yield Row(f"{name}: wall time, s", ours.cost.wall_s, peer.wall_s)
+        yield Row(f"{name}: peak memory, MB", ours.cost.peak_mb, peer.peak_mb)
+        yield Row(f"{name}: F1", ours.f1, log.f1(read_identities(out)))

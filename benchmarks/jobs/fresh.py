@@ -1,0 +1,35 @@
+"""Identities kept fresh: `replay --step 1h` against DuckDB and Splink, rerun each hour on all clicks so far.
+
+The peer's CPU is the mean of a few evenly spaced runs, times the hours. Its memory and F1 are those of the last hour.
+"""
+
+import statistics
+from collections.abc import Iterator
+
+import polars as pl
+
+from benchmarks.bench import FAST, Bench
+from benchmarks.live import lines_of
+from benchmarks.meter import isolated
+from benchmarks.peers import splink
+from benchmarks.replaying import read_identities, replayed
+from benchmarks.table import Row
+
+SAMPLES = 4
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    log, folder = bench.medium, bench.scratch()
+    so_far, out, lines = folder / "clicks.jsonl", folder / "identities.csv", pl.Series(lines_of(log)).cast(pl.String)
+    hour = lines.str.json_path_match("$.timestamp").str.to_datetime(time_zone="UTC").dt.truncate("1h")
+    hours, samples_s = hour.unique().sort(), []
+    for sample in range(SAMPLES):
+        so_far.write_text("\n".join(lines.filter(hour <= hours[int((sample + 0.5) / SAMPLES * len(hours))])))
+        samples_s.append(isolated(splink.link, so_far, out).cpu_s)
+    peer_s, last = statistics.mean(samples_s) * len(hours), isolated(splink.link, log.path, out)
+    for name, model in bench.models.items():
+        ours = replayed(bench, log, model, "1h")
+        size = f"{ours.clicks:,} clicks in {len(hours)} hours"
+        yield Row(f"{name}: CPU, s, on {size}", ours.cost.cpu_s, peer_s, {FAST: 1 / 20}.get(name))
+        yield Row(f"{name}: peak memory, MB", ours.cost.peak_mb, last.peak_mb)
+        yield Row(f"{name}: F1", ours.f1, log.f1(read_identities(out)))

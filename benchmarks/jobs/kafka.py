@@ -1,0 +1,42 @@
+"""Catching up on Kafka: our whole pipeline, against peers that only repartition by visitor and keep visits and profile.
+
+Start-up and the broker are off all clocks. Faust takes the log's first quarter. Each peer must count our visits.
+"""
+
+import asyncio
+from collections.abc import Iterator
+
+from benchmarks import live
+from benchmarks.bench import FAST, Bench
+from benchmarks.logs import Log
+from benchmarks.meter import isolated
+from benchmarks.peers import faust, quix
+from benchmarks.table import Row, check_equal
+from streams.live.topics import CLICK_PARTITIONS
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    log, start = bench.medium, Log(bench.scratch() / "clicks.jsonl")
+    lines = live.lines_of(log)
+    start.path.write_bytes(b"\n".join(lines[: len(lines) // 4]))
+
+    whole, part = live.published(bench, log), live.published(bench, start)
+    by_quix, visits = isolated(
+        quix.consume, bench.broker, whole.topic, whole.records, live.new_prefix(), bench.scratch()
+    )
+    by_faust, first_visits = isolated(
+        faust.consume, bench.broker, part.topic, part.records, live.new_prefix(), bench.scratch(), CLICK_PARTITIONS
+    )
+    site, _ = live.caught_up(bench, start, "logins-only")
+    check_equal("Our visits and Faust's", asyncio.run(live.visits(site)), first_visits)
+
+    for name, model in bench.models.items():
+        site, ours = live.caught_up(bench, log, model)
+        check_equal("Our visits and those of Quix Streams", asyncio.run(live.visits(site)), visits)
+        for peer, taken, cost, target in (("Quix Streams", whole, by_quix, 1 / 2), ("Faust", part, by_faust, 1 / 10)):
+            figure = f"{name} against {peer}: CPU a click, µs"
+            yield Row(figure, site.click_us(ours), taken.click_us(cost), {FAST: target}.get(name))
+            yield Row(f"{name} against {peer}: peak memory, MB", ours.peak_mb, cost.peak_mb)
+        yield Row(
+            f"{name}: F1, on {site.records:,} clicks in {visits:,} visits", log.f1(asyncio.run(live.identities(site)))
+        )

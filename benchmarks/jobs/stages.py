@@ -1,0 +1,31 @@
+"""Each stage's share of the CPU, with a worker for each, all catching up together on Kafka.
+
+The speed-ups are estimates by Amdahl's law. Graph is serial, and so is match for a model with layers. They ignore the
+broker, and that every match partition reads all profiles.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+from benchmarks import live
+from benchmarks.bench import FAST, Bench
+from benchmarks.table import Row
+from streams.live.options import STAGES
+from streams.models import read_model
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    for name, model in bench.models.items():
+        site = live.published(bench, bench.medium).anew()
+        with ExitStack() as stack:
+            processes = {stage: stack.enter_context(live.warm_process(bench, model)) for stage in STAGES}
+            runs = {stage: processes[stage].submit(live.work, site, model, bench.scratch(), stage) for stage in STAGES}
+            click_us = {stage: site.click_us(running.result()) for stage, running in runs.items()}
+        yield Row(f"{name}: CPU a click in all four, µs", total_us := sum(click_us.values()))
+        for stage, spent_us in click_us.items():
+            yield Row(
+                f"{name}: {stage}, %", 100 * spent_us / total_us, at_most={(FAST, "graph"): 20}.get((name, stage))
+            )
+        serial = (click_us["graph"] + click_us["match"] * bool(read_model(model).layers)) / total_us
+        for workers in (16, 64):
+            yield Row(f"{name}: estimated speed-up with {workers} workers", 1 / (serial + (1 - serial) / workers))

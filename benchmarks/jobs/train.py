@@ -1,0 +1,14 @@
+"""`stitch train`, as a whole process. The other jobs use the models of the larger log."""
+
+from collections.abc import Iterator
+
+from benchmarks.bench import FAST, FULL, Bench, train
+from benchmarks.table import Row, whole_cost
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    logs = bench.small_and_medium
+    for name in (FAST, FULL):
+        train(next(iter(logs.values())), name)  # compiles, if nothing has yet
+        for size, log in logs.items():
+            yield from whole_cost(f"{name}, {size}", train(log, name))

@@ -1,0 +1,77 @@
+"""DuckDB folds clicks into visitors, and Splink scores and clusters them, on one thread.
+
+It writes no visits and no feed. Imports and training are off the clock.
+"""
+
+import logging
+from pathlib import Path
+
+import duckdb
+import splink.comparison_library as library
+from splink import DuckDBAPI, Linker, SettingsCreator, block_on
+
+from benchmarks.meter import Cost, Meter
+
+THRESHOLD = 0.999
+_MOST_CROWD = 60
+_FOLD = f"""
+create table visitors as
+with clicks as materialized (
+    select visitor_id, user_id, user_agent, url,
+        array_to_string(string_split(ip, ':')[:4], ':') as ip,
+        round(lat, 3) || ',' || round(lon, 3) as place
+    from read_json($log, format = 'newline_delimited', columns = {{
+        visitor_id: 'text', user_id: 'text', user_agent: 'text', url: 'text', ip: 'text', lat: 'double', lon: 'double'
+    }})
+    where user_agent not like '%bot%'
+)
+select visitor_id as unique_id,
+    any_value(user_id) as login,
+    arg_min(ip, on_ip) as rarest_ip,
+    list(distinct ip) filter (on_ip <= {_MOST_CROWD}) as ips,
+    arg_min(place, at_place) filter (at_place <= {_MOST_CROWD}) as rarest_place,
+    mode(user_agent) as agent,
+    mode(array_to_string(string_split(url, '/')[:5], '/')) as section,
+    list(distinct url) filter (len(string_split(url, '/')) > 5) as pages
+from clicks
+join (select ip, count(distinct visitor_id) as on_ip from clicks group by ip) using (ip)
+join (select place, count(distinct visitor_id) as at_place from clicks group by place) using (place)
+group by visitor_id
+having count(distinct user_id) < 2
+"""
+
+
+def link(log: Path, out: Path) -> Cost:
+    """From JSON lines to a CSV file of `visitor_id` and `identity_id`."""
+    meter, database = Meter(), duckdb.connect(config={"threads": 1})
+    database.execute(_FOLD, {"log": str(log)})
+    linker = Linker(DuckDBAPI(database).register("visitors"), _settings(len(database.table("visitors"))))
+    logging.getLogger("splink").setLevel(logging.ERROR)
+    folding = meter.read()
+
+    linker.training.estimate_u_using_random_sampling(max_pairs=4e6)
+    linker.training.estimate_m_from_label_column("login")
+
+    meter, pairs = Meter(), linker.inference.predict(threshold_match_probability=THRESHOLD)
+    clusters = linker.clustering.cluster_pairwise_predictions_at_threshold(pairs, THRESHOLD)
+    database.table(clusters.physical_name).select("unique_id as visitor_id, cluster_id as identity_id").to_csv(str(out))
+    linking = meter.read()
+    return Cost(folding.cpu_s + linking.cpu_s, folding.wall_s + linking.wall_s, linking.peak_mb)
+
+
+def _settings(visitors: int) -> SettingsCreator:
+    equal = ("rarest_ip", "rarest_place", "agent", "section")
+    return SettingsCreator(
+        link_type="dedupe_only",
+        probability_two_random_records_match=3 / visitors,
+        blocking_rules_to_generate_predictions=[
+            block_on("ips", arrays_to_explode=["ips"]),
+            block_on("rarest_place"),
+            block_on("login"),
+        ],
+        comparisons=[
+            *(library.ExactMatch(column).configure(term_frequency_adjustments=True) for column in equal),
+            library.ArrayIntersectAtSizes("ips", [2, 1]),
+            library.ArrayIntersectAtSizes("pages", [4, 2, 1]),
+        ],
+    )
