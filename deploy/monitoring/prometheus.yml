@@ -5,8 +5,6 @@ rule_files:
 scrape_configs:
   - job_name: stitch
     scrape_interval: 15s
-    authorization:
-      credentials_file: /etc/prometheus/stitch-token
     dns_sd_configs:
       - names: [stitch-workers.default.svc.cluster.local]
         type: A

@@ -111,8 +111,8 @@ class Segments:
             or (patch.items is not None and table.items.heap.dtype != patch.items.items.dtype)
         ):
             raise StitchError(
-                f"the stored table {name!r} has a layout that this release and model do not use. "
-                "Run the ones that wrote it, or start again under a new --prefix."
+                f"the stored table {name!r} has a layout that this release does not know. "
+                "Run the release that wrote it, or a later one."
             )
         return table
 

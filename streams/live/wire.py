@@ -25,8 +25,8 @@ def pack(value: object) -> bytes:
 def unpack(data: bytes, kind: type[Value]) -> Value:
     if data[0] != FORMAT:
         raise StitchError(
-            f"the topics hold format {data[0]}, but this release reads format {FORMAT}. "
-            "Run the release that wrote them, or start again under a new --prefix."
+            f"the topics hold format {data[0]}, and this release reads only format {FORMAT}. "
+            "Run the release that wrote them, or a later one."
         )
     return msgpack.decode(memoryview(data)[1:], type=kind, ext_hook=_from_extension)
 

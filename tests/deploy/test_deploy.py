@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from streams.cli import COMMANDS
+from streams.live.monitor import Monitor
 
 ROOT = Path(__file__).parents[2]
 MONITORING = ROOT / "deploy" / "monitoring"
@@ -34,6 +35,13 @@ def test_every_variable_is_a_setting_of_the_worker():
     paths = [*(ROOT / "deploy" / "kubernetes").iterdir(), ROOT / "deploy" / "Dockerfile", ROOT / "docker-compose.yml"]
     used = set(re.findall(r"STITCH_([A-Z_]+)", "".join(path.read_text() for path in paths)))
     assert {"broker", "model"} <= {name.lower().replace("_", "-") for name in used} <= names
+
+
+def test_the_manual_lists_every_metric_and_the_queries_use_no_other():
+    exposed = set(re.findall(r"# TYPE (stitch_\w+(?<!_created)) ", Monitor(None).metrics().decode()))
+    assert set(re.findall(r"stitch_[a-z_]+", (ROOT / "docs" / "api.md").read_text())) == exposed
+    for queries in (" ".join(dashboard_queries()), (MONITORING / "alerts.yml").read_text()):
+        assert {name.removesuffix("_bucket") for name in re.findall(r"stitch_\w+", queries)} == exposed
 
 
 def test_the_alerts_fire_when_they_should():

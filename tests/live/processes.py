@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from deploy.local_broker import LocalBroker, missing_tools
+from streams.live.options import WorkerOptions
+from streams.live.topics import Topics
 
 DEADLINE_S = 300  # with a cold cache, numba compiles for minutes on a busy machine
 EAGER_COMPACTION = {
@@ -60,8 +62,9 @@ class Processes:
         last = dict(re.findall(r": (\w+-\d+) (starts|gives up|is released)", self.log(process)))
         return {task for task, word in last.items() if word == "starts"}
 
-    def have_shared(self, workers, tasks: int) -> bool:
+    def have_shared(self, workers, options: WorkerOptions) -> bool:
         """Whether each of the workers has some of the tasks, and each task has one worker."""
+        tasks = sum(topic.partitions for topic in Topics("").of_worker(options) if topic.name.endswith(".changelog"))
         shares = [self.held(worker) for worker in workers]
         return all(shares) and sum(map(len, shares)) == len(set().union(*shares)) == tasks
 

@@ -24,7 +24,7 @@ from tests.live.answers import agreement, replay
 from tests.live.processes import DEADLINE_S, own_broker, until, worker_command
 
 SETTINGS = ("--model", "default", "--window", "2d", "--retention", "4d")
-TASKS = 6  # two of decode, two of profile, match and graph
+OPTIONS = WorkerOptions(profile_partitions=2)
 PEOPLE, LEAST_CLICKS_A_DAY = 1000, 2000
 CLICKS_A_FAULT, CLICKS_A_TICK, TICK_S = 2000, 30, 0.25
 QUICK_BROKER = {
@@ -49,7 +49,7 @@ class Fleet:
         self._folders[self._processes.start(*command)] = folder
 
     async def settled(self, workers=None):
-        await until(lambda: self._processes.have_shared(workers or self._folders, TASKS))
+        await until(lambda: self._processes.have_shared(workers or self._folders, OPTIONS))
 
     async def kill(self):
         self.start(self._kill_one())
@@ -122,7 +122,7 @@ async def endure(kafka, processes, broker, faults, seed):
     fleet, client, events = Fleet(kafka, processes, broker, dice), IdentityMap(), []
     order = itertools.chain.from_iterable(dice.sample(fleet.faults, len(fleet.faults)) for _ in range(faults))
     async with Cluster.connect(kafka) as cluster, asyncio.TaskGroup() as group:
-        await cluster.ensure(cluster.topics.of_worker(WorkerOptions(profile_partitions=2)))
+        await cluster.ensure(cluster.topics.of_worker(OPTIONS))
         following = group.create_task(client.follow(kafka))
         fleet.start(), fleet.start()
         await processes.alive_during(fleet.settled())

@@ -4,7 +4,7 @@ from stitch_core.model import Cut, Model
 from streams.cli import main
 from streams.live.cluster import Cluster
 from streams.rules import load_rules
-from tests.live.processes import flags, read_all, run, until
+from tests.live.processes import flags, read_all, run, until, worker_command
 from tests.support.clicks import click, write_log
 from tests.support.manual import write_sim_log
 
@@ -17,9 +17,8 @@ def test_a_worker_links_by_a_users_function(kafka, processes, tmp_path):
     (tmp_path / "model.json").write_bytes(model.encode())
     log = write_log(tmp_path / "log.jsonl", [click(visitor, url="https://shop.example/a/b/c") for visitor in "ab"])
     assert main(["publish", str(log), *flags(kafka)]) == 0
-    worker = processes.start(
-        "streams", "worker", "--model", tmp_path / "model.json", "--predicates", setting, *flags(kafka)
-    )
+    settings = ("--model", tmp_path / "model.json", "--predicates", setting)
+    worker = processes.start(*worker_command(kafka, tmp_path / "state"), *settings)
 
     async def first_event():
         await until(lambda: "graph-0 starts" in processes.log(worker))

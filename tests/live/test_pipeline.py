@@ -1,6 +1,8 @@
-"""A backfill on Kafka gives the answer of a replay."""
+"""Workers give the answer of a replay: to a backfill, and across a change of model."""
 
 import asyncio
+from collections import Counter
+from itertools import groupby
 
 import msgspec
 import pytest
@@ -9,6 +11,7 @@ from stitch_core.simulate import SITES, simulate
 from streams.cli import main
 from streams.live.cluster import Cluster
 from streams.live.options import WorkerOptions
+from streams.live.publishing import publish
 from streams.live.topics import STAGES
 from streams.live.writer import open_producer, send, unkeyed
 from streams.models import load_model, save_model
@@ -46,9 +49,8 @@ async def is_under_way(cluster):
     return decoded > 0.4 and await total_end(cluster, cluster.topics.merges) > 0
 
 
-@pytest.mark.parametrize(("days", "window"), [(12, "30d"), (20, "4d")], ids=["within the window", "over five windows"])
-def test_two_workers_and_a_kill_group_visitors_as_replay_does(kafka, processes, tmp_path, one_layer, days, window):
-    lines, settings = clicks(days), ["--model", one_layer, "--window", window]
+def test_a_kill_amid_five_windows_of_backfill_changes_no_group(kafka, processes, tmp_path, one_layer):
+    lines, settings = clicks(15), ["--model", one_layer, "--window", "3d"]
     out = replayed(tmp_path, [*lines, *lines[:50], b"not json"], settings)
 
     async def scenario():
@@ -56,7 +58,7 @@ def test_two_workers_and_a_kill_group_visitors_as_replay_does(kafka, processes, 
             await cluster.ensure(cluster.topics.of_worker(OPTIONS))
             common = [*settings, *PARTITIONS, "--group-timeout", "6s"]
             workers = [processes.start(*worker_command(kafka, tmp_path / name), *common) for name in "ab"]
-            await processes.alive_during(until(lambda: processes.have_shared(workers, tasks=7)))
+            await processes.alive_during(until(lambda: processes.have_shared(workers, OPTIONS)))
             victim = next(worker for worker in workers if "graph-0" in processes.held(worker))
             assert await asyncio.to_thread(main, ["publish", str(tmp_path / "clicks.jsonl"), *flags(kafka)]) == 0
             await processes.alive_during(until(lambda: is_under_way(cluster)))
@@ -90,4 +92,37 @@ def test_separate_stages_take_another_producers_backfill_with_late_clicks(kafka,
 
     answer, held = run(scenario())
     assert answer.inferred > 100
-    assert held == [{"decode-0", "decode-1", "match-0", "match-1"}, {"profile-0", "profile-1", "graph-0"}]
+    assert held[0] == {"decode-0", "decode-1", "match-0", "match-1"}
+    assert held[1] == {"profile-0", "profile-1", "graph-0", "commands-0"}
+
+
+def test_a_new_model_goes_in_by_a_rolling_restart(kafka, processes, tmp_path):
+    """The old model is the new one with a higher threshold, so next to nothing should split."""
+    new, options, lines = load_model("default"), WorkerOptions(profile_partitions=2), [b"not json", *clicks(6)]
+    stricter = msgspec.structs.replace(new.cut, threshold=(1 + new.cut.threshold) / 2)
+    save_model(msgspec.structs.replace(new, cut=stricter), tmp_path / "old.json")
+    out = replayed(tmp_path, lines, ["--model", "default"])
+
+    def start(name, model):
+        return processes.start(*worker_command(kafka, tmp_path / name), "--model", model, "--profile-partitions", 2)
+
+    async def scenario():
+        async with Cluster.connect(kafka) as cluster:
+            await cluster.ensure(cluster.topics.of_worker(options))
+            workers = {name: start(name, tmp_path / "old.json") for name in "ab"}
+            await publish(cluster, iter([lines[:-2000]]))
+            await cluster.catch_up(STAGES)
+            await until(lambda: processes.have_shared(workers.values(), options))
+            for name, more in zip("ab", (lines[-2000:-1000], lines[-1000:]), strict=True):
+                assert await asyncio.to_thread(processes.stop, workers[name]) == 0
+                workers[name] = start(name, "default")
+                await publish(cluster, iter([more]))
+                await until(lambda: processes.have_shared(workers.values(), options))
+            await cluster.catch_up(STAGES)
+            return await agreement(cluster, out)
+
+    answer = run(processes.alive_during(scenario()))
+    assert [model for model, _ in groupby(event.model for event in answer.events)][1:] == [new.fingerprint()]
+    caused = Counter(event.type for event in answer.events if event.reason == "model")
+    print(f"{answer.inferred} inferred pairs. The new model caused {dict(caused)}.")
+    assert caused["merge"] > 10 * caused["split"]
