@@ -1,5 +1,7 @@
 """The clock that expiry reads: the latest day on which many visitors clicked."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from stitch_core.arrays import Array, Ragged, bounds_of, distinct, run_bounds
@@ -28,6 +30,16 @@ def census(clicks: Clicks, today: int) -> Census:
     return Census(days[bounds[:-1]], Ragged(bounds_of(sizes), np.concatenate(samples)))
 
 
+def live_census(clicks: Clicks, today: int) -> Census:
+    """Clicks of the broker's own day need no more witnesses.
+
+    A replay expires a day before any click of the new one. Waiting for many visitors would let a small site's first
+    clicks meet evidence that the replay has dropped.
+    """
+    is_today = day_of(clicks.rows["time_us"]) == today
+    return replace(census(clicks, today), begun_day=today if 2 * is_today.sum() > len(clicks) else 0)
+
+
 class Clock:
     def __init__(self) -> None:
         self.table = Table([("is_clock", "?")], item=np.uint64)  # by day, from the clock's day on
@@ -39,6 +51,8 @@ class Clock:
     def advance(self, seen: Census) -> bool:
         """Count the visitors in, and say whether the clock moved."""
         before = self.day
+        if self.day and seen.begun_day == self.day + 1 and self._visitors_of_day() >= MANY_VISITORS:
+            self._move_to(seen.begun_day)
         for number, day in enumerate(seen.days.tolist()):
             if day < self.day:
                 continue
@@ -65,17 +79,23 @@ class Clock:
             if slot != ABSENT:
                 sample = distinct(np.append(sample, self.table.items.get(np.array([slot])).items))[:SAMPLE_SIZE]
                 if _visitors(sample) >= self._needed(day):
-                    self.day, self.table.rows["is_clock"][slot] = day, True
-                    self.table.touch(np.array([slot]))
-                    slots = self.table.slots()
-                    self.table.remove(slots[self.table.keys[slots] < day])
+                    self._move_to(day)
                     return
+
+    def _move_to(self, day: int) -> None:
+        slot, _ = self.table.claim(np.array([day]))
+        self.day, self.table.rows["is_clock"][slot] = day, True
+        self.table.touch(slot)
+        slots = self.table.slots()
+        self.table.remove(slots[self.table.keys[slots] < day])
 
     def _needed(self, day: int) -> float:
         if not self.day or day == self.day + 1:
             return MANY_VISITORS
-        sample = self.table.items.get(self.table.find(np.array([self.day]))).items
-        return max(MANY_VISITORS, SHARE_TO_SKIP * _visitors(sample))
+        return max(MANY_VISITORS, SHARE_TO_SKIP * self._visitors_of_day())
+
+    def _visitors_of_day(self) -> float:
+        return _visitors(self.table.items.get(self.table.find(np.array([self.day]))).items)
 
 
 def _visitors(sample: Array) -> float:

@@ -21,6 +21,7 @@ class Census:
 
     days: Array
     visitors: Ragged
+    begun_day: int = 0  # a day that the broker's clock and these clicks agree has begun
 
 
 @dataclass(frozen=True)

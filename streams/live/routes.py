@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from stitch_core.clock import census
+from stitch_core.clock import live_census
 from stitch_core.messages import Arrival, Erasure, Event, Feed, Message, Receipt, Tally, Visits
 from stitch_core.privacy import sealed
 from streams.live import fragments, wire
@@ -32,7 +32,7 @@ def from_decode(task: Task, piece: Piece, today: int, key: bytes, arrival: Arriv
     """Addresses get their keyed hashes here, before anything stores them."""
     if piece.counted is None:
         return []
-    seen, topic = census(piece.counted, today), task.cluster.topics.input("profile")
+    seen, topic = live_census(piece.counted, today), task.cluster.topics.input("profile")
     if piece.sent is None:
         return to_all(task.cluster, task.name, "profile", [seen])
     return [

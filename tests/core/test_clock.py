@@ -1,4 +1,6 @@
-from stitch_core.clock import Clock, census
+import pytest
+
+from stitch_core.clock import Clock, census, live_census
 from tests.support.clicks import FIRST_DAY, TODAY, click, decoded
 
 
@@ -19,3 +21,32 @@ def test_the_clock_recovers_after_a_rush():
 
 def test_wrong_clocks_scattered_over_years_do_not_add_up():
     assert day_after({0: 50} | dict.fromkeys(range(100, 1500, 20), 1)) == 0
+
+
+@pytest.mark.parametrize(
+    ("history", "days", "today", "expected"),
+    [
+        ({0: 50}, [1], 1, 1),
+        ({0: 50}, [1], 2, 0),
+        ({0: 50}, [2], 2, 0),
+        ({0: 50}, [0, 0, 1], 1, 0),
+        ({0: 50}, [9], 1, 0),
+        ({0: 5, 1: 5}, [1], 1, 0),
+        ({}, [1], 1, -FIRST_DAY),
+    ],
+    ids=[
+        "midnight",
+        "a backlog",
+        "a day skipped",
+        "a stray in a backfill",
+        "a wrong clock",
+        "a quiet site",
+        "a trial click",
+    ],
+)
+def test_live_only_the_first_clicks_of_the_brokers_day_move_the_clock_alone(history, days, today, expected):
+    clock = Clock()
+    for day, count in history.items():
+        clock.advance(census(decoded([click(f"{day}-{number}", day) for number in range(count)]), TODAY))
+    clock.advance(live_census(decoded([click(f"v{n}", day) for n, day in enumerate(days)]), FIRST_DAY + today))
+    assert clock.day - FIRST_DAY == expected

@@ -8,8 +8,12 @@ from contextlib import redirect_stdout
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
+from stitch_core.decode import decode
 from stitch_core.events import Event
+from stitch_core.simulate import SITES, simulate
+from stitch_core.units import day_of
 from streams.cli import main
 from streams.live.topics import STAGES
 from tests.live.processes import read_all
@@ -38,6 +42,14 @@ def pairs(rows):
 
 def logins(rows):
     return {visitor: row.user_id for visitor, row in rows.items() if row.user_id}
+
+
+def shop_days(people: int, days: int, seed: int = 1) -> list[list[bytes]]:
+    """A simulated shop's records, by day."""
+    lines = simulate(SITES["shop"], people, days, seed=seed).lines().splitlines()
+    decoded = decode(lines)
+    numbers = day_of(decoded.clicks.rows["time_us"])
+    return [[lines[at] for at in decoded.sources[numbers == day]] for day in np.unique(numbers)]
 
 
 def replay(log, out, settings) -> None:

@@ -8,8 +8,6 @@ from functools import partial
 import numpy as np
 
 from stitch_core.decode import decode
-from stitch_core.simulate import SITES, simulate
-from stitch_core.units import day_of
 from streams.live.cluster import Cluster
 from streams.live.options import WorkerOptions
 from streams.live.publishing import publish
@@ -20,17 +18,11 @@ from streams.live.worker import work
 from streams.live.writer import open_producer, send
 from streams.models import load_model
 from tests.live import counting
+from tests.live.answers import shop_days
 from tests.live.processes import run, worker_command
 from tests.support.site import Site
 
-WINDOW_DAYS, WINDOWS = 7, 5
-
-
-def days_of_a_shop():
-    lines = b"".join(simulate(SITES["shop"], 700, WINDOWS * WINDOW_DAYS, seed=1).chunks()).splitlines()
-    decoded = decode(lines)
-    days = day_of(decoded.clicks.rows["time_us"])
-    return [[lines[at] for at in decoded.sources[days == day]] for day in np.unique(days)]
+PEOPLE, WINDOW_DAYS, WINDOWS = 700, 7, 5
 
 
 def peaks(name, daily_bytes):
@@ -42,7 +34,7 @@ def peaks(name, daily_bytes):
 
 def test_tables_stop_growing_once_retention_is_full():
     site, sizes = Site(load_model("default"), window_days=WINDOW_DAYS, retention_days=2 * WINDOW_DAYS), []
-    for day in days_of_a_shop():
+    for day in shop_days(PEOPLE, WINDOWS * WINDOW_DAYS):
         site.send_clicks(decode(day).clicks)
         stages = (site.pipeline.profile, site.pipeline.match, site.pipeline.graph)
         tables = [table for stage in stages for table in stage.tables.values()]
@@ -61,7 +53,7 @@ def test_changelogs_stop_growing_once_retention_is_full(kafka, processes, tmp_pa
             await cluster.ensure(cluster.topics.of_worker(WorkerOptions(profile_partitions=1)))
             processes.start(*worker_command(kafka, tmp_path / "state"), "--model", "default", *spans)
             latest, offsets = {}, {stage: {} for stage in STAGES}
-            for day in days_of_a_shop():
+            for day in shop_days(PEOPLE, WINDOWS * WINDOW_DAYS):
                 await publish(cluster, iter([day]))
                 await cluster.catch_up(STAGES)
                 for stage in STAGES:

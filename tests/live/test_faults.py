@@ -14,19 +14,22 @@ from contextlib import suppress
 
 import msgspec
 
-from stitch_core.simulate import SITES, simulate
+from stitch_core.clock import Clock, census
+from stitch_core.decode import decode
+from stitch_core.units import LAST_DAY
 from streams.client import IdentityMap
 from streams.live.cluster import Cluster
+from streams.live.logs import quiet_libraries
 from streams.live.options import KafkaOptions, WorkerOptions
 from streams.live.topics import STAGES
 from streams.live.writer import open_producer, send, unkeyed
-from tests.live.answers import agreement, replay
+from tests.live.answers import agreement, replay, shop_days
 from tests.live.processes import DEADLINE_S, own_broker, until, worker_command
 
 SETTINGS = ("--model", "default", "--window", "2d", "--retention", "4d")
 OPTIONS = WorkerOptions(profile_partitions=2)
-PEOPLE, LEAST_CLICKS_A_DAY = 1000, 2000
-CLICKS_A_FAULT, CLICKS_A_TICK, TICK_S = 2000, 30, 0.25
+PEOPLE, LEAST_TICKS_A_DAY = 1000, 60
+TICKS_A_FAULT, CLICKS_A_TICK, TICK_S = 64, 30, 0.25
 QUICK_BROKER = {
     "group.min.session.timeout.ms": 1000,
     "broker.heartbeat.interval.ms": 500,
@@ -81,19 +84,19 @@ class Fleet:
         return self._folders.pop(victim)
 
 
-async def stream(cluster, lines, healed):
+async def stream(cluster, ticks, healed):
     """At a steady pace until the fault is over, and then the rest at once."""
     async with open_producer(cluster.servers) as producer:
-        for tick, start in enumerate(range(0, len(lines), CLICKS_A_TICK)):
-            await send(producer, [unkeyed(cluster.topics.clicks.name, tick % 2, lines[start : start + CLICKS_A_TICK])])
+        for number, tick in enumerate(ticks):
+            await send(producer, [unkeyed(cluster.topics.clicks.name, number % 2, tick)])
             with suppress(TimeoutError):
                 await asyncio.wait_for(healed.wait(), TICK_S)
 
 
-async def suffer(cluster, fleet, fault, lines, delay_s):
+async def suffer(cluster, fleet, fault, ticks, delay_s):
     healed = asyncio.Event()
     async with asyncio.TaskGroup() as group:
-        group.create_task(stream(cluster, lines, healed))
+        group.create_task(stream(cluster, ticks, healed))
         await asyncio.sleep(delay_s)
         await fault()
         await fleet.settled()
@@ -107,14 +110,24 @@ async def check_client(client, answer):
     assert all(msgspec.structs.astuple(client.get(visitor)) == row for visitor, row in answer.rows.items())
 
 
+def ticks_of(day):
+    """The first tick has enough visitors to move the clock, as the broker's own midnight does for live traffic.
+
+    These days are past ones. If they trickled in, their first clicks would meet evidence that a replay has dropped.
+    """
+    cuts = range(CLICKS_A_TICK, len(day), CLICKS_A_TICK)
+    cuts = itertools.dropwhile(lambda cut: not Clock().advance(census(decode(day[:cut]).clicks, LAST_DAY)), cuts)
+    return [day[start:end] for start, end in itertools.pairwise([0, *cuts, len(day)])]
+
+
 def slices(faults, seed):
-    """The records of each fault, with some resent and one that is no click."""
-    days = faults * CLICKS_A_FAULT // LEAST_CLICKS_A_DAY + 2
-    lines = b"".join(simulate(SITES["shop"], PEOPLE, days, seed=seed).chunks()).splitlines()
-    assert len(lines) >= faults * CLICKS_A_FAULT
-    for start in range(0, faults * CLICKS_A_FAULT, CLICKS_A_FAULT):
-        own = lines[start : start + CLICKS_A_FAULT]
-        yield [*own[:100], b"not json", *own[100:], *own[-5:]]
+    """The ticks of each fault, with one that is resent and one that is no click."""
+    days = shop_days(PEOPLE, faults * TICKS_A_FAULT // LEAST_TICKS_A_DAY + 1, seed)
+    ticks = [tick for day in days for tick in ticks_of(day)]
+    assert len(ticks) >= faults * TICKS_A_FAULT
+    for start in range(0, faults * TICKS_A_FAULT, TICKS_A_FAULT):
+        own = ticks[start : start + TICKS_A_FAULT]
+        yield [*own[:3], [b"not json"], *own[3:], own[-1]]
 
 
 async def endure(kafka, processes, broker, faults, seed):
@@ -126,10 +139,10 @@ async def endure(kafka, processes, broker, faults, seed):
         following = group.create_task(client.follow(kafka))
         fleet.start(), fleet.start()
         await processes.alive_during(fleet.settled())
-        for number, (fault, lines) in enumerate(zip(order, slices(faults, seed), strict=False), 1):
-            await processes.alive_during(suffer(cluster, fleet, fault, lines, dice.uniform(0.2, 1.5)))
+        for number, (fault, ticks) in enumerate(zip(order, slices(faults, seed), strict=False), 1):
+            await processes.alive_during(suffer(cluster, fleet, fault, ticks, dice.uniform(0.2, 1.5)))
             with log.open("ab") as file:
-                file.writelines(line + b"\n" for line in lines)
+                file.writelines(line + b"\n" for tick in ticks for line in tick)
             await asyncio.to_thread(replay, log, out, SETTINGS)
             answer = await asyncio.wait_for(agreement(cluster, out), DEADLINE_S)
             assert answer.events[: len(events)] == events, "a seq keeps its content"
@@ -142,6 +155,7 @@ async def endure(kafka, processes, broker, faults, seed):
 
 def test_every_fault_leaves_the_answer_of_a_replay(processes, tmp_path):
     faults, seed = int(os.environ.get("STITCH_TEST_FAULTS", 5)), int(os.environ.get("STITCH_TEST_SEED", 1))
+    quiet_libraries()
     with own_broker(tmp_path / "kafka", QUICK_BROKER) as broker:
         events = asyncio.run(endure(KafkaOptions(broker.address, "faults"), processes, broker, faults, seed))
     reasons = Counter((event.type, event.reason) for event in events)

@@ -11,6 +11,7 @@ import pytest
 
 from stitch_core.clicks import Clicks
 from stitch_core.decode import decode
+from stitch_core.messages import Census
 from stitch_core.settings import Settings
 from stitch_core.units import day_of
 from streams.inputs.decoders import open_decoder
@@ -139,6 +140,6 @@ def test_partitions_of_unequal_length_arrive_day_by_day(kafka, tmp_path):
             if isinstance(message, Clicks):
                 assert set(counted.values()) == set(days_of(message)), "every partition has seen this day's census"
                 days += days_of(message)
-            else:
+            elif isinstance(message, Census):
                 counted[record.key] = int(message.days.max())
     assert days == sorted(inputs[0] + inputs[1])

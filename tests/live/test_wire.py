@@ -47,5 +47,5 @@ def test_a_patch_keeps_missing_texts_and_its_lists():
 
 
 def test_another_format_is_refused_with_the_fix():
-    with pytest.raises(StitchError, match="new --prefix"):
+    with pytest.raises(StitchError, match="Run the release that wrote them"):
         wire.unpack_messages(bytes([wire.FORMAT + 1]) + wire.pack_messages([])[1:])
