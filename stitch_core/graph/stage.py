@@ -207,14 +207,21 @@ class GraphStage:
         return events + self._publish([(reason, near)], writer)
 
     def _keep_apart(self, slots: Array) -> None:
-        """Suspend the pairs that would join identities only because a rival, or a weak member, was erased."""
+        """Suspend the pairs that would regroup visitors only because a rival, or a weak member, was erased."""
         while len(slots):
-            links = self._regions.solve(slots).links
-            first, second = self.people.visitors.rows["identity"][self._evidence.pairs.ends[links]].T
-            joining = links[((first != second) | (first == 0)) & self._evidence.predicates(links).any(axis=1)]
-            if not len(joining):
+            region = self._regions.solve(slots)
+            if not len(culprits := self._across(region.links)):
+                # Transitivity can also join two that have no pair, and a rival can draw a member away.
+                moved = _regrouped(self.people.visitors.rows["identity"][region.slots], region.grouping.groups)
+                culprits = self._across(self._evidence.pairs.around(region.slots[moved]))
+            if not len(culprits):
                 return
-            self._evidence.suspend(joining)
+            self._evidence.suspend(culprits)
+
+    def _across(self, pairs: Array) -> Array:
+        """Those of the pairs that count, and are not within an identity."""
+        first, second = self.people.visitors.rows["identity"][self._evidence.pairs.ends[pairs]].T
+        return pairs[((first != second) | (first == 0)) & self._evidence.predicates(pairs).any(axis=1)]  # type: ignore[no-any-return]
 
     def _publish(self, causes: Causes, writer: FeedWriter) -> list[Event]:
         changed = np.concatenate([np.zeros(0, np.int64), *(slots for _, slots in causes)])
@@ -272,6 +279,13 @@ class GraphStage:
             np.column_stack([region.similarities[nodes, 1:6], support * grouping.helped[nodes]]),
         )
         return list(map(Change, *(column.tolist() for column in columns)))
+
+
+def _regrouped(identities: Array, groups: Array) -> Array:
+    """By node, whether its group has other members than its identity. Identity 0 is a visitor alone."""
+    before = np.unique(np.where(identities, identities, -1 - np.arange(len(groups))), return_inverse=True)[1]
+    _, cells, common = np.unique(before << 32 | groups, return_inverse=True, return_counts=True)
+    return common[cells] < np.maximum(np.bincount(before)[before], np.bincount(groups)[groups])
 
 
 def _reasons(region: Region, old: Array, new: Array, causes: Causes) -> Array:

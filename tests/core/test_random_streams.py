@@ -56,7 +56,7 @@ def test_days_that_pass_change_no_group_until_retention(seed):
     assert site.wait(100, 200) == []
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", [*range(25), 61, 62])  # in the last two, a rival and transitivity come into it
 def test_erasure_neither_splits_nor_merges_those_who_stay(seed):
     site = Site(MODEL, **SHORT)
     # A visitor that refuses cannot take over the links of an erased one, so there a split is right.
