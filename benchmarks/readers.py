@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from zlib import crc32
 
 import polars as pl
 
@@ -17,7 +18,7 @@ from streams.inputs.survey import Survey
 from tests.support import sources
 
 Clicks = list[dict[str, Any]]
-RUNS = 3
+RUNS = 5
 _ADOBE = ("post_visid_high", "post_visid_low", "hit_time_gmt", "ip", "user_agent", "page_url")
 
 
@@ -48,6 +49,10 @@ def _capture(click: dict[str, Any]) -> dict[str, Any]:
     return {"data": json.dumps(sources.posthog(click)), "now": click["timestamp"], "sent_at": click["timestamp"]}
 
 
+def _timed_line(click: dict[str, Any]) -> str:
+    return sources.log_line(click, f' "{click["visitor_id"]}" 0.{crc32(click["timestamp"].encode()) % 1000:03}')
+
+
 WRITERS: dict[str, Callable[[Clicks, Path], Any]] = {
     "canonical JSON lines": _lines(lambda click: click),
     "JSON array": lambda clicks, path: path.write_text(json.dumps(clicks)),
@@ -64,30 +69,40 @@ WRITERS: dict[str, Callable[[Clicks, Path], Any]] = {
     "Adobe": _adobe,
     "combined log": _lines(sources.log_line),
     "combined log, cookie": _lines(lambda click: sources.log_line(click, f' "{click["visitor_id"]}"')),
+    "combined log, timed": _lines(_timed_line),
 }
 
 
 def cost_s(path: Path) -> float:
-    """The least of a few runs, so every reader finds the normalisers' memos warm, which favours the fastest."""
-    costs = []
-    for _ in range(RUNS):
-        started = time.process_time()
-        for _block in read_logs([path], InputSettings(), Survey(), lambda _: None):
-            pass
-        costs.append(time.process_time() - started)
-    return min(costs)
+    started = time.process_time()
+    for _block in read_logs([path], InputSettings(), Survey(), lambda _: None):
+        pass
+    return time.process_time() - started
+
+
+def least_costs_s(paths: list[Path]) -> list[float]:
+    """Readers take turns, so that a busy moment slows them alike.
+
+    In the cheapest of the runs the normalisers' memos are warm, which favours the fastest reader.
+    """
+    runs = [list(map(cost_s, paths)) for _ in range(RUNS)]
+    return list(map(min, zip(*runs, strict=True)))
 
 
 def main() -> None:
     clicks = list(map(json.loads, simulate(SITES["shop"], people=1000, days=14, seed=0).lines().splitlines()))
     print(f"{len(clicks):,} simulated clicks. Parquet is compressed, so its bytes are those of the JSON lines.")
-    first: tuple[int, float] | None = None
-    for name, write in WRITERS.items():
-        with TemporaryDirectory() as scratch:
-            write(clicks, path := Path(scratch, "log"))
-            size, spent_s = first[0] if first and name == "Parquet" else path.stat().st_size, cost_s(path)
-        first = first or (size, spent_s)
-        ratio = spent_s / size / (first[1] / first[0])
+    with TemporaryDirectory() as scratch:
+        paths = [Path(scratch, str(number), "log") for number in range(len(WRITERS))]
+        for path, write in zip(paths, WRITERS.values(), strict=True):
+            path.parent.mkdir()
+            write(clicks, path)
+        sizes = [
+            (paths[0] if name == "Parquet" else path).stat().st_size for name, path in zip(WRITERS, paths, strict=True)
+        ]
+        costs_s = least_costs_s(paths)
+    for name, size, spent_s in zip(WRITERS, sizes, costs_s, strict=True):
+        ratio = spent_s / size / (costs_s[0] / sizes[0])
         print(
             f"{name:24}{spent_s / len(clicks) * 1e6:6.1f} µs a click{spent_s / size * 1e9:6.1f} ns a byte{ratio:5.1f}x"
         )

@@ -56,7 +56,7 @@ class JsonRecords(Generic[Row]):
         if not text.strip():
             return Reason.EMPTY
         try:
-            value = _LENIENT.decode(text)
+            value = _encodable(_LENIENT.decode(text))
         except ValueError:
             return Reason.NOT_JSON
         except RecursionError:
@@ -97,15 +97,17 @@ def _integer(text: str) -> int | str:
     return int(text) if len(text) <= _MOST_DIGITS else text
 
 
-def _encodable(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {
-        key: UNUSABLE if isinstance(value, str) and not value.isascii() and _SURROGATE.search(value) else value
-        for key, value in pairs
-        if key.isascii() or not _SURROGATE.search(key)
-    }
+def _encodable(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_encodable, value))
+    return UNUSABLE if isinstance(value, str) and not value.isascii() and _SURROGATE.search(value) else value
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {key: _encodable(value) for key, value in pairs if key.isascii() or not _SURROGATE.search(key)}
 
 
 _LENIENT = json.JSONDecoder(
-    object_pairs_hook=_encodable, parse_float=digits, parse_int=_integer, parse_constant=lambda _: None, strict=False
+    object_pairs_hook=_object, parse_float=digits, parse_int=_integer, parse_constant=lambda _: None, strict=False
 )
 DOCUMENTS: JsonRecords[Any] = JsonRecords(dict[str, Any] | list[Any])

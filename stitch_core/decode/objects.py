@@ -1,73 +1,149 @@
 """JSON records of any source, as tables of the events that have the same fields."""
 
-import json
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
-from stitch_core.decode.json_records import DOCUMENTS, embedded
+import msgspec
+
+from stitch_core.decode.json_records import DOCUMENTS
 from stitch_core.decode.results import Reason, Reject
 from stitch_core.decode.source import ENVELOPE
 from stitch_core.decode.tables import Table
 
 Event = dict[str, Any]
+# Where an API's answer lists its events, if it is no event itself.
+_LISTS = ("results", "events", "data")
+_WRAPPING = frozenset({"batch", *_LISTS})
 # Every event of a batch reads its envelope's values, so a long one would cost its length that many times.
 _LONGEST_SHARED_TEXT = 1024
+_AS_WRITTEN = msgspec.json.Decoder(float_hook=msgspec.Raw)
 
 
 def object_tables(
     records: Sequence[bytes], indices: Sequence[int], is_read: Callable[[str], bool]
 ) -> tuple[list[Table], list[Reject]]:
     """Takes the records at `indices`. Only the names for which `is_read` holds tell two tables apart."""
-    documents, parsed, faults = DOCUMENTS.parse([records[index] for index in indices])
+    documents, parsed, faults = DOCUMENTS.parse(list(map(records.__getitem__, indices)))
     rejects = [Reject(indices[fault.index], fault.reason) for fault in faults]
-    events: list[tuple[int, Event]] = []
-    for at, document in zip(parsed.tolist(), documents, strict=True):
-        if type(document) is dict and "batch" not in document and "data" not in document:
-            events.append((indices[at], document))
-            continue
-        for event in _unwrap(document):
-            if isinstance(event, Reason):
-                rejects.append(Reject(indices[at], event.value))
-            elif isinstance(event, dict):
-                events.append((indices[at], event))
+    places = list(map(indices.__getitem__, parsed.tolist())) if faults else indices
+    if list in set(map(type, documents)) or not all(map(_WRAPPING.isdisjoint, documents)):
+        opened = _Opened(is_read)
+        for place, document in zip(places, documents, strict=True):
+            opened.add(place, document)
+        opened.parse_captures()
+        documents, places, rejects = opened.events, opened.places, rejects + opened.rejects
+    found = _Found(records, places, documents, is_read)
+    return [found.table(names, rows) for names, rows in _shapes(documents, is_read).items()], rejects
+
+
+class _Opened:
+    """The events in lists, batches and PostHog's capture records. Each can reach its envelope."""
+
+    def __init__(self, is_read: Callable[[str], bool]) -> None:
+        self.events: list[Event] = []
+        self.places: list[int] = []
+        self.rejects: list[Reject] = []
+        self._captures: list[int] = []
+        self._is_read = is_read
+
+    def add(self, place: int, document: Any) -> None:
+        if type(document) is list:
+            if dict not in map(type, document):
+                self.rejects.append(Reject(place, Reason.NOT_OBJECT.value))
             else:
-                rejects.append(Reject(indices[at], Reason.NOT_OBJECT.value, json.dumps(event).encode()))
-    names = frozenset(filter(is_read, set().union(*(event for _, event in events))))
-    shapes: defaultdict[frozenset[str], list[tuple[int, Event]]] = defaultdict(list)
-    for entry in events:
-        shapes[names.intersection(entry[1])].append(entry)
-    return [_table(shape, *zip(*entries, strict=True)) for shape, entries in shapes.items()], rejects
-
-
-def _unwrap(document: Any) -> Iterator[Any]:
-    """The events in a list, a batch or PostHog's capture record. Each can reach its envelope."""
-    if type(document) is list:
-        if not any(type(item) is dict for item in document):
-            yield Reason.NOT_OBJECT
-            return
-        document = {"batch": document}
-    if type(items := document.get("batch")) is not list:
-        is_capture = "now" in document and type(document.get("data")) is str
-        if not (is_capture and type((items := embedded([document["data"]]))[0]) is dict):
-            yield document
-            return
-    if not items:
-        yield Reason.EMPTY
-    envelope = {key: own for key, own in document.items() if type(own) is not str or len(own) <= _LONGEST_SHARED_TEXT}
-    for item in items:
-        if type(item) is not dict:
-            yield item
-        elif "batch" in item or ("now" in item and "data" in item):
-            yield from _unwrap(item) if len(document) == 1 else [item]
+                self._add_items(place, document, {"batch": True})
+        elif type(items := document.get("batch")) is list:
+            document["batch"] = True
+            self._add_items(place, items, _shortened(document) if len(items) > 1 else document)
+        elif "now" in document and type(document.get("data")) is str:
+            self._captures.append(len(self.events))
+            self._add_event(place, document)
+        elif (items := self._listed(document)) is not None:
+            self._add_items(place, items, {"batch": True})
         else:
-            yield {**item, ENVELOPE: envelope}
+            self._add_event(place, document)
+
+    def parse_captures(self) -> None:
+        """A capture record holds its event as text. They are parsed together, which is much cheaper."""
+        events, parsed, _ = DOCUMENTS.parse([self.events[at]["data"].encode() for at in self._captures])
+        for at, event in zip(map(self._captures.__getitem__, parsed.tolist()), events, strict=True):
+            if type(event) is dict:
+                event[ENVELOPE], self.events[at] = self.events[at], event
+
+    def _listed(self, document: Event) -> list[Any] | None:
+        for name in _LISTS:
+            if type(items := document.get(name)) is list and not any(map(self._is_read, document)):
+                return items
+        return None
+
+    def _add_items(self, place: int, items: list[Any], envelope: Event) -> None:
+        if not items:
+            self.rejects.append(Reject(place, Reason.EMPTY.value))
+        for item in items:
+            if type(item) is not dict:
+                self.rejects.append(Reject(place, Reason.NOT_OBJECT.value, msgspec.json.encode(item)))
+            elif len(envelope) == 1 and ("batch" in item or ("now" in item and "data" in item)):
+                self.add(place, item)
+            else:
+                item[ENVELOPE] = envelope
+                self._add_event(place, item)
+
+    def _add_event(self, place: int, event: Event) -> None:
+        self.places.append(place)
+        self.events.append(event)
 
 
-def _table(names: frozenset[str], indices: Sequence[int], events: Sequence[Event]) -> Table:
-    def item(row: int) -> bytes | None:
-        own = {key: value for key, value in events[row].items() if key != ENVELOPE}
-        envelope = events[row].get(ENVELOPE)
-        return json.dumps(own).encode() if type(envelope) is dict and "batch" in envelope else None
+def _shortened(envelope: Event) -> Event:
+    return {key: own for key, own in envelope.items() if type(own) is not str or len(own) <= _LONGEST_SHARED_TEXT}
 
-    return Table(sorted(names), lambda name: [event[name] for event in events], indices, item=item)
+
+def _shapes(events: list[Event], is_read: Callable[[str], bool]) -> dict[frozenset[str], Sequence[int]]:
+    """The events' numbers, by the names that they have."""
+    layouts = set(map(tuple, events))
+    names = frozenset(filter(is_read, set().union(*layouts)))
+    if events and all(map(names.issubset, layouts)):
+        return {names: range(len(events))}
+    shapes: defaultdict[frozenset[str], list[int]] = defaultdict(list)
+    for at, shape in enumerate(map(names.intersection, events)):
+        shapes[shape].append(at)
+    return dict(shapes)
+
+
+@dataclass
+class _Found:
+    """Every event, and the index of its record."""
+
+    records: Sequence[bytes]
+    places: Sequence[int]
+    events: list[Event]
+    is_read: Callable[[str], bool]
+    _as_written: dict[int, list[Event]] = field(default_factory=dict)
+
+    def table(self, names: frozenset[str], rows: Sequence[int]) -> Table:
+        events, places = list(map(self.events.__getitem__, rows)), list(map(self.places.__getitem__, rows))
+        return Table(
+            sorted(names),
+            lambda name: list(map(itemgetter(name), events)),
+            places,
+            item=lambda row: self._own(rows[row]),
+        )
+
+    def _own(self, at: int) -> bytes | None:
+        """An event that shares its record. Parsing made its fractions text, so the record is parsed again."""
+        event, place = self.events[at], self.places[at]
+        first = bisect_left(self.places, place)
+        if bisect_right(self.places, place) == first + 1:
+            return None
+        if place not in self._as_written:
+            opened = _Opened(self.is_read)
+            with suppress(ValueError):
+                opened.add(place, _AS_WRITTEN.decode(self.records[place]))
+            self._as_written[place] = opened.events
+        if written := self._as_written[place]:
+            event = written[at - first]
+        return msgspec.json.encode({key: value for key, value in event.items() if key != ENVELOPE})

@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 from itertools import compress, count
 from typing import Any
 
+from stitch_core.arrays import Array
 from stitch_core.decode.columns import Column
 from stitch_core.decode.results import Reason
 
 # The name under which an event finds the batch or capture record that it came in.
 ENVELOPE = "stitch_envelope"
 MADE_VISITORS = "made visitors"
+
+Cells = Callable[[int], Column]  # a column by its number
 
 
 @dataclass
@@ -52,8 +55,8 @@ class LineFormat:
     """Records that are neither JSON nor under a header."""
 
     names: Sequence[str]
-    # A line's cells; a reason if it is a broken line of this format; `None` if it is something else.
-    split: Callable[[str], Sequence[Any] | Reason | None]
+    read: Callable[[Sequence[bytes]], tuple[Cells, Array]]  # also gives the records that are lines of this format
+    fault: Callable[[bytes], Reason | None]  # of any other: a reason, if it is a broken line of this format
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,19 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from stitch_core.arrays import Array
 from stitch_core.decode.columns import Column
 from stitch_core.decode.json_records import embedded
+from stitch_core.decode.source import Cells
 
 _LONGEST_NAME = 200
 _PUNCTUATION = re.compile(r"[\W_]")
 # What databases write for a missing value counts as missing where another field can stand in.
-_ABSENT = (None, "", "\\N", "NULL")
+_NULLS = ("\\N", "NULL")
+_ABSENT = (None, "", *_NULLS)
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,14 @@ class Table:
 
     @staticmethod
     def of_cells(
-        names: Sequence[str], rows: Sequence[Sequence[Any]], indices: Sequence[int], *, from_spreadsheet: bool = False
+        names: Sequence[str], cells: Cells, indices: Sequence[int], *, from_spreadsheet: bool = False
     ) -> "Table":
-        """Each row has a cell for every name. An empty cell is no value."""
+        """An empty cell is no value."""
 
         def column(name: str) -> Column:
-            at = names.index(name)
-            return [row[at].strip() or None for row in rows] if from_spreadsheet else [row[at] or None for row in rows]
+            found = cells(names.index(name))
+            found = list(map(str.strip, found)) if from_spreadsheet else found
+            return found if all(found) else [cell or None for cell in found]
 
         return Table(names, column, indices, from_spreadsheet)
 
@@ -72,15 +76,15 @@ class Values:
 
     def __init__(self, table: Table, header: Header) -> None:
         self._table, self._header = table, header
-        self._opened: dict[tuple[str, ...], Column] = {}
+        self._opened: dict[tuple[str, ...], tuple[Column, set[type]]] = {}
 
     def first_of(self, paths: Iterable[str]) -> Column:
         """For each row, the value at the first path that has one."""
         found: Column | None = None
         for steps in filter(None, map(self._header.find, paths)):
-            if found is None:
+            if not found or (found[0] is None and found.count(None) == len(found)):
                 found = self._at(steps)
-            elif any(absent in found for absent in _ABSENT):
+            elif not all(found) or any(word in found for word in _NULLS):
                 pairs = zip(found, self._at(steps), strict=True)
                 found = [new if new is not None and old in _ABSENT else old for old, new in pairs]
         return [None] * len(self._table.indices) if found is None else found
@@ -88,14 +92,18 @@ class Values:
     def _at(self, steps: tuple[str, ...]) -> Column:
         if len(steps) == 1:
             return self._table.column(steps[0])
-        parents, key = self._open(steps[:-1]), steps[-1]
+        (parents, kinds), key = self._open(steps[:-1]), steps[-1]
+        if kinds == {dict}:
+            return list(map(dict.get, parents, repeat(key)))
         if not any(parents):
             return [None] * len(parents)
         return [one.get(key) if type(one) is dict else _element(one, key) if one else None for one in parents]
 
-    def _open(self, steps: tuple[str, ...]) -> Column:
+    def _open(self, steps: tuple[str, ...]) -> tuple[Column, set[type]]:
+        """Also the types of its values, before any text among them was parsed."""
         if steps not in self._opened:
-            self._opened[steps] = embedded(self._at(steps))
+            kinds = set(map(type, column := self._at(steps)))
+            self._opened[steps] = embedded(column) if str in kinds else column, kinds
         return self._opened[steps]
 
 

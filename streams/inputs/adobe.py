@@ -3,10 +3,14 @@
 import re
 import tarfile
 from collections.abc import Iterable, Iterator, Sequence
+from operator import methodcaller
 from pathlib import Path
 
+import numpy as np
+
 from stitch_core.decode import MAX_RECORD_BYTES, Reason, Reject
-from stitch_core.decode.columns import as_text
+from stitch_core.decode.grid import Grid
+from stitch_core.decode.spans import Escape
 from stitch_core.decode.tables import Table
 from stitch_core.errors import StitchError
 from streams.inputs.chunks import Chunk
@@ -16,8 +20,7 @@ ENCODING = "iso-8859-1"
 _HEADERS = "column_headers.tsv"
 _LOOKUP = "lookup_data.tar.gz"
 _HIT_FILE = re.compile(r"hit_data.*|\d+-.*\.tsv(?:\.gz|\.zst)?")
-_CELL = re.compile(r"([^\t\\]*+(?:\\.[^\t\\]*+)*+)\t", re.DOTALL)
-_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_goes_on = methodcaller("endswith", b"\\")
 
 
 def is_feed_folder(entries: Iterable[Path]) -> bool:
@@ -60,6 +63,9 @@ def read(name: str, blocks: Iterable[bytes], names: Sequence[str]) -> Iterator[C
     parts: list[bytes] = []
     start = size = 0
     for lines in split_lines(blocks, keep_blank=True):
+        if not parts and all(map(bytes.strip, lines.records)) and not any(map(_goes_on, lines.records)):
+            yield _chunk(name, lines.numbers, lines.records, names)
+            continue
         numbers, records = [], []
         for number, line in zip(lines.numbers, lines.records, strict=True):
             if not parts:
@@ -78,20 +84,11 @@ def read(name: str, blocks: Iterable[bytes], names: Sequence[str]) -> Iterator[C
         yield _chunk(name, [start], [b"\n".join(parts)], names)
 
 
-def _chunk(name: str, numbers: list[int], records: list[bytes], names: Sequence[str]) -> Chunk:
-    rows, indices, faults = [], [], []
-    for index, record in enumerate(records):
-        if len(record) > MAX_RECORD_BYTES:
-            faults.append(Reject(index, Reason.TOO_LARGE.value))
-        elif len(cells := _cells(as_text(record))) != len(names):
-            faults.append(Reject(index, Reason.COLUMNS.value))
-        else:
-            rows.append(cells)
-            indices.append(index)
-    return Chunk(name, numbers, records, Table.of_cells(names, rows, indices), faults)
-
-
-def _cells(text: str) -> list[str]:
-    if "\\" not in text:
-        return text.split("\t")
-    return [_ESCAPE.sub(r"\1", cell) if "\\" in cell else cell for cell in _CELL.findall(text + "\t")]
+def _chunk(name: str, numbers: Sequence[int], records: list[bytes], names: Sequence[str]) -> Chunk:
+    allowed = [record if len(record) <= MAX_RECORD_BYTES else b"" for record in records]
+    grid = Grid(allowed, "\t", len(names), Escape.BACKSLASHES)
+    faults = [
+        Reject(index, (Reason.COLUMNS if allowed[index] else Reason.TOO_LARGE).value)
+        for index in np.delete(np.arange(len(records)), grid.rows).tolist()
+    ]
+    return Chunk(name, numbers, records, Table.of_cells(names, grid.column, grid.rows.tolist()), faults)

@@ -2,10 +2,15 @@
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
+from operator import contains
 from typing import Any
 
 from stitch_core.decode import MAX_RECORD_BYTES, Reason, Reject
 from stitch_core.decode.columns import as_text
+from stitch_core.decode.grid import Grid
+from stitch_core.decode.source import Cells
+from stitch_core.decode.spans import Escape
 from stitch_core.decode.tables import Table
 from streams.inputs.chunks import Chunk
 from streams.inputs.headers import Layout
@@ -37,9 +42,9 @@ class _Rows:
 
     def take(self, lines: Lines, *, is_last: bool) -> tuple[Chunk, int]:
         """Also how many lines were used: the rest start a row that may go on in the next block."""
+        if grid := self._plain(lines.records):
+            return self._chunk(lines.numbers, lines.records, grid.column, range(len(grid.rows)), []), len(grid.rows)
         texts = list(map(as_text, lines.records))
-        if (plain := self._plain(lines.records, texts)) is not None:
-            return self._chunk(lines.numbers, lines.records, plain, range(len(plain)), []), len(texts)
         numbers, records, rows, indices, faults = [], list[bytes](), [], [], []
         at = 0
         while at < len(texts) and (found := self._row_at(texts, at, is_last)):
@@ -55,30 +60,30 @@ class _Rows:
                 numbers.append(lines.numbers[at])
                 records.append(record)
             at += size
-        return self._chunk(numbers, records, rows, indices, faults), at
+        return self._chunk(numbers, records, lambda at: [row[at] for row in rows], indices, faults), at
 
     def _chunk(
         self,
         numbers: Sequence[int],
         records: list[bytes],
-        rows: list[list[str]],
+        cells: Cells,
         indices: Sequence[int],
         faults: list[Reject],
     ) -> Chunk:
-        table = Table.of_cells(self._names, rows, indices, from_spreadsheet=True)
+        table = Table.of_cells(self._names, cells, indices, from_spreadsheet=True)
         return Chunk(self._name, numbers, records, table, faults)
 
     def _reader(self, texts: Iterable[str], **options: Any) -> Any:
         return csv.reader(texts, delimiter=self._separator, skipinitialspace=True, **options)
 
-    def _plain(self, records: list[bytes], texts: list[str]) -> list[list[str]] | None:
-        """The rows, if every line is a whole one."""
-        try:
-            rows = list(self._reader(texts, strict=True))
-        except csv.Error:
+    def _plain(self, records: list[bytes]) -> Grid | None:
+        """The cells, if every line is a whole row."""
+        if max(map(len, records), default=0) > MAX_RECORD_BYTES or any(map(contains, records, repeat(ord("\r")))):
             return None
-        regular = len(rows) == len(texts) and set(map(len, rows)) == {self._width} and all(map(any, rows))
-        return rows if regular and self._names not in rows and max(map(len, records)) <= MAX_RECORD_BYTES else None
+        grid = Grid(records, self._separator, self._width, Escape.QUOTES)
+        last = self._named_width - 1
+        is_plain = len(grid.rows) == len(records) and self._names[last] not in map(str.strip, grid.column(last))
+        return grid if is_plain else None
 
     def _row_at(self, texts: list[str], at: int, is_last: bool) -> tuple[list[str] | Reason, int] | None:
         """The cells and the number of their lines, or `None` if the lines to come must be seen first."""
@@ -108,7 +113,7 @@ class _Rows:
 
     def _is_filler(self, cells: list[str]) -> bool:
         """An empty row, or the header again where files were joined."""
-        return cells == self._names or not any(map(str.strip, cells))
+        return list(map(str.strip, cells)) == self._names or not any(map(str.strip, cells))
 
     def _fitted(self, cells: list[str] | Reason, record: bytes, *, may_be_cut: bool) -> list[str] | Reason:
         """Spreadsheets leave out empty cells at a row's end, or add some. A filled one too many has moved others."""

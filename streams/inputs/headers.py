@@ -64,7 +64,7 @@ def _stands_alone(text: str, field_map: FieldMap) -> bool:
     if text.lstrip().startswith(("{", '[{"')):
         return True
     # Snowplow's TSV is sometimes saved with a header.
-    is_line = any(isinstance(line_format.split(text), tuple) for line_format in field_map.line_formats)
+    is_line = any(len(line_format.read([text.encode()])[1]) for line_format in field_map.line_formats)
     return is_line and "collector_tstamp" not in text.lower()
 
 

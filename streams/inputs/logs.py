@@ -1,5 +1,6 @@
 """Reads and decodes logs, a chunk at a time, in the order they are written."""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -35,10 +36,20 @@ def read_logs(
     for log in expanded(logs):
         name = str(log) if isinstance(log, TopicLog) else name_of(log)
         survey.begin(name)
-        for block in _decode(_chunks(log, decoder, on_progress), decoder):
+        blocks = _decode(_chunks(log, decoder, on_progress), decoder)
+        while block := _next_unwatched(blocks):
             survey.add(*block)
             yield block
     survey.check(settings)
+
+
+def _next_unwatched(blocks: Iterator[Block]) -> Block | None:
+    """Parsing makes many objects and no cycles, and the collector's looking for some would add a quarter to it."""
+    gc.disable()
+    try:
+        return next(blocks, None)
+    finally:
+        gc.enable()
 
 
 def _chunks(log: Log, decoder: Decoder, on_progress: Callable[[int], None]) -> Iterator[Chunk]:

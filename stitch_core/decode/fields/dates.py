@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from functools import lru_cache
+from itertools import repeat
+from operator import itemgetter
 
 import numpy as np
 
@@ -18,10 +20,10 @@ MONTHS = {
     spelling: f"{number:02}" for number, name in enumerate(_NAMES.split(), 1) for spelling in (name, name[:3], name[:4])
 }
 
-_MOMENT = re.compile(
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(\w+[-./ ]+\w+[-./, ]+\d+)"
+_DAY = re.compile(r"\s*+(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(\w+[-./ ]+\w+[-./, ]+\d+)")
+_CLOCK = re.compile(
     r"(?:(?:,? +(?:at )?|[t:_])(\d\d?)[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s?([ap]\.?m\.?)?"
-    r" ?(?:z|utc|gmt)?(?:([-+])(\d\d?):?(\d\d)?)?(?: utc| \(.*\)|\[.*\])?)?"
+    r" ?(?:z|utc|gmt)?(?:([-+])(\d\d?):?(\d\d)?)?(?: utc| \(.*\)|\[.*\])?)?\s*+"
 )
 _PARTS = re.compile(r"(\d+)(?:st|nd|rd|th)?|([a-z]+)", re.ASCII)
 _LONGEST = 100
@@ -41,27 +43,49 @@ def read(column: Column, order: str, *, serial_days: bool) -> tuple[Array, Count
         times_us[serial] = np.round((times_us[serial] / SECOND_US - _SERIAL_1970) * DAY_US / SECOND_US) * SECOND_US
     odd = np.flatnonzero((times_us == times.UNREADABLE) | ((times_us >= _COMPACT_US[0]) & (times_us < _COMPACT_US[1])))
     if len(odd):
-        spelled, found = zip(*(_iso(text, order) for text in texts([column[at] for at in odd], int)), strict=True)
-        times_us[odd] = np.where([one == _EITHER for one in found], AMBIGUOUS, times.normalise(list(spelled)))
-        orders.update(one for one in found if one in (DAY_FIRST, MONTH_FIRST))
+        pairs = list(map(_iso, texts(list(map(column.__getitem__, odd.tolist())), int), repeat(order)))
+        spelled, found = (list(map(itemgetter(at), pairs)) for at in (0, 1))
+        times_us[odd] = times.normalise(spelled)
+        if _EITHER in found:
+            times_us[odd[np.array(found) == _EITHER]] = AMBIGUOUS
+        orders.update(filter((DAY_FIRST, MONTH_FIRST).__contains__, found))
     return times_us, orders
 
 
 def _iso(text: str, order: str) -> tuple[str, str]:
     """The text as it is, if it is no date that can be read."""
-    if len(text) == 14 and text.isdecimal():
-        return f"{text[:8]}T{text[8:]}", ""
-    moment = _MOMENT.fullmatch(text.strip().lower()) if len(text) <= _LONGEST else None
-    if moment is None:
+    if len(text) > _LONGEST:
         return text, ""
-    written, hour, minute, second, half, sign, zone_hours, zone_minutes = moment.groups("")
-    date, found = _date(written, order)
-    if not date or (half and not 1 <= int(hour) <= 12):
-        return text, found
+    # Most dates end at the first space, and then both halves have been met before.
+    end, date, found = _start(text.partition(" ")[0], order)
+    if not end:
+        if len(text) == 14 and text.isdecimal():
+            return f"{text[:8]}T{text[8:]}", ""
+        end, date, found = _start(text, order)
+    if not (end and (clock := _clock(text[end:]))):
+        return text, ""
+    return date + clock if date else text, found
+
+
+@lru_cache(maxsize=4096)
+def _start(text: str, order: str) -> tuple[int, str, str]:
+    """Where the date at a text's start ends, or 0, and what `_date` makes of it."""
+    day = _DAY.match(text.lower())
+    return (day.end(), *_date(day[1], order)) if day else (0, "", "")
+
+
+@lru_cache(maxsize=1 << 17)  # more than a day has seconds
+def _clock(written: str) -> str:
+    """What follows a date. Empty if it is no time of day."""
+    if not (clock := _CLOCK.fullmatch(written.lower())):
+        return ""
+    hour, minute, second, half, sign, zone_hours, zone_minutes = clock.groups("")
     if half:
+        if not 1 <= int(hour) <= 12:
+            return ""
         hour = str(int(hour) % 12 + 12 * half.startswith("p"))
     zone = sign and f"{sign}{zone_hours:0>2}{zone_minutes}"
-    return f"{date}T{hour:0>2}:{minute:0>2}:{second or '00'}{zone}", found
+    return f"T{hour:0>2}:{minute:0>2}:{second or '00'}{zone}"
 
 
 @lru_cache(maxsize=4096)

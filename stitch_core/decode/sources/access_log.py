@@ -2,63 +2,55 @@
 
 import re
 from functools import lru_cache
-from typing import Any
 
 from stitch_core.decode.columns import texts
 from stitch_core.decode.fields.dates import MONTHS
 from stitch_core.decode.fields.ips import client_address
 from stitch_core.decode.hashes import id_hash
-from stitch_core.decode.results import Reason
-from stitch_core.decode.source import MADE_VISITORS, Fields, LineFormat, Source
-from stitch_core.decode.sources.log_extras import QUOTED, read_extras, unescaped
+from stitch_core.decode.source import MADE_VISITORS, Fields, Source
+from stitch_core.decode.sources.log_line import LINE
 
-_LINE = re.compile(
-    r"(?:[a-zA-Z][\w.-]*+(?::\d++)? (?!- ))?"  # a virtual host
-    r"([^ ,]++(?:, ?[^ ,]++)*+) \S++ ([^\[]{1,256}?) \[(\d[^\]]*+)\] "
-    rf'"{QUOTED}" \S++ \S++(?: "{QUOTED}" "{QUOTED}"( .*)?)?'
+_ASSET = re.compile(
+    r"[^?]*+(?:(?<=\.js)|(?<=\.(?:css|mjs|map|png|jpg|gif|svg|ico|otf|ttf|eot))|(?<=\.(?:jpeg|webp|avif|woff))"
+    r"|(?<=\.woff2))",
+    re.IGNORECASE,
 )
-_STAMPED = re.compile(r" \[\d\d/\w{3}/\d{4}:")
-_ASSET = re.compile(r"[^?]*\.(?:css|m?js|map|png|jpe?g|gif|svg|ico|webp|avif|woff2?|[ot]tf|eot)(?:\?|$)", re.IGNORECASE)
-_NAMES = (
-    *("remote_addr", "remote_user", "time_local", "request", "http_referer", "http_user_agent"),
-    *("http_x_forwarded_for", "cookie_uid", "extra"),
-)
-_NO_EXTRAS = (None, None, None)
+_ABSENT = ("-", '""')
 COOKIES = "cookies from an extra field"
-
-
-def _split(line: str) -> tuple[Any, ...] | Reason | None:
-    if not (match := _LINE.fullmatch(line)):
-        return Reason.NOT_LOG_LINE if _STAMPED.search(line) else None
-    *cells, extras = match.groups("")
-    if "\\" in line:
-        cells = list(map(unescaped, cells))
-    return *cells, *(read_extras(extras) if extras else _NO_EXTRAS)
 
 
 def _refine(fields: Fields) -> None:
     for name in ("user_id", "user_agent", "visitor_id", "forwarded"):
-        fields[name] = [None if value in ("-", '""') else value for value in fields[name]]
+        if any(fields[name]):
+            fields[name] = [None if value in _ABSENT else value for value in fields[name]]
     # Two requests can give the same line.
     fields["event_id"] = [own or position for own, position in zip(fields["event_id"], fields.positions, strict=True)]
-    fields["timestamp"] = [
-        f"{time[7:11]}-{MONTHS.get(time[3:6].lower())}-{time[:2]}T{time[12:]}" if time[11:12] == ":" else time
-        for time in texts(fields["timestamp"], int)
-    ]
-    fields["ip"] = [f"{hops}, {peer}" if hops else peer for hops, peer in fields.rows("forwarded", "ip")]
-    fields["url"] = [url or _target(line) for url, line in zip(fields["url"], texts(fields["request"]), strict=True)]
+    fields["timestamp"] = [_iso_day(time[:12]) + time[12:] for time in texts(fields["timestamp"], int)]
+    if any(fields["forwarded"]):
+        fields["ip"] = [f"{hops}, {peer}" if hops else peer for hops, peer in fields.rows("forwarded", "ip")]
+    if any(fields["request"]):
+        fields["url"] = [
+            url or _target(line) for url, line in zip(fields["url"], texts(fields["request"]), strict=True)
+        ]
     fields.clear(["url"], map(_ASSET.match, texts(fields["url"])), counted_as="url: asset")
 
     cookies = fields["visitor_id"]
-    missing = sum(not cookie for cookie in cookies)
-    fields.seen.update({MADE_VISITORS: missing, COOKIES: len(cookies) - missing})
-    rows = zip(cookies, texts(fields["ip"]), texts(fields["user_agent"]), strict=True)
-    fields["visitor_id"] = [cookie or _made_visitor(ip[:200], agent[:1000]) for cookie, ip, agent in rows]
+    found = sum(map(bool, cookies))
+    fields.seen.update({MADE_VISITORS: len(cookies) - found, COOKIES: found})
+    if found < len(cookies):
+        rows = zip(cookies, texts(fields["ip"]), texts(fields["user_agent"]), strict=True)
+        fields["visitor_id"] = [cookie or _made_visitor(ip[:200], agent[:1000]) for cookie, ip, agent in rows]
 
 
 def _target(request: str) -> str | None:
     parts = request.split(" ", 2)
     return parts[1] if len(parts) > 1 else None
+
+
+@lru_cache(maxsize=1024)
+def _iso_day(start: str) -> str:
+    """`17/May/2015:` as `2015-05-17T`. The start of any other kind of time stays as it is."""
+    return f"{start[7:11]}-{MONTHS.get(start[3:6].lower())}-{start[:2]}T" if start[11:] == ":" else start
 
 
 @lru_cache(maxsize=16_384)
@@ -82,5 +74,5 @@ SOURCE = Source(
         "forwarded": "http_x_forwarded_for",
     },
     refine=_refine,
-    line=LineFormat(_NAMES, _split),
+    line=LINE,
 )

@@ -1,6 +1,6 @@
 """Adobe Analytics data feeds. The customer picks the columns, so any may be missing, and none is the login."""
 
-from stitch_core.decode.columns import texts
+from stitch_core.decode.columns import Column, texts
 from stitch_core.decode.results import Reason
 from stitch_core.decode.source import MADE_VISITORS, Fields, Source
 
@@ -10,19 +10,27 @@ _FROM_IP_AND_AGENT = "1"
 
 
 def _refine(fields: Fields) -> None:
-    for name in ("high", "low", "hit_high", "hit_low", "exclude", "hit_source", "perspective", "id_type"):
-        fields[name] = texts(fields[name], int)
-    # With a dash, two zero halves are a placeholder.
-    fields["visitor_id"] = [f"{high}-{low}" if high and low else None for high, low in fields.rows("high", "low")]
-    fields["event_id"] = [
-        f"{high}-{low}" if high else position
-        for (high, low), position in zip(fields.rows("hit_high", "hit_low"), fields.positions, strict=True)
-    ]
-    fields["timestamp"] = [hit if own in (None, "0", 0) else own for own, hit in fields.rows("timestamp", "hit_time")]
-    fields.seen[MADE_VISITORS] = fields["id_type"].count(_FROM_IP_AND_AGENT)
-    fields.reject([excluded not in _ZERO for excluded in fields["exclude"]], Reason.EXCLUDED)
-    fields.reject([source in _UPLOADS for source in fields["hit_source"]], Reason.UPLOADED)
-    fields.reject([perspective not in _ZERO for perspective in fields["perspective"]], Reason.BACKGROUND)
+    fields["visitor_id"] = _joined(fields["high"], fields["low"])
+    hits = zip(_joined(fields["hit_high"], fields["hit_low"]), fields.positions, strict=True)
+    fields["event_id"] = [hit or position for hit, position in hits]
+    fields["timestamp"] = [own if own and own != "0" else hit for own, hit in fields.rows("timestamp", "hit_time")]
+    fields.seen[MADE_VISITORS] = _codes(fields["id_type"]).count(_FROM_IP_AND_AGENT)
+    fields.reject([excluded not in _ZERO for excluded in _codes(fields["exclude"])], Reason.EXCLUDED)
+    fields.reject([source in _UPLOADS for source in _codes(fields["hit_source"])], Reason.UPLOADED)
+    fields.reject([perspective not in _ZERO for perspective in _codes(fields["perspective"])], Reason.BACKGROUND)
+
+
+def _joined(highs: Column, lows: Column) -> Column:
+    """With a dash, two zero halves are a placeholder."""
+    if highs.count(None) == len(highs):
+        return highs
+    halves = zip(texts(highs, int), texts(lows, int), strict=True)
+    return [f"{high}-{low}" if high and low else None for high, low in halves]
+
+
+def _codes(column: Column) -> list[str]:
+    """None at all, where the feed lacks the column."""
+    return texts(column, int) if any(column) else []
 
 
 SOURCE = Source(

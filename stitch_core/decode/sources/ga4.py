@@ -1,6 +1,8 @@
 """Google Analytics 4's BigQuery export. It has no IP, user agent or position."""
 
-from stitch_core.decode.hashes import text_hash
+import msgspec
+from xxhash import xxh3_64_hexdigest
+
 from stitch_core.decode.source import Fields, Source
 
 # There is no event id, and events sent together share their time. These tell them apart.
@@ -8,11 +10,13 @@ _DETAILS = (
     *("event_name", "event_params", "items", "event_bundle_sequence_id"),
     *("batch_page_id", "batch_ordering_id", "batch_event_index"),
 )
+_encode = msgspec.json.Encoder(enc_hook=repr).encode
 
 
 def _refine(fields: Fields) -> None:
-    fields["event_id"] = [text_hash(repr(details)) for details in fields.rows(*_DETAILS)]
-    fields.clear(["consent"], [consent == "Unset" for consent in fields["consent"]])
+    fields["event_id"] = list(map(xxh3_64_hexdigest, map(_encode, fields.rows(*_DETAILS))))
+    if "Unset" in fields["consent"]:
+        fields.clear(["consent"], [consent == "Unset" for consent in fields["consent"]])
 
 
 SOURCE = Source(

@@ -1,11 +1,12 @@
 """The fields that sites add to a combined log line. Nothing names them, so each is known by its looks."""
 
 import re
+from functools import lru_cache
+from itertools import repeat
 
 from stitch_core.decode.columns import as_text
 
-QUOTED = r'([^"\\]*+(?:\\.[^"\\]*+)*+)'
-_FIELD = re.compile(rf'([\w.-]++=)?"{QUOTED}"|(\S++)')
+_FIELD = re.compile(r'([\w.-]++=)?"([^"\\]*+(?:\\.[^"\\]*+)*+)"|(\S++)')
 _ESCAPE = re.compile(rb"\\(?:x([\da-fA-F]{2})|(.))", re.DOTALL)
 _CONTROLS = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b"b": b"\b", b"v": b"\v"}
 _PAIR = re.compile(r"(?:^|; ?)([\w.-]{1,64})=(?!=|$)([^;]*)")
@@ -26,6 +27,11 @@ _NO_COOKIE = re.compile(
 # Longer tails are a proxy's, and end in a request id that would pass for a cookie.
 _MOST_FIELDS_WITH_COOKIE = 4
 _MOST_FIELDS = 64
+_LONGEST_REMEMBERED = 1024
+# nginx's seconds, and Apache's microseconds.
+_TIMINGS = ((re.compile(r'\.(?<=[ ="]\d\.)\d{3}(?![^ "])'), ".0"), (re.compile(r" \d{1,8}(?![^ ])"), " 0"))
+
+Extras = tuple[str | None, str | None, dict[str, str]]
 
 
 def unescaped(text: str) -> str:
@@ -35,7 +41,14 @@ def unescaped(text: str) -> str:
     return as_text(_ESCAPE.sub(byte, text.encode())) if "\\" in text else text
 
 
-def read_extras(tail: str) -> tuple[str | None, str | None, dict[str, str]]:
+def hops_and_cookies(tails: list[str]) -> list[Extras]:
+    """As `read_extras`, but for the timings. Without them a visitor's lines all end alike, and are read once."""
+    for timing, zero in _TIMINGS:
+        tails = list(map(timing.sub, repeat(zero), tails))
+    return [_remembered(tail) if len(tail) <= _LONGEST_REMEMBERED else read_extras(tail) for tail in tails]
+
+
+def read_extras(tail: str) -> Extras:
     """The forwarded addresses, the cookie, and every field by its number from 1 and by any name that it has."""
     values = [bare or name + unescaped(quoted) for name, quoted, bare in _FIELD.findall(tail)[:_MOST_FIELDS]]
     extras: dict[str, str] = {}
@@ -55,3 +68,6 @@ def read_extras(tail: str) -> tuple[str | None, str | None, dict[str, str]]:
         hops = next(filter(None, map(named.get, _HOPS_NAMES)), hops)
         cookie = next(filter(None, map(named.get, _COOKIE_NAMES)), cookie)
     return hops, cookie, extras
+
+
+_remembered = lru_cache(maxsize=16_384)(read_extras)

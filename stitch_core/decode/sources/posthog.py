@@ -1,5 +1,6 @@
 """PostHog: exported events, what its libraries send, and the records of its capture queue."""
 
+from operator import itemgetter
 from typing import Any
 
 from stitch_core.decode.columns import Column, texts
@@ -8,20 +9,22 @@ from stitch_core.decode.source import ENVELOPE, Fields, Source
 from stitch_core.decode.sources.shared import correct_clock, drop_country_points
 
 _ALIASES = ("$create_alias", "$merge_dangerously")
+_NO_VIEWS = ("$identify", *_ALIASES)
 _YES, _NO = (True, "true", "True", "TRUE"), (False, "false", "False", "FALSE")
 _SERVERS = tuple(f"posthog-{name}" for name in ("node", "python", "ruby", "go", "php", "java", "rs", "dotnet", "edge"))
 
 
 def _refine(fields: Fields) -> None:
     fields["timestamp"] = _times(fields)
-    rows = fields.rows("event", "visitor_id", "user_id", "distinct", "identified", "anonymous", "alias")
-    fields["visitor_id"], fields["user_id"] = map(list, zip(*(_ids(*row) for row in rows), strict=True))
-    fields.clear(["url"], [event == "$identify" or event in _ALIASES for event in fields["event"]])
+    names = ("event", "visitor_id", "user_id", "distinct", "identified", "anonymous", "alias")
+    ids = list(map(_ids, *map(fields.__getitem__, names)))
+    fields["visitor_id"], fields["user_id"] = list(map(itemgetter(0), ids)), list(map(itemgetter(1), ids))
+    fields.clear(["url"], map(_NO_VIEWS.__contains__, fields["event"]))
     drop_country_points(fields)
     # PostHog puts the loopback address in Australia.
     loopback = [ip == "127.0.0.1" and lat for ip, lat in fields.rows("ip", "lat")]
     fields.clear(("lat", "lon"), loopback, counted_as="position: GeoIP default")
-    from_server = [library in _SERVERS and not agent for library, agent in fields.rows("library", "user_agent")]
+    from_server = [not agent and library in _SERVERS for library, agent in fields.rows("library", "user_agent")]
     fields.clear(("ip", "lat", "lon"), from_server, counted_as="ip: a server's")
 
 

@@ -19,5 +19,7 @@ def correct_clock(device: Column, sent: Column, received: Column) -> Column:
 
 def drop_country_points(fields: Fields) -> None:
     """GeoIP gives one fixed point for an address of which it knows the `country` and no `city`."""
+    if not any(fields["country"]):
+        return
     coarse = [country and lat and not city for country, city, lat in fields.rows("country", "city", "lat")]
     fields.clear(("lat", "lon"), coarse, counted_as="position: GeoIP default")

@@ -1,11 +1,16 @@
 """Snowplow's enriched events: the TSV of its topics, and JSON or tables with the same names."""
 
-from operator import itemgetter
+from collections.abc import Sequence
+from itertools import repeat
+from operator import contains
 
+from stitch_core.arrays import Array
 from stitch_core.decode.columns import HEARTBEAT
+from stitch_core.decode.grid import Grid
 from stitch_core.decode.results import Reason
-from stitch_core.decode.source import Fields, LineFormat, Source
+from stitch_core.decode.source import Cells, Fields, LineFormat, Source
 from stitch_core.decode.sources.shared import drop_country_points
+from stitch_core.decode.spans import Escape
 
 _WIDTH = 131
 _TSV_COLUMNS = {
@@ -30,14 +35,16 @@ _TSV_COLUMNS = {
     "derived_tstamp": 124,
     "true_tstamp": 130,
 }
-_pick = itemgetter(*_TSV_COLUMNS.values())
+_PLACES = tuple(_TSV_COLUMNS.values())
 
 
-def _split(line: str) -> tuple[str, ...] | Reason | None:
-    cells = line.split("\t", _WIDTH)
-    if len(cells) == _WIDTH:
-        return tuple(_pick(cells))
-    return Reason.NOT_SNOWPLOW if len(cells) > _TSV_COLUMNS["domain_userid"] else None
+def _read(records: Sequence[bytes]) -> tuple[Cells, Array]:
+    grid = Grid(records if any(map(contains, records, repeat(ord("\t")))) else [], "\t", _WIDTH, Escape.NONE)
+    return lambda at: grid.column(_PLACES[at]), grid.rows
+
+
+def _fault(record: bytes) -> Reason | None:
+    return Reason.NOT_SNOWPLOW if record.count(b"\t") >= _TSV_COLUMNS["domain_userid"] and record.strip() else None
 
 
 def _refine(fields: Fields) -> None:
@@ -65,5 +72,5 @@ SOURCE = Source(
         "city": "geo_city",
     },
     refine=_refine,
-    line=LineFormat(tuple(_TSV_COLUMNS), _split),
+    line=LineFormat(tuple(_TSV_COLUMNS), _read, _fault),
 )

@@ -1,0 +1,119 @@
+"""The cells of a combined log line: host ident user [time] "request" status size "referer" "agent" and any more."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from operator import itemgetter
+
+import numpy as np
+
+from stitch_core.arrays import Array, compiled, lean
+from stitch_core.decode.columns import Column
+from stitch_core.decode.results import Reason
+from stitch_core.decode.source import Cells, LineFormat
+from stitch_core.decode.sources.log_extras import hops_and_cookies, read_extras, unescaped
+from stitch_core.decode.spans import BACKSLASH, QUOTE, find, laid_out, span_texts
+
+_HEAD_NAMES = ("remote_addr", "remote_user")
+_SPAN_NAMES = ("head", "time_local", "request_uri", "http_referer", "http_user_agent", "tail")
+_TAIL_NAMES = ("http_x_forwarded_for", "cookie_uid", "extra")
+_NAMES = (*_HEAD_NAMES, *_SPAN_NAMES[1:-1], *_TAIL_NAMES)
+_SPANS = len(_SPAN_NAMES)
+
+_HEAD = re.compile(
+    r"(?:[a-zA-Z][\w.-]*+(?::\d++)? (?!- ))?"  # a virtual host
+    r"([^ ,]++(?:, ?[^ ,]++)*+) \S++ ([^\[]{1,256}) "
+)
+_LONGEST_HEAD = 1024
+_STAMPED = re.compile(rb" \[\d\d/\w{3}/\d{4}:")
+_SPACE, _OPEN, _CLOSE, _ZERO, _NINE = b" []09"
+
+
+def _read(records: Sequence[bytes]) -> tuple[Cells, Array]:
+    text, bounds = laid_out(records)
+    spans, has_escapes = _find_spans(text, bounds)
+    rows = np.flatnonzero(spans[:, 0, 1])
+    spans += bounds[:-1, None, None]
+    heads = list(map(_read_head, span_texts(text, *spans[rows, 0].T)))
+    if not all(heads):
+        rows, heads = rows[np.array(list(map(bool, heads)))], list(filter(None, heads))
+    spans, escaped = spans[rows], np.flatnonzero(has_escapes[rows]).tolist()
+    starts, ends = spans[:, -1].T
+    tails = span_texts(text, starts, ends) if (ends > starts).any() else []
+    extras = hops_and_cookies(tails)
+
+    def cells(at: int) -> Column:
+        name = _NAMES[at]
+        if name in _HEAD_NAMES:
+            return list(map(itemgetter(at), heads))
+        if name in _TAIL_NAMES:
+            found = map(read_extras, tails) if name == "extra" else extras
+            return list(map(itemgetter(_TAIL_NAMES.index(name)), found)) or [None] * len(rows)
+        column = span_texts(text, *spans[:, _SPAN_NAMES.index(name)].T)
+        for row in escaped:
+            column[row] = unescaped(column[row])
+        return column
+
+    return cells, rows
+
+
+@lru_cache(maxsize=16_384)
+def _read_head(head: str) -> tuple[str, ...]:
+    match = _HEAD.fullmatch(head)
+    return (match[1], unescaped(match[2])) if match else ()
+
+
+@compiled
+def _find_spans(text: Array, bounds: Array) -> tuple[Array, Array]:
+    """Where in each record each span starts and ends, and whether it has a backslash. No line, no head."""
+    spans, has_escapes = np.zeros((len(bounds) - 1, _SPANS, 2), np.int64), np.zeros(len(bounds) - 1, np.bool_)
+    for record in range(len(spans)):
+        line = text[bounds[record] : bounds[record + 1]]
+        if _fill(line, spans[record]):
+            backslashes = 0
+            for at in range(len(line)):
+                backslashes += line[at] == BACKSLASH
+            has_escapes[record] = backslashes > 0
+        else:
+            spans[record, 0, 1] = 0
+    return spans, has_escapes
+
+
+@lean
+def _fill(line: Array, spans: Array) -> bool:
+    end, opens, closes = len(line), -1, -1
+    # An IPv6 host may be in brackets too, but no request follows it.
+    while opens < 1 or not _opens_quote(line, closes + 1):
+        opens = find(line, closes + 1, end, _OPEN, -1)
+        closes = find(line, opens, end, _CLOSE, -1)
+        if closes >= end or opens > _LONGEST_HEAD:
+            return False
+    spans[0, 1], spans[1, 0], spans[1, 1] = opens, opens + 1, closes
+    at = find(line, closes + 3, end, QUOTE, BACKSLASH)
+    if at >= end or not _ZERO <= line[opens + 1] <= _NINE:
+        return False
+    spans[2, 0] = min(find(line, closes + 3, at, _SPACE, -1) + 1, at)
+    spans[2, 1] = find(line, spans[2, 0], at, _SPACE, -1)
+    at += 1
+    for _ in range(2):  # the status and the size
+        if at + 1 >= end or line[at] != _SPACE or line[at + 1] == _SPACE:
+            return False
+        at = find(line, at + 1, end, _SPACE, -1)
+    if at == end:  # the common log format
+        return True
+    for span in range(3, 5):
+        if not _opens_quote(line, at):
+            return False
+        spans[span, 0] = at + 2
+        spans[span, 1] = find(line, at + 2, end, QUOTE, BACKSLASH)
+        at = spans[span, 1] + 1
+    spans[5, 0], spans[5, 1] = at, end
+    return bool(at == end or (at < end and line[at] == _SPACE))
+
+
+@lean
+def _opens_quote(line: Array, at: int) -> bool:
+    return bool(at + 1 < len(line) and line[at] == _SPACE and line[at + 1] == QUOTE)
+
+
+LINE = LineFormat(_NAMES, _read, lambda record: Reason.NOT_LOG_LINE if _STAMPED.search(record) else None)
