@@ -12,6 +12,8 @@ from stitch_core.settings import CLICK_FIELDS, InputSettings
 # A container is known by its bytes, so naming one chooses nothing.
 _ANY_SOURCE = ("auto", "json", "jsonl", "csv", "tsv", "parquet")
 MAPPED = "mapped "
+# As a path of --map, it leaves a field unread.
+NOWHERE = "-"
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ class Binding:
         self.source.refine(fields)
         for name, column in mapped.items():
             fields.seen[MAPPED + name] = sum(value not in (None, "") for value in column)
-            fields[name] = [own if value is None else value for value, own in zip(column, fields[name], strict=True)]
+            # A source may still make a visitor of its own, since a click needs one.
+            made = fields[name] if self.mapped[name] or name == "visitor_id" else column
+            fields[name] = [own if value is None else value for value, own in zip(column, made, strict=True)]
         return fields
 
 
@@ -48,7 +52,7 @@ class FieldMap:
     def __init__(self, settings: InputSettings) -> None:
         self._mapped: dict[str, list[str]] = {}
         for name, path in settings.field_map:
-            self._mapped.setdefault(name, []).append(path)
+            self._mapped.setdefault(name, []).extend([] if path == NOWHERE else [path])
         self._sources = _chosen(settings.source)
         self._fallback = self._sources[0]
         paths = [

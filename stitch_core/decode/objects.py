@@ -16,8 +16,8 @@ from stitch_core.decode.source import ENVELOPE
 from stitch_core.decode.tables import Table
 
 Event = dict[str, Any]
-# Where an API's answer lists its events, if it is no event itself.
-_LISTS = ("results", "events", "data")
+# Where an API's answer or an export lists its events, if it is no event itself.
+_LISTS = ("results", "events", "clicks", "records", "rows", "data")
 _WRAPPING = frozenset({"batch", *_LISTS})
 # Every event of a batch reads its envelope's values, so a long one would cost its length that many times.
 _LONGEST_SHARED_TEXT = 1024
@@ -141,7 +141,7 @@ class _Found:
             return None
         if place not in self._as_written:
             opened = _Opened(self.is_read)
-            with suppress(ValueError):
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
                 opened.add(place, _AS_WRITTEN.decode(self.records[place]))
             self._as_written[place] = opened.events
         if written := self._as_written[place]:

@@ -33,7 +33,7 @@ def span_texts(text: Array, starts: Array, ends: Array, escape: Escape = Escape.
     spans = text, starts.astype(np.int64), ends.astype(np.int64), escape.value
     try:
         texts: list[str] = _decode(_pack(*spans, _TEXT).data)
-    except UnicodeDecodeError:
+    except (msgspec.DecodeError, UnicodeDecodeError):
         texts = list(map(as_text, _decode(_pack(*spans, _BYTES).data)))
     return texts
 

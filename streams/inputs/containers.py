@@ -18,7 +18,10 @@ from streams.inputs.lines import split_lines
 
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 50
-_OPENS_JSON = re.compile(rb"\s*(?:\[\s*[{\]]|\{[ \t]*[\r\n]|\{.*[,\[{]\s*\n[ \t]+[\"{])")
+_OPENS_JSON = re.compile(
+    rb"\s*(?:\[\s*[{\]]|\{[ \t]*[\r\n]|\{.*[,\[{]\s*\n[ \t]+[\"{]"  # an array, or indented
+    rb'|\{.*\}(?:,\s*\n| ?\{"))'  # a comma after each object, or no line end
+)
 _OTHER_PACKING = re.compile(rb"PK\x03\x04|BZh\d1AY|\xfd7zXZ|\xd0\xcf\x11\xe0|Obj\x01|.{257}ustar[\0 ]", re.DOTALL)
 
 
@@ -59,7 +62,7 @@ def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
 
 
 def _is_json_stream(head: bytes, first_lines: list[bytes]) -> bool:
-    """Whether this is an array or indented JSON, and not JSON lines that start with a list or a broken one."""
+    """Whether this is JSON laid out in another way, and not JSON lines that start with a list or a broken one."""
     if not _OPENS_JSON.match(head):
         return False
     filled = [line for line in first_lines if line.strip()]

@@ -1,6 +1,7 @@
 """CSV and its kin. A stray quote or a ragged row costs one line, and never the lines after it."""
 
 import csv
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from operator import contains
@@ -12,8 +13,9 @@ from stitch_core.decode.grid import Grid
 from stitch_core.decode.source import Cells
 from stitch_core.decode.spans import Escape
 from stitch_core.decode.tables import Table
+from stitch_core.errors import StitchError
 from streams.inputs.chunks import Chunk
-from streams.inputs.headers import Layout
+from streams.inputs.headers import Layout, listed
 from streams.inputs.lines import Lines, split_lines
 
 MAX_ROW_LINES = 200
@@ -37,19 +39,19 @@ def read(name: str, blocks: Iterable[bytes], layout: Layout) -> Iterator[Chunk]:
 class _Rows:
     def __init__(self, name: str, layout: Layout) -> None:
         self._name, self._names, self._separator = name, layout.names, layout.separator
-        self._width = len(layout.names)
+        self._width, self._named = len(layout.names), frozenset(filter(None, layout.names))
         self._named_width = max(at for at, own in enumerate(layout.names, 1) if own)
 
     def take(self, lines: Lines, *, is_last: bool) -> tuple[Chunk, int]:
         """Also how many lines were used: the rest start a row that may go on in the next block."""
         if grid := self._plain(lines.records):
             return self._chunk(lines.numbers, lines.records, grid.column, range(len(grid.rows)), []), len(grid.rows)
-        texts = list(map(as_text, lines.records))
+        texts = [as_text(line.removeprefix(BOM_UTF8)) for line in lines.records]
         numbers, records, rows, indices, faults = [], list[bytes](), [], [], []
         at = 0
         while at < len(texts) and (found := self._row_at(texts, at, is_last)):
             cells, size = found
-            if isinstance(cells, Reason) or not self._is_filler(cells):
+            if isinstance(cells, Reason) or not self._is_filler(cells, lines.numbers[at]):
                 record = b"\n".join(lines.records[at : at + size])
                 row = self._fitted(cells, record, may_be_cut=not lines.ended and at + size == len(texts))
                 if isinstance(row, Reason):
@@ -77,13 +79,14 @@ class _Rows:
         return csv.reader(texts, delimiter=self._separator, skipinitialspace=True, **options)
 
     def _plain(self, records: list[bytes]) -> Grid | None:
-        """The cells, if every line is a whole row."""
+        """The cells, if every line is a whole row and none may be a header."""
         if max(map(len, records), default=0) > MAX_RECORD_BYTES or any(map(contains, records, repeat(ord("\r")))):
             return None
         grid = Grid(records, self._separator, self._width, Escape.QUOTES)
-        last = self._named_width - 1
-        is_plain = len(grid.rows) == len(records) and self._names[last] not in map(str.strip, grid.column(last))
-        return grid if is_plain else None
+        if len(grid.rows) < len(records) or any(map(bytes.startswith, records, repeat(BOM_UTF8))):
+            return None
+        edges = (map(str.strip, grid.column(at)) for at in (0, self._named_width - 1))
+        return grid if all(map(self._named.isdisjoint, edges)) else None
 
     def _row_at(self, texts: list[str], at: int, is_last: bool) -> tuple[list[str] | Reason, int] | None:
         """The cells and the number of their lines, or `None` if the lines to come must be seen first."""
@@ -111,9 +114,18 @@ class _Rows:
         except csv.Error:
             return None
 
-    def _is_filler(self, cells: list[str]) -> bool:
+    def _is_filler(self, cells: list[str], line: int) -> bool:
         """An empty row, or the header again where files were joined."""
-        return list(map(str.strip, cells)) == self._names or not any(map(str.strip, cells))
+        cells = list(map(str.strip, cells))
+        names = len(self._named.intersection(cells))
+        if names < 2 or 2 * names <= min(len(self._named), len(cells)):
+            return not any(cells)
+        if cells[: self._named_width] != self._names[: self._named_width]:
+            raise StitchError(
+                f"{self._name}:{line} is a second header, with other columns than the first: {listed(cells)}. "
+                "If files were joined, name them one by one instead."
+            )
+        return True
 
     def _fitted(self, cells: list[str] | Reason, record: bytes, *, may_be_cut: bool) -> list[str] | Reason:
         """Spreadsheets leave out empty cells at a row's end, or add some. A filled one too many has moved others."""
@@ -123,4 +135,11 @@ class _Rows:
             return cells
         if any(map(str.strip, cells[self._width :])) or (may_be_cut and len(cells) < self._named_width):
             return Reason.COLUMNS
+        if len(cells) > self._width and self._splits_a_phrase(as_text(record)):
+            return Reason.COLUMNS
         return cells + [""] * (self._width - len(cells))
+
+    def _splits_a_phrase(self, text: str) -> bool:
+        """As in an unquoted `(KHTML, like Gecko)`: a space follows some of the separators, and not the others."""
+        cells = self._parse(csv.reader([text], delimiter=self._separator)) or []
+        return len({cell[0] == " " for cell in cells[1:] if cell.strip()}) > 1

@@ -1,6 +1,7 @@
 """Finds a table's header and separator, below any title, by the fields that it names."""
 
 import csv
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from stitch_core.decode import Decoder
 from stitch_core.decode.columns import UNUSABLE, as_text
 from stitch_core.decode.field_map import Binding, FieldMap
 from stitch_core.decode.sources import canonical
+from stitch_core.decode.sources.log_line import LINE
 from stitch_core.errors import StitchError
 
 _SEPARATORS = ",;\t|"
@@ -25,6 +27,8 @@ class Layout(NamedTuple):
 
 def find_layout(name: str, first_lines: Sequence[bytes], decoder: Decoder) -> Layout | None:
     """`None` where the lines say for themselves what they are, or make no table."""
+    if first_lines[0].startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        raise _not_utf8(name)
     field_map = decoder.field_map
     texts = [as_text(line[:_LONGEST_HEADER_BYTES]).rstrip("\r") for line in first_lines]
     above = list(takewhile(lambda text: not _stands_alone(text, field_map), texts))
@@ -34,8 +38,10 @@ def find_layout(name: str, first_lines: Sequence[bytes], decoder: Decoder) -> La
     known = [len(field_map.bind(layout.names).names()) for layout in layouts]
     if max(known) < 2 and len(above) < len(texts):
         return None
+    if max(known) < 2 and LINE.fault(first_lines[0]):
+        return None
     if max(known) < 2 and UNUSABLE in texts[0]:
-        raise StitchError(f"{name} is not text in UTF-8. Save it so, or name its --encoding, such as utf-16.")
+        raise _not_utf8(name)
     layout = layouts[known.index(max(known))] if max(known) else max(layouts, key=lambda one: len(one.names))
     check_names(name, layout.names, field_map.bind(layout.names))
     return layout
@@ -43,13 +49,14 @@ def find_layout(name: str, first_lines: Sequence[bytes], decoder: Decoder) -> La
 
 def check_names(name: str, names: Sequence[str], binding: Binding) -> None:
     """Refuses a table that could give no visitor, or that has a field twice."""
-    for field in {**(_NEEDED if binding.source is canonical.SOURCE else {}), **binding.mapped}:
+    mapped = {field: paths for field, paths in binding.mapped.items() if paths}
+    for field in {**(_NEEDED if binding.source is canonical.SOURCE else {}), **mapped}:
         if not binding.names([field]):
-            lacking = f"{binding.mapped[field][0]!r}, which --map names" if field in binding.mapped else None
+            lacking = f"{mapped[field][0]!r}, which --map names" if field in mapped else None
             raise StitchError(
                 f"{name} has no column {lacking or f'for {field} ({_NEEDED.get(field)})'}. Its header seems to be: "
                 f"{listed(names)}. Name the column with --map {field}=COLUMN. If it has no header, add one; "
-                "an Adobe feed needs its column_headers.tsv beside it."
+                "an Adobe feed needs its column_headers.tsv beside it, and Snowplow's TSV all its 131 columns."
             )
     if twice := sorted(one for one in binding.names() if names.count(one) > 1):
         raise StitchError(f"{name} has two columns named {twice[0]!r}. Remove or rename the one that is not meant.")
@@ -58,6 +65,10 @@ def check_names(name: str, names: Sequence[str], binding: Binding) -> None:
 def listed(names: Sequence[str]) -> str:
     shown = ", ".join(repr(name[:40]) for name in names[:_NAMES_SHOWN])
     return shown + (f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else "")
+
+
+def _not_utf8(name: str) -> StitchError:
+    return StitchError(f"{name} is not text in UTF-8. Save it so, or name its --encoding, such as utf-16.")
 
 
 def _stands_alone(text: str, field_map: FieldMap) -> bool:

@@ -66,7 +66,16 @@ def _values(series: pl.Series, *, is_coordinate: bool) -> Column:
         return [value and digits(value) for value in series.cast(pl.String).to_list()]
     if series.dtype.is_float() and not is_coordinate:
         return list(map(_float_as_text, series.fill_nan(None).to_list()))
-    return series.to_list()
+    return series.cast(_plain(series.dtype)).to_list()
+
+
+def _plain(kind: Any) -> Any:
+    """With text for the times and decimals inside it."""
+    if isinstance(kind, pl.Struct):
+        return pl.Struct({field.name: _plain(field.dtype) for field in kind.fields})
+    if isinstance(kind, pl.List):
+        return pl.List(_plain(kind.inner))
+    return pl.String if kind in (pl.Datetime, pl.Date) or kind.is_decimal() else kind
 
 
 def _bytes_as_text(value: bytes) -> str:

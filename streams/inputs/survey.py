@@ -8,10 +8,12 @@ import numpy as np
 from stitch_core.decode import Decoded, Reason
 from stitch_core.decode.columns import UNUSABLE, as_text
 from stitch_core.decode.decoder import SOURCE
-from stitch_core.decode.field_map import MAPPED
+from stitch_core.decode.field_map import MAPPED, NOWHERE
 from stitch_core.decode.json_records import DOCUMENTS
+from stitch_core.decode.sources import canonical
+from stitch_core.decode.tables import fold
 from stitch_core.errors import StitchError
-from stitch_core.settings import InputSettings
+from stitch_core.settings import CLICK_FIELDS, InputSettings
 from streams.inputs.chunks import Chunk
 from streams.inputs.headers import listed
 
@@ -28,6 +30,8 @@ _SIGNALS = {
 _IP_SAMPLE = 32
 _MOST_IPS = 100
 _NAMED_LOGS = 3
+_SHOWN_BYTES = 80
+_NAME_SAMPLE = 50
 _FORMAT_FIX = (
     "A log is JSON, CSV, TSV, Parquet or an access log, in UTF-8 unless --encoding names another, with "
     '"timestamp" and "visitor_id" or the fields of a known source.'
@@ -37,6 +41,8 @@ _FIXES: dict[str, str] = {
     Reason.BAD_TIME: "Write the time in ISO 8601, as in 2026-03-04T19:20:11Z, or as epoch s, ms or µs.",
     Reason.NO_ID: 'Give each click its cookie in a field named "visitor_id", or name yours: --map visitor_id=FIELD.',
     Reason.COLUMNS: "Check that the header is the file's own, and that cells with a separator in them are quoted.",
+    Reason.TOO_LARGE: "A record may have 1 MiB. If one object lists all the events, write each on a line of its own.",
+    Reason.NOT_LOG_LINE: "A line must be in the common or the combined format, with any other fields after it.",
 }
 
 
@@ -44,6 +50,13 @@ _FIXES: dict[str, str] = {
 class _Tally:
     clicks: int = 0
     first_reject: tuple[str, str, bytes] | None = None
+
+
+def _unread(chunk: Chunk) -> set[str]:
+    if chunk.table:
+        return {name for name in chunk.table.names if fold(name) not in map(fold, CLICK_FIELDS)}
+    clicks = [one for one in DOCUMENTS.parse(chunk.records[:_NAME_SAMPLE])[0] if isinstance(one, dict)]
+    return {name for click in clicks if {"timestamp", "visitor_id"} <= click.keys() for name in click} - {*CLICK_FIELDS}
 
 
 class Survey:
@@ -55,6 +68,7 @@ class Survey:
         self.seen: Counter[str] = Counter()
         self.signals: Counter[str] = Counter(dict.fromkeys(_SIGNALS, 0))
         self.busy_ips: Counter[str] = Counter()  # as written; counted only in chunks where one is the most common
+        self.unread: set[str] = set()  # names that are no field's, in the first records of canonical logs
         self._logs: dict[str, _Tally] = {}
         self._current = _Tally()
 
@@ -74,6 +88,8 @@ class Survey:
         self._current = self._logs.setdefault(name, _Tally())
 
     def add(self, chunk: Chunk, decoded: Decoded) -> None:
+        if self._current.clicks < _NAME_SAMPLE and decoded.seen[SOURCE + canonical.SOURCE.names[0]]:
+            self.unread |= _unread(chunk)
         self._current.clicks += len(decoded.clicks)
         if decoded.rejects and not self._current.clicks and not self._current.first_reject:
             self._current.first_reject = chunk.describe(decoded.rejects[0])
@@ -91,7 +107,7 @@ class Survey:
 
     def unfound(self, settings: InputSettings) -> dict[str, str]:
         """The paths of --map at which no record had a value, by field."""
-        return {field: path for field, path in settings.field_map if not self.seen[MAPPED + field]}
+        return {field: path for field, path in settings.field_map if path != NOWHERE and not self.seen[MAPPED + field]}
 
     def check(self, settings: InputSettings) -> None:
         if not self.clicks:
@@ -117,5 +133,5 @@ class Survey:
         fix = _FORMAT_FIX if UNUSABLE in as_text(record) else _FIXES.get(reason, _FORMAT_FIX)
         if reason == Reason.NO_TIME and fields and b"visitor_id" not in record:
             fix += " The same goes for visitor_id."
-        shown = f" Its fields: {fields[0]}." if fields else ""
+        shown = f" Its fields: {fields[0]}." if fields else f" It starts {as_text(record[:_SHOWN_BYTES])!r}."
         return f"No usable record in {self._names}. The first, at {place}, is rejected: {reason}.{shown} {fix}"

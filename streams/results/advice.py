@@ -1,24 +1,36 @@
 """What a user should know about their logs, in sentences."""
 
+import shlex
 from collections.abc import Iterator
 
 from stitch_core.decode.fields.ips import normalise
 from stitch_core.decode.results import Note
 from stitch_core.decode.source import MADE_VISITORS
 from stitch_core.decode.sources.access_log import COOKIES
+from stitch_core.decode.tables import fold
 from stitch_core.settings import InputSettings
 from streams.inputs.survey import Survey
 
 # With fewer visitors, one busy household can make most of the clicks.
 _CROWD = 50
 _CLIENTS_ADDRESS = "log the client's address, not the load balancer's or the CDN's."
+_LIKELY_NAMES = {
+    "user_id": "userid user login loginid username customerid accountid memberid",
+    "ip": "ip ipaddress ipaddr clientip remoteip remoteaddr userip",
+    "user_agent": "useragent ua agent httpuseragent",
+    "lat": "lat latitude geolatitude",
+    "lon": "lon lng long longitude geolongitude",
+    "url": "url pageurl page pagelocation uri path",
+    "consent": "consent consented hasconsent",
+}
 
 
 def advice(survey: Survey, settings: InputSettings, visitors: int) -> list[str]:
     return [
         *_on_files(survey, settings),
-        *_on_visitors(survey, visitors),
+        *_on_visitors(survey, settings, visitors),
         *_on_addresses(survey, visitors),
+        *_on_unread_fields(survey, settings),
         *_on_signals(survey, settings),
     ]
 
@@ -42,18 +54,23 @@ def _on_files(survey: Survey, settings: InputSettings) -> Iterator[str]:
         )
 
 
-def _on_visitors(survey: Survey, visitors: int) -> Iterator[str]:
+def _on_visitors(survey: Survey, settings: InputSettings, visitors: int) -> Iterator[str]:
     if made := survey.seen[MADE_VISITORS]:
+        none_found = "combined" in survey.sources and not survey.seen[COOKIES]
+        fix = " If one is logged, name it: --map visitor_id=extra.NAME." if none_found else ""
         yield (
             f"{share(min(made, survey.clicks), survey.clicks)} of clicks have no cookie, so their visitor is "
             "synthetic, made from IP and user agent: people with one browser version behind one address are one "
-            "visitor. Log a cookie."
+            f"visitor. Log a cookie.{fix}"
         )
-    if survey.seen[COOKIES]:
-        yield "The visitor is the log's cookie field. If another field is the cookie, say so: --map visitor_id=extra.2."
+    if survey.seen[COOKIES] and "visitor_id" not in dict(settings.field_map):
+        yield (
+            "The visitor is the log's cookie field. If another field is the cookie, say so: --map visitor_id=extra.2. "
+            "If none is: --map visitor_id=-"
+        )
     if not survey.signals["visitor_id"]:
         yield "No click has a usable visitor id, so there is nothing to link. Name its field: --map visitor_id=FIELD."
-    elif visitors >= _CROWD * 20 and visitors == survey.signals["visitor_id"]:
+    elif visitors >= _CROWD and visitors == survey.signals["visitor_id"]:
         yield "No visitor has a second click. Check that visitor_id is a cookie, and not a request's id."
 
 
@@ -68,6 +85,19 @@ def _on_addresses(survey: Survey, visitors: int) -> Iterator[str]:
         yield f"{share(private, survey.clicks)} of clicks come from private addresses: {_CLIENTS_ADDRESS}"
     if 2 * (masked := survey.ignored["ip: masked"]) > survey.clicks:
         yield f"{share(masked, survey.clicks)} of clicks have a masked IP. Only its network counts, so fewer will link."
+
+
+def _on_unread_fields(survey: Survey, settings: InputSettings) -> Iterator[str]:
+    names = {fold(name): name for name in sorted(survey.unread)}
+    maps = [
+        shlex.quote(f"{field}={name}")
+        for field, likely in _LIKELY_NAMES.items()
+        if not survey.signals["position" if field in ("lat", "lon") else field]
+        and field not in dict(settings.field_map)
+        if (name := next(filter(None, map(names.get, likely.split())), "")) and name.isprintable()
+    ]
+    if maps:
+        yield f"Some fields look like signals, and were not read. If they are, add: --map {' --map '.join(maps)}"
 
 
 def _on_signals(survey: Survey, settings: InputSettings) -> Iterator[str]:

@@ -45,7 +45,7 @@ class Summary:
         if self.reject_reasons:
             lines.append("Rejected: " + "; ".join(f"{why} ({n:,})" for why, n in self.reject_reasons.items()) + ".")
         if self.ignored:
-            lines.append("Ignored: " + "; ".join(f"{what} ({n:,} clicks)" for what, n in self.ignored.items()) + ".")
+            lines.append("Ignored: " + "; ".join(f"{what} ({n:,})" for what, n in self.ignored.items()) + ".")
         if self.placeholder_logins:
             lines.append(f"Logins on too many visitors to be an account: {len(self.placeholder_logins):,}.")
         lines += self.advice

@@ -81,6 +81,9 @@ def test_geoip_places_a_click_only_where_it_knows_the_city(stitch):
             [json.dumps(click("a", url="/")), json.dumps(click("a", 1)), "oops"],
             "visitor_id 100%, url 50%. None has user_id",
         ),
+        (["timestamp,visitor_id,URL,Latitude,lng", "1,a,,4.5,6.5"], "add: --map lat=Latitude --map lon=lng\n"),
+        (["timestamp,visitor_id,IP Address", f"1,a,{HOME}"], "add: --map 'ip=IP Address'\n"),
+        ([json.dumps(click("a")), json.dumps(click("b", userId="ann"))], "add: --map user_id=userId\n"),
         ([json.dumps(click("a")), "oops"], "Rejected: not valid JSON (1)."),
     ],
 )

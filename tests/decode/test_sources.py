@@ -186,6 +186,7 @@ def test_ga4_rows_that_share_a_time_are_different_events():
         (' "YWJjZA=="', "YWJjZA==", None),
         (' "2605:2700::1"', None, "2605:2700::1"),
         (' "-" 0.013', None, None),
+        (' "9.9.9.123" "1.234567890" 1520', "1.234567890", "9.9.9.123"),
         (" www.shop.example TLSv1.3 HIT", None, None),
         (' "request_id=c50f"', None, None),
         (" 512 0.1 [shop] [] 10.0.0.9:80 512 0.1 200 5f1c9a", None, None),
@@ -215,11 +216,38 @@ def test_a_log_lines_other_traps():
     assert field("visitor_id", line + " a1 b2", field_map=(("visitor_id", "extra.2"),)) == ["b2"]
 
 
+@pytest.mark.parametrize("user", [None, "ann", "Ann Lee"])
+@pytest.mark.parametrize("prefix", ["shop.example ", "web-1 | ", "Mar  2 04:00:00 web nginx[71]: ", "nginx: "])
+def test_what_comes_before_a_log_line_is_skipped(prefix, user):
+    line = log_line(CLICK | {"user_id": user, "ip": "9.9.9.9, 10.0.0.1"})
+    assert (rows(prefix + line), ids(prefix + line)[1]) == (rows(line), user)
+
+
+def test_a_log_line_is_read_wherever_it_may_end_and_rejected_elsewhere():
+    line = log_line(CLICK | {"ip": "[2605:2700::1]:443", "user_agent": 'a \\"b\\\\'}, " x")
+    found = decoded(*(line[:size] for size in range(len(line) + 1)))
+    ends = [line[:size].rpartition(" 200 ")[2] for size in found.sources.tolist()]
+    assert ends == ["5", "51", "512", *(line.partition(" 200 ")[2][:size] for size in (-2, -1, None))]
+    assert set(found.spelled.ip) == {"[2605:2700::1]:443"}
+
+
 def test_a_map_reads_any_path_and_goes_on_top_of_a_source():
     own = {"At": TIME, "ids": [{"id": 42}], "more": '{"who": "ann"}', "visitor_id": "not meant"}
     paths = (("timestamp", "at"), ("visitor_id", "absent"), ("visitor_id", "ids.0.id"), ("user_id", "more.who"))
     assert rows(own, field_map=paths) == rows({"timestamp": TIME, "visitor_id": "42", "user_id": "ann"})
     assert rows(segment(CLICK, device="d"), field_map=(("visitor_id", "device"),)) == rows(CLICK | {"visitor_id": "d"})
+
+
+def test_a_map_can_leave_a_field_unread():
+    assert field("user_id", posthog(CLICK, **{"$is_identified": True}), field_map=(("user_id", "-"),)) == [None]
+    made = field("visitor_id", log_line(CLICK))
+    assert field("visitor_id", log_line(CLICK, " 5f1c9a"), field_map=(("visitor_id", "-"),)) == made
+    assert field("visitor_id", log_line(CLICK, ' "-"'), field_map=(("visitor_id", "extra.1"),)) == made
+
+
+def test_half_an_emoji_in_a_list_costs_only_that_value():
+    found = decoded(CLICK | {"ids": ["\ud83d"]}, ga4(CLICK, items=["\ud83d"]), field_map=(("user_id", "ids.0"),))
+    assert (len(found.clicks), found.ignored) == (2, {"user_id: unusable": 1})
 
 
 def test_a_format_overrides_what_is_recognised():

@@ -18,7 +18,7 @@ from stitch_core.errors import StitchError
 from stitch_core.settings import InputSettings
 from streams.inputs import clicks_by_day, files, parquet
 from streams.inputs.files import zstd
-from tests.support.sources import ga4, posthog, segment
+from tests.support.sources import ga4, log_line, posthog, segment
 
 AGENT = 'Mozilla/5.0 (X11; Linux) "quoted", Firefox/143.0'
 CLICKS = [
@@ -86,7 +86,15 @@ SAME = {
     "indented objects": "".join(json.dumps(click, indent=1) for click in CLICKS),
     "an array a line": "".join(json.dumps([click]) + "\n" for click in CLICKS),
     "an indented batch": json.dumps({"batch": list(map(segment, CLICKS))}, indent=2),
+    "a comma after each line": LINES.replace("\n", ",\n"),
+    "objects with nothing between": LINES.replace("\n", ""),
+    "an API's answer": json.dumps({"next": None, "results": list(map(posthog, CLICKS))}),
     "csv": CSV,
+    "csv with doubled returns": table(quoting=csv.QUOTE_ALL, lineterminator="\r\r\n"),
+    "csv joined, each with a mark": "\ufeff" + table(CLICKS[:1]) + "\ufeff" + table(CLICKS[1:]),
+    "csv with the times of `date`": dated("%a %b %d %H:%M:%S UTC %Y"),
+    "csv with the times of a log": dated("[%d/%b/%Y:%H:%M:%S %z]"),
+    "csv with Kibana's times": dated("%b %d, %Y @ %H:%M:%S.000"),
     "csv with a mark and capitals": "\ufeff" + CSV.replace("visitor_id,user_id", "Visitor ID ,USER_ID"),
     "csv with old line ends": table(lineterminator="\r"),
     "csv all quoted": table(quoting=csv.QUOTE_ALL),
@@ -153,12 +161,20 @@ def test_a_broken_row_costs_only_its_line(read, monkeypatch, block_bytes):
         "total,,",
         '6,f,"open',
         "7,g,/",
+        "7,(KHTML, like Gecko),",
         "8,c",
     ]
     found = read(HEADER + "\n".join(rows))
     assert found.visitors == ["b", "d", "e", "g"]
     quotes, columns = "unbalanced quotes", "not the header's number of columns"
-    assert sorted(found.rejects) == [(2, quotes), (4, columns), (7, "unusable timestamp"), (8, quotes), (10, columns)]
+    assert sorted(found.rejects) == [
+        (2, quotes),
+        (4, columns),
+        (7, "unusable timestamp"),
+        (8, quotes),
+        (10, columns),
+        (11, columns),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -203,6 +219,23 @@ def test_ga4_in_parquet_keeps_its_urls(read):
     assert read(as_parquet(pl.DataFrame([ga4(CLICKS[0] | {"url": "/a"})]))).survey.signals["url"] == 1
 
 
+def test_ga4_in_the_consoles_csv_keeps_its_urls(read):
+    row = ga4(CLICKS[0] | {"url": "/a"})
+    row["event_params"] = json.dumps({"event_params": row["event_params"]})
+    assert read(table([row])).survey.signals["url"] == 1
+
+
+def test_a_time_inside_a_parquet_struct_is_read(read):
+    frame = pl.DataFrame({"visitor_id": ["a"], "event": [{"at": datetime(2026, 3, 2, 4)}]})
+    found = read(as_parquet(frame), field_map=(("timestamp", "event.at"),))
+    assert found.rows == read(HEADER + "2026-03-02T04:00:00Z,a,\n").rows
+
+
+def test_a_byte_that_is_not_utf8_costs_only_its_cell(read):
+    found = read("timestamp,visitor_id,user_id\n1,a,renée\n2,b,renèe\n3,c,ann\n".encode("cp1252"))
+    assert (found.visitors, found.survey.ignored) == (["a", "b", "c"], {"user_id: unusable": 2})
+
+
 def test_what_cannot_be_known_is_taken_from_a_setting(read):
     assert read(CSV.encode("utf-16"), encoding="utf-16").rows == read(LINES).rows
     assert read(CSV.encode("cp1252"), encoding="cp1252").rows == read(LINES).rows
@@ -221,7 +254,12 @@ def test_what_cannot_be_known_is_taken_from_a_setting(read):
         (SAME["an indented array"][:-2], "cut off"),
         (HEADER + "03/02/2026,a,\n", "log:2 has an ambiguous date.*--date-order"),
         (HEADER + "13/02/2026,a,\n02/13/2026,a,\n03/02/2026,a,\n", "log:4 has an ambiguous date"),
-        (CSV.encode("utf-16"), "--encoding"),
+        (CSV.encode("utf-16"), "not text in UTF-8.*--encoding"),
+        (table(delimiter="\t").encode("utf-16"), "not text in UTF-8.*--encoding"),
+        (HEADER + "1,a,/\nvisitor_id,timestamp,url\n2,3,/\n", "log:3 is a second header"),
+        (CSV + "timestamp,user_id,visitor_id\r\n1,ann,a\r\n", "log:5 is a second header"),
+        (HEADER + "noon,a,/\n", "log:2.*unusable timestamp. It starts 'noon,a,/'"),
+        (log_line(CLICKS[0] | {"user_agent": "a; b"}).replace("200 ", ""), "the combined format"),
         (b"PK\x03\x04 and so on", "workbook"),
         ("timestamp,cookie,user_id\n1,a,ann\n", "no column for visitor_id.*'cookie'.*--map"),
         ('{"timestamp": 1, "cookie": "a", "user_id": "ann"}\n{"timestamp": 1, "cookie": "b"}', "--map visitor_id"),

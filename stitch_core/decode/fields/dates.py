@@ -22,9 +22,11 @@ MONTHS = {
 
 _DAY = re.compile(r"\s*+(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(\w+[-./ ]+\w+[-./, ]+\d+)")
 _CLOCK = re.compile(
-    r"(?:(?:,? +(?:at )?|[t:_])(\d\d?)[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s?([ap]\.?m\.?)?"
+    r"(?:(?:,? +(?:at |@ )?|[t:_])(\d\d?)[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s?([ap]\.?m\.?)?"
     r" ?(?:z|utc|gmt)?(?:([-+])(\d\d?):?(\d\d)?)?(?: utc| \(.*\)|\[.*\])?)?\s*+"
 )
+# As `date` and C's `ctime` write it.
+_YEAR_LAST = re.compile(r"^(\w{3} \w{3} +\d\d?) (\d\d:.*) (\d{4})$")
 _PARTS = re.compile(r"(\d+)(?:st|nd|rd|th)?|([a-z]+)", re.ASCII)
 _LONGEST = 100
 _EITHER = "either"
@@ -61,6 +63,7 @@ def _iso(text: str, order: str) -> tuple[str, str]:
     if not end:
         if len(text) == 14 and text.isdecimal():
             return f"{text[:8]}T{text[8:]}", ""
+        text = _YEAR_LAST.sub(r"\1 \3 \2", text[1:-1] if text.startswith("[") else text)
         end, date, found = _start(text, order)
     if not (end and (clock := _clock(text[end:]))):
         return text, ""

@@ -10,6 +10,12 @@ _DETAILS = (
     *("event_name", "event_params", "items", "event_bundle_sequence_id"),
     *("batch_page_id", "batch_ordering_id", "batch_event_index"),
 )
+_URLS = (
+    "event_params.page_location.string_value",
+    "event_params.event_params.page_location.string_value",  # as BigQuery's console writes it into a CSV cell
+    "page_location",
+    "event_params.firebase_screen.string_value",
+)
 _encode = msgspec.json.Encoder(enc_hook=repr).encode
 
 
@@ -25,7 +31,7 @@ SOURCE = Source(
     paths={
         "timestamp": "event_timestamp",
         "visitor_id": "user_pseudo_id",
-        "url": "event_params.page_location.string_value page_location event_params.firebase_screen.string_value",
+        "url": " ".join(_URLS),
         "consent": "privacy_info.analytics_storage",
         **{name: name for name in _DETAILS},
     },

@@ -67,7 +67,7 @@ def read_extras(tail: str) -> Extras:
         named = {name.lower(): value for name, value in extras.items()}
         hops = next(filter(None, map(named.get, _HOPS_NAMES)), hops)
         cookie = next(filter(None, map(named.get, _COOKIE_NAMES)), cookie)
-    return hops, cookie, extras
+    return hops, cookie, {name: value for name, value in extras.items() if value not in ("", "-")}
 
 
 _remembered = lru_cache(maxsize=16_384)(read_extras)

@@ -21,8 +21,10 @@ _NAMES = (*_HEAD_NAMES, *_SPAN_NAMES[1:-1], *_TAIL_NAMES)
 _SPANS = len(_SPAN_NAMES)
 
 _HEAD = re.compile(
-    r"(?:[a-zA-Z][\w.-]*+(?::\d++)? (?!- ))?"  # a virtual host
-    r"([^ ,]++(?:, ?[^ ,]++)*+) \S++ ([^\[]{1,256}) "
+    r"(?:.*? )??"  # a virtual host, or what syslog or Docker put before the line
+    r"([^ ,]++(?:, ?[^ ,]++)*+) "
+    r"(?:- (?!- .)|\S++ (?=\S++ $))"  # only after an ident of "-" is it clear where a user with spaces starts
+    r"([^\[]{1,256}) "
 )
 _LONGEST_HEAD = 1024
 _STAMPED = re.compile(rb" \[\d\d/\w{3}/\d{4}:")
