@@ -1,6 +1,7 @@
 """What the jobs of one run share: logs, models and a broker, each made when it is first needed."""
 
 import tempfile
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +12,7 @@ from benchmarks.meter import Cost, isolated, stitch
 from deploy.local_broker import local_broker
 
 FULL_SIZE = 2_500_000
+_SMALL_SIZE = 25_000  # enough logins to train on
 FAST, FULL = "fast", "full"
 
 
@@ -29,17 +31,25 @@ class Bench:
             isolated(write_simulated, path, clicks, seed)
         return Log(path)
 
+    def log_of(self, lines: Iterable[bytes]) -> Log:
+        (path := self.scratch() / "clicks.jsonl").write_bytes(b"".join(line + b"\n" for line in lines))
+        return Log(path)
+
     @property
     def large(self) -> Log:
         return Log(self.log) if self.log else self.simulated(self.clicks)
 
     @property
     def medium(self) -> Log:
-        return Log(self.log) if self.log else self.simulated(self.clicks // 10)
+        return Log(self.log) if self.log else self.simulated(self._medium_size)
 
     @property
     def small_and_medium(self) -> dict[str, Log]:
-        return {f"{size:,} clicks": self.simulated(size) for size in (self.clicks // 100, self.clicks // 10)}
+        return {f"{size:,} clicks": self.simulated(size) for size in (_SMALL_SIZE, self._medium_size)}
+
+    @property
+    def _medium_size(self) -> int:
+        return max(self.clicks // 10, _SMALL_SIZE)
 
     @property
     def warm_up(self) -> Log:
@@ -54,7 +64,7 @@ class Bench:
     def model(self, name: str) -> str:
         if name not in (FAST, FULL):
             return name
-        log = self.simulated(self.clicks // 10)
+        log = self.simulated(self._medium_size)
         if not _model_path(log, name).exists():
             train(log, name)
         return str(_model_path(log, name))

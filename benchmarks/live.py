@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -51,9 +52,9 @@ def new_prefix() -> str:
     return f"benchmark-{uuid.uuid4().hex[:8]}"
 
 
-def lines_of(log: Log) -> list[bytes]:
+def lines_of(log: Log) -> Iterator[bytes]:
     """In the order that `stitch publish` gives them."""
-    return [line for day in raw_by_day([log.path]) for line in day]
+    return chain.from_iterable(raw_by_day([log.path]))
 
 
 def add(kafka: KafkaOptions, days: Iterator[list[bytes]]) -> int:

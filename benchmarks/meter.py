@@ -5,8 +5,9 @@ import resource
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import ParamSpec, TypeVar
 
@@ -31,9 +32,16 @@ class Meter:
         return Cost(_cpu_s() - self._cpu_s, time.perf_counter() - self._wall_s, peak_mb)
 
 
-def new_process() -> ProcessPoolExecutor:
+@contextmanager
+def new_process() -> Iterator[ProcessPoolExecutor]:
     """A child of a small server, since one that this process spawned would inherit its peak memory."""
-    return ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
+        try:
+            yield process
+        except BaseException:
+            for child in multiprocessing.active_children():  # a worker would wait for ever for one that failed
+                child.kill()
+            raise
 
 
 def isolated(function: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:

@@ -10,8 +10,7 @@ from benchmarks.table import Row, whole_cost
 
 def run(bench: Bench) -> Iterator[Row]:
     folder, logs = bench.scratch(), bench.small_and_medium
-    tiny = folder / "clicks.jsonl"
-    tiny.write_bytes(b"".join(bench.warm_up.path.read_bytes().splitlines(keepends=True)[:200]))
+    tiny = bench.log_of(bench.warm_up.path.read_bytes().splitlines()[:200]).path
     yield Row("`stitch --help`: wall time, s", _median_s("--help"), at_most=0.3)
     yield Row("A replay of 200 clicks: wall time, s", _median_s("replay", tiny, "--out", folder / "replay"), at_most=2)
     for words, out in (("features", "features.svg"), ("backtest --fast", "backtest")):

@@ -19,13 +19,13 @@ SAMPLES = 4
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    log, folder = bench.medium, bench.scratch()
-    so_far, out, lines = folder / "clicks.jsonl", folder / "identities.csv", pl.Series(lines_of(log)).cast(pl.String)
-    hour = lines.str.json_path_match("$.timestamp").str.to_datetime(time_zone="UTC").dt.truncate("1h")
+    log, out = bench.medium, bench.scratch() / "identities.csv"
+    lines = pl.Series(list(lines_of(log)))
+    hour = lines.cast(pl.String).str.json_path_match("$.timestamp").str.to_datetime(time_zone="UTC").dt.truncate("1h")
     hours, samples_s = hour.unique().sort(), []
     for sample in range(SAMPLES):
-        so_far.write_text("\n".join(lines.filter(hour <= hours[int((sample + 0.5) / SAMPLES * len(hours))])))
-        samples_s.append(isolated(splink.link, so_far, out).cpu_s)
+        so_far = bench.log_of(lines.filter(hour <= hours[int((sample + 0.5) / SAMPLES * len(hours))]))
+        samples_s.append(isolated(splink.link, so_far.path, out).cpu_s)
     peer_s, last = statistics.mean(samples_s) * len(hours), isolated(splink.link, log.path, out)
     for name, model in bench.models.items():
         ours = replayed(bench, log, model, "1h")

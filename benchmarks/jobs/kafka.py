@@ -5,10 +5,10 @@ Start-up and the broker are off all clocks. Faust takes the log's first quarter.
 
 import asyncio
 from collections.abc import Iterator
+from itertools import islice
 
 from benchmarks import live
 from benchmarks.bench import FAST, Bench
-from benchmarks.logs import Log
 from benchmarks.meter import isolated
 from benchmarks.peers import faust, quix
 from benchmarks.table import Row, check_equal
@@ -16,11 +16,10 @@ from streams.live.topics import CLICK_PARTITIONS
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    log, start = bench.medium, Log(bench.scratch() / "clicks.jsonl")
-    lines = live.lines_of(log)
-    start.path.write_bytes(b"\n".join(lines[: len(lines) // 4]))
-
-    whole, part = live.published(bench, log), live.published(bench, start)
+    log = bench.medium
+    whole = live.published(bench, log)
+    start = bench.log_of(islice(live.lines_of(log), whole.records // 4))
+    part = live.published(bench, start)
     by_quix, visits = isolated(
         quix.consume, bench.broker, whole.topic, whole.records, live.new_prefix(), bench.scratch()
     )

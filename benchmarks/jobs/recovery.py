@@ -18,7 +18,7 @@ HELD_BACK = 200
 def run(bench: Bench) -> Iterator[Row]:
     name, model = next(iter(bench.models.items()))
     for size, log in bench.small_and_medium.items():
-        lines, kafka = live.lines_of(log), KafkaOptions(bench.broker, live.new_prefix())
+        lines, kafka = list(live.lines_of(log)), KafkaOptions(bench.broker, live.new_prefix())
         before = live.add(kafka, iter([lines[:-HELD_BACK]]))
         isolated(live.work, live.Site(kafka, before), model, bench.scratch())
         site = live.Site(kafka, before + live.add(kafka, iter([lines[-HELD_BACK:]])))

@@ -5,6 +5,7 @@ broker, and that every match partition reads all profiles.
 """
 
 from collections.abc import Iterator
+from concurrent.futures import as_completed
 from contextlib import ExitStack
 
 from benchmarks import live
@@ -19,13 +20,12 @@ def run(bench: Bench) -> Iterator[Row]:
         site = live.published(bench, bench.medium).anew()
         with ExitStack() as stack:
             processes = {stage: stack.enter_context(live.warm_process(bench, model)) for stage in STAGES}
-            runs = {stage: processes[stage].submit(live.work, site, model, bench.scratch(), stage) for stage in STAGES}
-            click_us = {stage: site.click_us(running.result()) for stage, running in runs.items()}
+            runs = {processes[stage].submit(live.work, site, model, bench.scratch(), stage): stage for stage in STAGES}
+            click_us = {runs[done]: site.click_us(done.result()) for done in as_completed(runs)}
         yield Row(f"{name}: CPU a click in all four, µs", total_us := sum(click_us.values()))
-        for stage, spent_us in click_us.items():
-            yield Row(
-                f"{name}: {stage}, %", 100 * spent_us / total_us, at_most={(FAST, "graph"): 20}.get((name, stage))
-            )
+        for stage in STAGES:
+            target = {(FAST, "graph"): 20}.get((name, stage))
+            yield Row(f"{name}: {stage}, %", 100 * click_us[stage] / total_us, at_most=target)
         serial = (click_us["graph"] + click_us["match"] * bool(read_model(model).layers)) / total_us
         for workers in (16, 64):
             yield Row(f"{name}: estimated speed-up with {workers} workers", 1 / (serial + (1 - serial) / workers))

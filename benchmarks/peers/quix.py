@@ -17,6 +17,6 @@ def consume(broker: str, topic: str, records: int, group: str, folder: Path) -> 
 
     app = Application(broker, consumer_group=group, auto_offset_reset="earliest", state_dir=folder, loglevel="ERROR")
     app.dataframe(app.topic(topic)).group_by(visitors.key, name="visitor").update(update, stateful=True)
-    app.run(count=records, collect=False)
+    app.run(count=records, timeout=60, collect=False)
     assert visitors.meter
     return visitors.meter.read(), visitors.visits
