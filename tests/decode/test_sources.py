@@ -186,6 +186,8 @@ def test_ga4_rows_that_share_a_time_are_different_events():
         (' "YWJjZA=="', "YWJjZA==", None),
         (' "2605:2700::1"', None, "2605:2700::1"),
         (' "-" 0.013', None, None),
+        (' "uid=" ajs_anonymous_id=', None, None),
+        (' "YWJjZGVmZ2hpams="', "YWJjZGVmZ2hpams=", None),
         (' "9.9.9.123" "1.234567890" 1520', "1.234567890", "9.9.9.123"),
         (" www.shop.example TLSv1.3 HIT", None, None),
         (' "request_id=c50f"', None, None),

@@ -21,6 +21,7 @@ _COOKIE_NAMES = (
 # Timings, sizes, hosts, URLs, protocols, ciphers, media types, languages and cache states.
 _NO_COOKIE = re.compile(
     r"-?|[\d.]{1,8}(?:m?s)?(?:[,:] .*)?|(?:[\w-]++\.)++[a-z]{2,}(?::\d+)?|.*[ /:\[].*"
+    r"|(?!(?:.{4}){4,}$)[\w.-]++="  # a name without a value, unless it may be base 64
     r"|(?:tls|ssl|ecdhe|dhe|aes)[v_\d-].*"
     r"|https?|hit|miss|bypass|expired|stale|updating|revalidated|localhost|on|off|[a-z]{2}(?:-[a-z]{2})?(?:[,;].*)?"
 )
