@@ -50,7 +50,7 @@ def _is_canonical(block: Block, settings: InputSettings) -> bool:
     chunk, decoded = block
     plain = settings == InputSettings(placeholders=settings.placeholders, encoding=settings.encoding)
     one_each = chunk.table is None and decoded.read == len(chunk.records)
-    return plain and one_each and decoded.seen.keys() == {SOURCE + canonical.SOURCE.names[0]}
+    return plain and one_each and decoded.seen.keys() <= {SOURCE + canonical.SOURCE.names[0]}
 
 
 def _verbatim(block: Block) -> Iterator[tuple[int, bytes]]:
