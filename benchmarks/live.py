@@ -11,8 +11,6 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-import polars as pl
-
 from benchmarks.bench import Bench
 from benchmarks.logs import Log
 from benchmarks.meter import Cost, Meter, new_process
@@ -113,10 +111,9 @@ async def _work(site: Site, model: str, options: WorkerOptions) -> Cost:
     return cost
 
 
-async def identities(site: Site) -> pl.DataFrame:
+async def identities(site: Site) -> dict[str, str]:
     rows = {visitor: row async for update in updates(site.kafka, to_end=True) for visitor, row in update.rows.items()}
-    named = [(visitor, row.identity_id) for visitor, row in rows.items() if row]
-    return pl.DataFrame(named, {"visitor_id": pl.String, "identity_id": pl.String}, orient="row")
+    return {visitor: row.identity_id for visitor, row in rows.items() if row}
 
 
 async def visits(site: Site) -> int:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy  # noqa: F401  # If polars comes first it loads numpy lazily, which fails when two threads do so at once.
 import polars as pl
 
 from stitch_core.simulate import SITES, simulate
@@ -16,20 +17,25 @@ _CLICKS_A_PERSON = 38.5
 class Log:
     path: Path
 
-    def f1(self, identities: pl.DataFrame) -> float:
-        """Against the truth.csv beside the log, else NaN. A visitor without an `identity_id` stands alone.
+    def f1(self, identity_of: dict[str, str]) -> float:
+        """Against the truth.csv beside the log, else NaN. A visitor that is not named stands alone.
 
         The truth says who logged in, so that the same pairs count for whoever made the identities.
         """
         if not (path := self.path.with_name("truth.csv")).exists():
             return float("nan")
         truth = pl.read_csv(path, infer_schema=False)
-        rows = truth.join(identities, on="visitor_id", how="left").select(
+        identity = pl.col("visitor_id").replace_strict(identity_of, default=None, return_dtype=pl.String)
+        rows = truth.select(
             "visitor_id",
-            identity_id=pl.coalesce(pl.format("of {}", "identity_id"), pl.format("only {}", "visitor_id")),
+            identity_id=pl.coalesce(pl.format("of {}", identity), pl.format("only {}", "visitor_id")),
             basis=pl.when(logged_in="1").then(pl.lit("login")).otherwise(pl.lit("inferred")),
         )
         return accuracy(rows, truth).f1
+
+
+def read_identities(path: Path) -> dict[str, str]:
+    return dict(pl.read_csv(path, columns=["visitor_id", "identity_id"], infer_schema=False).iter_rows())
 
 
 def write_simulated(path: Path, clicks: int, seed: int) -> None:

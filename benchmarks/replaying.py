@@ -4,10 +4,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import polars as pl
-
 from benchmarks.bench import Bench
-from benchmarks.logs import Log
+from benchmarks.logs import Log, read_identities
 from benchmarks.meter import Cost, Meter, isolated, stitch
 from stitch_core.settings import Settings, duration_s
 from streams.commands.replay import replay
@@ -31,10 +29,6 @@ def replayed(bench: Bench, log: Log, model: str, step: str) -> Replayed:
     out = bench.scratch()
     cost, clicks = isolated(_replay, bench.warm_up.path, log.path, model, step, out)
     return Replayed(cost, clicks, log.f1(read_identities(out / "identities.csv")))
-
-
-def read_identities(path: Path) -> pl.DataFrame:
-    return pl.read_csv(path, columns=["visitor_id", "identity_id"], infer_schema=False)
 
 
 @cache

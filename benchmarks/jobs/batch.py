@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from benchmarks.bench import FAST, FULL, Bench
+from benchmarks.logs import read_identities
 from benchmarks.meter import isolated
 from benchmarks.peers import splink
-from benchmarks.replaying import read_identities, replayed
+from benchmarks.replaying import replayed
 from benchmarks.table import Row
 
 

@@ -10,9 +10,10 @@ import polars as pl
 
 from benchmarks.bench import FAST, Bench
 from benchmarks.live import lines_of
+from benchmarks.logs import read_identities
 from benchmarks.meter import isolated
 from benchmarks.peers import splink
-from benchmarks.replaying import read_identities, replayed
+from benchmarks.replaying import replayed
 from benchmarks.table import Row
 
 SAMPLES = 4
