@@ -19,10 +19,11 @@ from streams.live.writer import open_producer, send
 from streams.models import load_model
 from tests.live import counting
 from tests.live.answers import shop_days
-from tests.live.processes import run, worker_command
+from tests.live.processes import read_all, run, worker_command
 from tests.support.site import Site
 
 PEOPLE, WINDOW_DAYS, WINDOWS = 700, 7, 5
+STATEFUL = ("profile", "match", "graph")
 
 
 def peaks(name, daily_bytes):
@@ -46,28 +47,29 @@ def test_tables_stop_growing_once_retention_is_full():
 def test_changelogs_stop_growing_once_retention_is_full(kafka, processes, tmp_path):
     """What counts is what compaction leaves: the last record of each key."""
     spans = ("--window", f"{WINDOW_DAYS}d", "--retention", f"{2 * WINDOW_DAYS}d", "--profile-partitions", 1)
-    kept, written = [], []
 
     async def scenario():
         async with Cluster.connect(kafka) as cluster:
             await cluster.ensure(cluster.topics.of_worker(WorkerOptions(profile_partitions=1)))
             processes.start(*worker_command(kafka, tmp_path / "state"), "--model", "default", *spans)
-            latest, offsets = {}, {stage: {} for stage in STAGES}
+            logs, ends = [cluster.partitions(cluster.topics.changelog(stage))[0] for stage in STATEFUL], []
             for day in shop_days(PEOPLE, WINDOWS * WINDOW_DAYS):
                 await publish(cluster, iter([day]))
                 await cluster.catch_up(STAGES)
-                for stage in STAGES:
-                    async for record in cluster.records(cluster.topics.changelog(stage), offsets[stage]):
-                        offsets[stage][record.partition] = record.offset + 1
-                        written.append(len(record.value or b""))
-                        latest[stage, record.partition, record.key] = written[-1]
-                kept.append(sum(latest.values()))
+                ends.append(await cluster.ends(logs))
+            return ends, {log: await read_all(cluster, log.topic) for log in logs}
 
-    run(processes.alive_during(scenario()))
+    def size(records):
+        return sum(len(record.value or b"") for record in records)
+
+    ends, written = run(processes.alive_during(scenario()))
+    kept = [
+        sum(size({it.key: it for it in written[log] if it.offset < end}.values()) for log, end in daily.items())
+        for daily in ends
+    ]
     found = peaks("Changelogs", kept)
-    print(f"Written in all: {sum(written) // 1000} kB")
     assert found[-1] < 1.2 * found[1:-1].max()
-    assert sum(written) > 2 * found[-1]
+    assert sum(map(size, written.values())) > 2 * found[-1]
 
 
 class SlowStage:

@@ -7,7 +7,6 @@ from itertools import groupby
 import msgspec
 import pytest
 
-from stitch_core.simulate import SITES, simulate
 from streams.cli import main
 from streams.live.cluster import Cluster
 from streams.live.options import WorkerOptions
@@ -15,7 +14,7 @@ from streams.live.publishing import publish
 from streams.live.topics import STAGES
 from streams.live.writer import open_producer, send, unkeyed
 from streams.models import load_model, save_model
-from tests.live.answers import agreement, replay
+from tests.live.answers import agreement, replay, shop_days
 from tests.live.processes import flags, run, until, worker_command
 
 OPTIONS = WorkerOptions(profile_partitions=2, match_partitions=2)
@@ -30,7 +29,7 @@ def one_layer(tmp_path):
 
 
 def clicks(days):
-    return b"".join(simulate(SITES["shop"], 1500, days, seed=1).chunks()).splitlines()
+    return [line for day in shop_days(1500, days) for line in day]
 
 
 def replayed(folder, lines, settings):
@@ -73,7 +72,7 @@ def test_a_kill_amid_five_windows_of_backfill_changes_no_group(kafka, processes,
 
 def test_separate_stages_take_another_producers_backfill_with_late_clicks(kafka, processes, tmp_path, one_layer):
     """The late clicks are resent ones, a window old or less, so that a replay's answer is still the right one."""
-    lines, settings = clicks(12), ["--model", one_layer, "--window", "4d"]
+    lines, settings = clicks(9), ["--model", one_layer, "--window", "4d"]
     for at in range(len(lines) - 1, 10_000, -3000):
         lines.insert(at, lines[at - 9001])
     out = replayed(tmp_path, [*lines, b"not json"], settings)

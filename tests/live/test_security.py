@@ -91,7 +91,8 @@ def test_clicks_become_identities_over_each_way_to_connect(secured, way, process
     kafka, people = KafkaOptions(**settings), IdentityMap()
     log = write_log(tmp_path / "log.jsonl", [click(visitor, user_id="account-1") for visitor in "ab"])
     assert main(["publish", str(log)]) == 0
-    worker = processes.start("streams", "worker", "--model", "logins-only", "--state-dir", tmp_path / "state")
+    export(monkeypatch, {"model": "logins-only", "profile_partitions": "1", "state_dir": str(tmp_path / "state")})
+    worker = processes.start("streams", "worker")
 
     async def scenario():
         await until(lambda: "graph-0" in processes.held(worker))
