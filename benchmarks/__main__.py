@@ -8,24 +8,24 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.bench import FULL_SIZE, Bench
+from benchmarks.bench import FAST, FULL, FULL_SIZE, Bench
 from benchmarks.table import HEADER
 from streams.live.logs import quiet_libraries
 
 USUAL = (
-    *("train", "batch", "growth", "fresh", "inference", "commands"),
+    *("batch", "growth", "fresh", "inference", "train", "commands"),
     *("kafka", "latency", "stages", "recovery", "scripts"),
 )
-JOBS = (*USUAL, "cost")
+JOBS = (*USUAL, "models", "cost")
 GROUPS = {"all": USUAL, "wide": ("train", "commands", "recovery", "scripts")}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("jobs", nargs="*", metavar="JOB", help=f"Of {', '.join(JOBS)}; or wide; or all, the default, which omits cost.")
+    add("jobs", nargs="*", metavar="JOB", help=f"Of {', '.join(JOBS)}; or wide. Default: all but the last two.")
     add("--clicks", type=int, default=FULL_SIZE, help="The large log's size. Most jobs take a tenth of it.")
-    add("--cache", type=Path, default=Path(".bench"), help="Keeps logs and models. The job train renews the models.")
+    add("--cache", type=Path, default=Path(".bench"), help="Keeps logs, and models until the job models renews them.")
     add("--log", type=Path, help="For batch, fresh, kafka, stages and cost. F1 needs a truth.csv beside it.")
     add("--model", action="append", default=[], help="fast, full, or as for `stitch replay`. Default: the first two.")
     add("--step", default="all", help="For the replay of the job cost. Default: all.")
@@ -38,7 +38,7 @@ def main() -> None:
         parser.error(f"--log {flags.log} is no file.")
 
     quiet_libraries()
-    bench = Bench(flags.clicks, flags.cache.resolve(), flags.step, flags.log, flags.model, flags.broker)
+    bench = Bench(flags.clicks, flags.cache.resolve(), flags.step, flags.log, flags.model or [FAST, FULL], flags.broker)
     print(f"{os.cpu_count()} cores, {platform.platform()}, Python {platform.python_version()}.")
     with bench.resources:
         for name in jobs:

@@ -59,12 +59,13 @@ class Bench:
     @cached_property
     def models(self) -> dict[str, str]:
         """By name, the value for `--model`."""
-        return {name: self.model(name) for name in self.chosen_models or (FAST, FULL)}
+        return {name: self.model(name) for name in self.chosen_models}
 
     def model(self, name: str) -> str:
+        """A model of a tenth of the clicks would infer almost nothing on the large log, which flatters its cost."""
         if name not in (FAST, FULL):
             return name
-        log = self.simulated(self._medium_size)
+        log = self.simulated(self.clicks)
         if not _model_path(log, name).exists():
             train(log, name)
         return str(_model_path(log, name))

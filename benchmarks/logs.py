@@ -1,5 +1,6 @@
 """The logs that are timed, and the score of a result on one."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,16 +15,22 @@ _CLICKS_A_PERSON = 38.5
 
 
 @dataclass(frozen=True)
+class Score:
+    f1: float = math.nan
+    precision: float = math.nan
+
+
+@dataclass(frozen=True)
 class Log:
     path: Path
 
-    def f1(self, identity_of: dict[str, str]) -> float:
-        """Against the truth.csv beside the log, else NaN. A visitor that is not named stands alone.
+    def score(self, identity_of: dict[str, str]) -> Score:
+        """Against the truth.csv beside the log, if there is one. A visitor that is not named stands alone.
 
         The truth says who logged in, so that the same pairs count for whoever made the identities.
         """
         if not (path := self.path.with_name("truth.csv")).exists():
-            return float("nan")
+            return Score()
         truth = pl.read_csv(path, infer_schema=False)
         identity = pl.col("visitor_id").replace_strict(identity_of, default=None, return_dtype=pl.String)
         rows = truth.select(
@@ -31,7 +38,8 @@ class Log:
             identity_id=pl.coalesce(pl.format("of {}", identity), pl.format("only {}", "visitor_id")),
             basis=pl.when(logged_in="1").then(pl.lit("login")).otherwise(pl.lit("inferred")),
         )
-        return accuracy(rows, truth).f1
+        found = accuracy(rows, truth)
+        return Score(found.f1, found.precision)
 
 
 def read_identities(path: Path) -> dict[str, str]:

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from benchmarks.bench import Bench
-from benchmarks.logs import Log, read_identities
+from benchmarks.logs import Log, Score, read_identities
 from benchmarks.meter import Cost, Meter, isolated, stitch
 from stitch_core.settings import Settings, duration_s
 from streams.commands.replay import replay
@@ -15,7 +15,7 @@ from streams.commands.replay import replay
 class Replayed:
     cost: Cost
     clicks: int
-    f1: float
+    score: Score
 
     @property
     def click_us(self) -> float:
@@ -28,7 +28,7 @@ def replayed(bench: Bench, log: Log, model: str, step: str) -> Replayed:
     _compile(bench, model)
     out = bench.scratch()
     cost, clicks = isolated(_replay, bench.warm_up.path, log.path, model, step, out)
-    return Replayed(cost, clicks, log.f1(read_identities(out / "identities.csv")))
+    return Replayed(cost, clicks, log.score(read_identities(out / "identities.csv")))
 
 
 @cache

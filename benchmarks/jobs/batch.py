@@ -13,6 +13,7 @@ from benchmarks.table import Row
 def run(bench: Bench) -> Iterator[Row]:
     log, out = bench.large, bench.scratch() / "identities.csv"
     peer = isolated(splink.link, log.path, out)
+    peer_score = log.score(read_identities(out))
     for name, model in bench.models.items():
         ours = replayed(bench, log, model, "all")
         yield Row(
@@ -23,4 +24,5 @@ def run(bench: Bench) -> Iterator[Row]:
         )
         yield Row(f"{name}: wall time, s", ours.cost.wall_s, peer.wall_s)
         yield Row(f"{name}: peak memory, MB", ours.cost.peak_mb, peer.peak_mb)
-        yield Row(f"{name}: F1", ours.f1, log.f1(read_identities(out)))
+        yield Row(f"{name}: F1", ours.score.f1, peer_score.f1)
+        yield Row(f"{name}: precision", ours.score.precision, peer_score.precision)

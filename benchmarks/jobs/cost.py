@@ -15,8 +15,8 @@ def run(bench: Bench) -> Iterator[Row]:
         replay, place = replayed(bench, log, model, bench.step), f"{name}, `replay --step {bench.step}`"
         yield Row(f"{place}: CPU a click, µs, on {replay.clicks:,} clicks", replay.click_us)
         yield Row(f"{place}: peak memory, MB", replay.cost.peak_mb)
-        yield Row(f"{place}: F1", replay.f1)
+        yield Row(f"{place}: F1", replay.score.f1)
         site, cost = live.caught_up(bench, log, model)
         yield Row(f"{name}, Kafka: CPU a click, µs", site.click_us(cost))
         yield Row(f"{name}, Kafka: peak memory, MB", cost.peak_mb)
-        yield Row(f"{name}, Kafka: F1", log.f1(asyncio.run(live.identities(site))))
+        yield Row(f"{name}, Kafka: F1", log.score(asyncio.run(live.identities(site))).f1)

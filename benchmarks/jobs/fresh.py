@@ -33,4 +33,4 @@ def run(bench: Bench) -> Iterator[Row]:
         size = f"{ours.clicks:,} clicks in {len(hours)} hours"
         yield Row(f"{name}: CPU, s, on {size}", ours.cost.cpu_s, peer_s, {FAST: 1 / 20}.get(name))
         yield Row(f"{name}: peak memory, MB", ours.cost.peak_mb, last.peak_mb)
-        yield Row(f"{name}: F1", ours.f1, log.f1(read_identities(out)))
+        yield Row(f"{name}: F1", ours.score.f1, log.score(read_identities(out)).f1)

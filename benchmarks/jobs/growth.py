@@ -14,4 +14,4 @@ def run(bench: Bench) -> Iterator[Row]:
         yield Row(f"{name}: CPU, s, on {sizes}", large.cost.cpu_s, small.cost.cpu_s, {FAST: 12}.get(name))
         yield Row(f"{name}: peak memory on the larger, MB", large.cost.peak_mb, at_most={FAST: 2000}.get(name))
         yield Row(f"{name}: peak memory on the smaller, MB", small.cost.peak_mb)
-        yield Row(f"{name}: F1", large.f1, small.f1)
+        yield Row(f"{name}: F1", large.score.f1, small.score.f1)

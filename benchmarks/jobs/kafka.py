@@ -1,6 +1,6 @@
 """Catching up on Kafka: our whole pipeline, against peers that only repartition by visitor and keep visits and profile.
 
-Start-up and the broker are off all clocks. Faust takes the log's first quarter. Each peer must count our visits.
+Start-up and the broker are off all clocks. Faust takes the log's first tenth. Each peer must count our visits.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ from streams.live.topics import CLICK_PARTITIONS
 def run(bench: Bench) -> Iterator[Row]:
     log = bench.medium
     whole = live.published(bench, log)
-    start = bench.log_of(islice(live.lines_of(log), whole.records // 4))
+    start = bench.log_of(islice(live.lines_of(log), whole.records // 10))
     part = live.published(bench, start)
     by_quix, visits = isolated(
         quix.consume, bench.broker, whole.topic, whole.records, live.new_prefix(), bench.scratch()
@@ -37,5 +37,6 @@ def run(bench: Bench) -> Iterator[Row]:
             yield Row(figure, site.click_us(ours), taken.click_us(cost), {FAST: target}.get(name))
             yield Row(f"{name} against {peer}: peak memory, MB", ours.peak_mb, cost.peak_mb)
         yield Row(
-            f"{name}: F1, on {site.records:,} clicks in {visits:,} visits", log.f1(asyncio.run(live.identities(site)))
+            f"{name}: F1, on {site.records:,} clicks in {visits:,} visits",
+            log.score(asyncio.run(live.identities(site))).f1,
         )

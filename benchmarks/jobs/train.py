@@ -1,4 +1,4 @@
-"""`stitch train`, as a whole process. The other jobs use the models of the larger log."""
+"""`stitch train`, as a whole process."""
 
 from collections.abc import Iterator
 
