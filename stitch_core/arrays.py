@@ -104,6 +104,16 @@ def run_bounds(values: Array) -> Array:
     return np.flatnonzero(starts)
 
 
+@lean
+def bit_count(bits: Any) -> int:
+    """The compiler knows this loop, and makes it one instruction."""
+    count, bits = 0, np.int64(bits)
+    while bits:
+        bits &= bits - 1
+        count += 1
+    return count
+
+
 @compiled
 def mix(first: Any, second: Any) -> Any:
     """One 64-bit hash of two, in which their order counts. Stored state depends on it: it must never change."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.arrays import Array, compiled, lean
+from stitch_core.arrays import Array, bit_count, compiled, lean
 from stitch_core.geo import FAR_KM, core_distances_km, distance_km
 from stitch_core.state.lists import ListView
 from stitch_core.tokens import KINDS, Kind
@@ -143,7 +143,7 @@ def _add_overlap(
     sums[at + _COSINE] += ours.strength * theirs.strength * idf * idf
     sums[at + _SHARE_LOW] += ours.share
     sums[at + _SHARE_HIGH] += theirs.share
-    sums[at + _SAME_DAYS] += nearness * ((ours.days & theirs.days) != 0)
+    sums[at + _SAME_DAYS] += nearness * bit_count(ours.days & theirs.days)
     if _CONCENTRATION[key.kind]:
         sums[at + _LIKELIHOOD] += _urn(3 * (crowd - 1) * per_visitor, ours.weight, theirs.weight)
     if key.use:

@@ -24,7 +24,7 @@ from stitch_core.model import Cut, Model, Pooling
 from stitch_core.rules import Literal, Rule, Rules
 
 LEAST_ACCOUNTS = 30
-_LEAST_GAIN = 0.01  # the share of the held-out loss that a layer must save
+_MOST_LOSS = 1.04  # of a layer on held-out accounts, against its yardstick
 RULES = Rules(
     evidence=(
         Rule(1.0, (Literal("Score"),)),
@@ -54,13 +54,14 @@ class Plan:
 FULL = Plan(
     {
         "ip": 60,
-        "point": 15,
-        "cell": 15,
+        "point": 30,
+        "cell": 30,
+        "agent_cell": 40,
         "page_region": 8,
-        "topic_cell": 6,
-        "agent_cell": 8,
+        "topic_cell": 12,
+        "network": 10,
         "page": 3,
-        "topic_region": 5,
+        "topic_region": 10,
     },
     Effort(trees=300, depth=4, leaves=12, learning_rate=0.08, features=64, linear=True),
     (1.0, 0.8, 0.65, 0.5),  # the first pools next to nothing, and adds only rank and margin
@@ -107,7 +108,7 @@ def train(windows: list[Window], plan: Plan, min_precision: float | None, advanc
 
 
 def _learn_layers(studies: list[Study], plan: Plan, share: float) -> Iterator[Pooling]:
-    """Each layer that predicts held-out accounts better than the scores below it do."""
+    """Each layer that holds its own on held-out accounts."""
     earlier: list[Examples] = []
     for cut in map(Cut, plan.layer_thresholds):
         lessons = [study.next_lesson(cut) for study in studies]
@@ -128,9 +129,13 @@ def _learn_layers(studies: list[Study], plan: Plan, share: float) -> Iterator[Po
 
 
 def _helps(seen: Seen) -> bool:
-    """Log loss is compared, and not F1, which a few hundred accounts cannot measure to a hundredth."""
+    """Log loss is compared, and not F1, which a few hundred accounts cannot measure to a hundredth.
+
+    The yardstick is a curve through the scores below. It is fitted to these very labels and has the layer's groups, so
+    a layer that about equals it still gains.
+    """
     below, same = seen.examples.rows[:, [GROUP_FEATURES.index(name) for name in ODDS]], seen.examples.same
-    return log_loss(seen.held_out, same) < (1 - _LEAST_GAIN) * log_loss(calibrate(below, same)[0], same)
+    return log_loss(seen.held_out, same) < _MOST_LOSS * log_loss(calibrate(below, same)[0], same)
 
 
 def _take(studies: list[Study], scores: list[Array], share: float) -> None:

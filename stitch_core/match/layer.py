@@ -31,7 +31,7 @@ class Level(NamedTuple):
     nodes: Index
     pairs: Pairs  # with a `score` column
     people: Callable[[], Population]
-    visitors: Callable[[Array], Array]  # how many each node holds
+    groups: Callable[[Array], Array]  # nodes as rows of GROUP
 
 
 class Moves(NamedTuple):
@@ -65,7 +65,7 @@ class Layer:
 
     @property
     def level(self) -> Level:
-        return Level(self.nodes, self.pairs, self._people, self._visitors)
+        return Level(self.nodes, self.pairs, self._people, lambda slots: self._groups.take(slots))
 
     def follow(self, below: Moves, score: Callable[[Array], Array]) -> Moves:
         """Regroup, and score what that touched by a function of its features."""
@@ -125,9 +125,6 @@ class Layer:
         terms = self._terms.view(self.nodes.span)
         return self.below.people()._replace(terms=terms, traits=self._traits, stocks=self._stocks)
 
-    def _visitors(self, slots: Array) -> Array:
-        return self._groups["visitors"][slots]
-
     def _reach(self, slots: Array) -> Array:
         pairs, least = self.below.pairs, self.cut.threshold * SCORE_SCALE
         reached, front = [slots[:0]], slots
@@ -163,7 +160,9 @@ class Layer:
         self.parts.set(slots, parts)
         self.parents[parts.items] = slots[parts.owners] + 1
         self._groups["parts"][slots] = parts.sizes
-        self._groups["visitors"][slots] = np.add.reduceat(self.below.visitors(parts.items), parts.bounds[:-1])
+        below = self.below.groups(parts.items)
+        for column, total in (("visitors", np.add), ("first", np.minimum), ("last", np.maximum)):
+            self._groups[column][slots] = total.reduceat(below[column], parts.bounds[:-1])
         self._traits[slots], terms = pool(self.below.people(), parts)
         self._terms.set(slots, terms)
         take_stock(self._people(), slots)

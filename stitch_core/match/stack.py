@@ -3,7 +3,7 @@
 import numpy as np
 
 from stitch_core.arrays import Array, Ragged, bounds_of, distinct
-from stitch_core.context import SCORE_SCALE
+from stitch_core.context import SCORE_SCALE, as_groups
 from stitch_core.match.directory import Directory
 from stitch_core.match.layer import LEAST_SCORE, Layer, Level, Moves, store_scores
 from stitch_core.match.score import HOPELESS
@@ -20,7 +20,8 @@ def least_score(*, layered: bool) -> float:
 class Stack:
     def __init__(self, directory: Directory, *, layered: bool) -> None:
         profiles = directory.profiles
-        self.base = Level(profiles, Pairs([("score", "i4")], profiles, profiles), directory.population, np.ones_like)
+        pairs = Pairs([("score", "i4")], profiles, profiles)
+        self.base = Level(profiles, pairs, directory.population, lambda slots: as_groups(profiles.rows.take(slots)))
         self.layers: list[Layer] = []
         self.least_score = least_score(layered=layered)
         self._directory = directory

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, compiled, mix
+from stitch_core.arrays import Array, Ragged, bit_count, compiled, mix
 from stitch_core.geo import MERGE_RADIUS_KM, geo_core, locate
 from stitch_core.profile.buckets import (
     HALF_HOURS_A_DAY,
@@ -78,15 +78,6 @@ def _value(token: np.record) -> int:
 
 
 @compiled
-def _bit_count(bits: int) -> int:
-    count = 0
-    while bits:
-        bits &= bits - 1
-        count += 1
-    return count
-
-
-@compiled
 def _seen_tokens(buckets: Array, tokens: Array, starts: Array) -> None:
     size = i = 0
     for kind in range(Kind.HALF_HOUR.value + 1):
@@ -95,9 +86,9 @@ def _seen_tokens(buckets: Array, tokens: Array, starts: Array) -> None:
             day, bits = day_in(buckets[i].entry), buckets[i].half_hours
             value = value_of(buckets[i].entry)
             if kind != Kind.HALF_HOUR.value and (value or kind > Kind.NETWORK.value):
-                size = _put(tokens, size, starts[kind], kind, value, 1 << day % 32, _bit_count(bits))
+                size = _put(tokens, size, starts[kind], kind, value, 1 << day % 32, bit_count(bits))
             while bits and kind == Kind.HALF_HOUR.value:
-                half_hour = day * HALF_HOURS_A_DAY + _bit_count((bits & -bits) - 1)
+                half_hour = day * HALF_HOURS_A_DAY + bit_count((bits & -bits) - 1)
                 size = _put(tokens, size, starts[kind], kind, half_hour, 1 << day % 32, 1)
                 bits &= bits - 1
             i += 1
@@ -193,7 +184,7 @@ def _place_traits(buckets: Array, frequent: int, radius_km: float, traits: np.re
     for i in range(len(order)):
         bucket = buckets[start + order[i]]
         locate_value(value_of(bucket.entry), points[i])
-        weights[i], days[i] = _bit_count(bucket.half_hours), day_in(bucket.entry)
+        weights[i], days[i] = bit_count(bucket.half_hours), day_in(bucket.entry)
     for axis in range(3):
         total = 0.0
         for i in range(len(order)):
