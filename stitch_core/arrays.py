@@ -76,12 +76,17 @@ def _copy_bytes(source: Array, source_starts: Array, target: Array, target_start
             new[i] = old[i]
 
 
+def whole(records: Array) -> Array:
+    """A view in which each record is one value. numpy copies those several times faster than it copies fields."""
+    return records.view(f"V{records.itemsize}") if records.dtype.names else records
+
+
 def grown(array: Array, size: int) -> Array:
     """`array` with room for `size` entries. New entries are zero."""
     if size <= len(array):
         return array
     larger = np.zeros((max(size, 2 * len(array)), *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
+    whole(larger)[: len(array)] = whole(array)
     return larger
 
 

@@ -60,11 +60,11 @@ class Pipeline:
     def solve(self) -> list[Message]:
         """Bring identities up to date with all that was added."""
         outputs = self._profile()
-        waiting, self._for_match = self._for_match, []
+        waiting, self._for_match = self._for_match + self.profile.speak(), []
         return outputs + self.graph.step(self.match.step(waiting)) if waiting else outputs
 
     def _profile(self) -> list[Message]:
-        outputs, self._for_profile = self.profile.step(self._for_profile), []
+        outputs, self._for_profile = self.profile.absorb(self._for_profile), []
         self._for_match += [output for output in outputs if isinstance(output, Profiles | Sightings)]
         return [output for output in outputs if not isinstance(output, Profiles | Sightings)]
 

@@ -18,7 +18,7 @@ class Kind(IntEnum):
     PAGE = 7
     POINT = 8  # about 11 m
     HALF_HOUR = 9
-    # The kinds above come straight from clicks. Those below are derived from them.
+    # The kinds above come straight from clicks. Match derives those below from them.
     CELL = 10  # about 110 m
     AREA = 11  # about 2 km
     REGION = 12  # about 55 km

@@ -18,8 +18,8 @@ _READERS = {
     "ip": r"^(ip|network|likelihood)",
     "geo": r"^(point|area|likelihood)|cell|region|_km$",
     "agent": r"^(agent|device|version)|browser\b",
-    "url": r"^(section|topic|page|browsing|likelihood)",
-    "time": r"^(half_hour|days|span|weekend|gap|start_gap|hours)",
+    "url": r"^(section|topic|page|opening|habit|browsing|likelihood)",
+    "time": r"^(half_hour|days|span|weekend|gap|start_gap|hours|clock_gap|week_gap)",
 }
 COLUMNS = {
     signal: [column for column, name in enumerate(FEATURES) if re.search(pattern, name)]

@@ -31,7 +31,7 @@ def sample_of(log: Log, settings: Settings, today: int) -> Sample:
     days, logins = np.array(log.days, np.int64), np.zeros(len(log.days) + 1, np.int64)
     for number, day in enumerate(log.days, 1):
         for clicks in log.batches(day):
-            graph.step(profile.step([census(clicks, today), clicks]))
+            graph.step(profile.absorb([census(clicks, today), clicks]))
             logins[number] += np.count_nonzero(clicks.rows["account"])
     if not logins.any():
         raise StitchError("the log has no logins, and they are the only labels. Give a log in which user_id is set.")

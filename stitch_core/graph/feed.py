@@ -1,11 +1,15 @@
 """Turns changed rows into the events of the feed."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import IntEnum
+from itertools import compress
 from typing import NamedTuple
 
+import numpy as np
+
+from stitch_core.arrays import Array, run_bounds
 from stitch_core.graph.numbering import identity_id
 from stitch_core.graph.people import Basis
 from stitch_core.messages import Event, Evidence
@@ -13,8 +17,9 @@ from stitch_core.units import SECOND_US
 
 SIGNALS = ("ip", "geo", "agent", "url", "time", "neighbours")
 IDS_AN_EVENT = 500
-_LEAST_SIMILARITY = 0.005  # anything less would be printed as 0
+_EVIDENCE = np.array([[Evidence(signal, value / 100) for value in range(101)] for signal in SIGNALS], object)
 _BY_LOGIN = [Evidence("login", 1.0)]
+_LOGIN = Basis.LOGIN.value
 _BASES = [basis.name.lower() for basis in Basis]
 
 
@@ -32,18 +37,17 @@ class Reason(IntEnum):
 _REASONS = [reason.name.lower() for reason in Reason]
 
 
-class Change(NamedTuple):
-    """A visitor's new row."""
+class Changes(NamedTuple):
+    """Visitors' new rows, by column."""
 
-    slot: int
-    visitor_id: str
-    old_number: int
-    number: int
-    basis: int
-    account: str | None
-    confidence: float
-    reason: int
-    similarities: list[float]  # by SIGNALS
+    visitor_ids: Array
+    old_numbers: Array
+    numbers: Array
+    bases: Array
+    accounts: Array  # text, or None
+    confidences: Array
+    reasons: Array
+    similarities: Array  # by SIGNALS
 
 
 @dataclass
@@ -52,24 +56,43 @@ class FeedWriter:
     model: str
     seq: int
 
-    def changed(self, changes: list[Change], sizes: Counter[int], time_us: int) -> list[tuple[Event, list[Change]]]:
-        """The events, each with the changes that it tells. `sizes` counts the identities' visitors before them."""
-        told: dict[tuple[int, int, int], list[Change]] = defaultdict(list)
-        for change in changes:
-            told[change.old_number, change.number, change.basis].append(change)
-        following = Counter((change.old_number, change.number) for change in changes)
-        remaining, events = sizes.copy(), []
+    def changed(self, changes: Changes, before: Array, time_us: int) -> tuple[list[Event], Array]:
+        """The events, and the confidence told for each change. `before` has the old number of every visitor near."""
+        old, new = changes.old_numbers, changes.numbers
         # Those who leave for a new identity go first, so that they are never seen with the people who replace them.
-        for old, new, basis in sorted(told, key=lambda key: (key[0] in (0, key[1]), sizes[key[1]] > 0, key)):
-            own = told[old, new, basis]
-            splits = old not in (0, new) and remaining[old] > following[old, new]
-            if old != new:
-                remaining[old] -= len(own)
-                following[old, new] -= len(own)
-            for start in range(0, len(own), IDS_AN_EVENT):
-                part = own[start : start + IDS_AN_EVENT]
-                events.append((self._event("split" if splits else "merge", part, time_us), part))
-        return events
+        order = np.lexsort((changes.bases, new, old, np.isin(new, before), (old == 0) | (old == new)))
+        changes = Changes(*(column[order] for column in changes))
+        bounds = _event_bounds(changes)
+        starts, sizes = bounds[:-1], np.diff(bounds)
+        confidences = (np.add.reduceat(changes.confidences, starts) / sizes).round(3)
+        hundredths = np.rint(100 * np.maximum.reduceat(changes.similarities, starts)).astype(np.int64)
+        columns = (
+            *(column[starts] for column in changes[1:5]),
+            *(starts, bounds[1:], _splits(changes, before)[starts], np.maximum.reduceat(changes.reasons, starts)),
+            *(confidences, _EVIDENCE[np.arange(len(SIGNALS)), hundredths], hundredths),
+        )
+        visitor_ids, time, events = changes.visitor_ids.tolist(), _iso(time_us), []
+        for was, now, basis, account, start, end, splits, reason, confidence, evidence, shown in zip(
+            *(column.tolist() for column in columns), strict=True
+        ):
+            logged_in = basis == _LOGIN
+            events.append(
+                Event(
+                    *(self.epoch, self._next(), "split" if splits else "merge", _REASONS[reason], time),
+                    visitor_ids=sorted(visitor_ids[start:end]),
+                    identity_id=identity_id(now),
+                    from_identity_id=None if was in (0, now) else identity_id(was),
+                    basis=_BASES[basis],
+                    user_id=account if logged_in else None,
+                    inferred_user_id=None if logged_in else account,
+                    confidence=confidence,
+                    evidence=_BY_LOGIN if logged_in else list(compress(evidence, shown)),
+                    model=self.model,
+                )
+            )
+        told = np.empty(len(order))
+        told[order] = np.repeat(confidences, sizes)
+        return events, told
 
     def erased(self, visitor_ids: list[str], reason: Reason, time_us: int) -> list[Event]:
         return [
@@ -88,27 +111,32 @@ class FeedWriter:
             for start in range(0, len(visitor_ids), IDS_AN_EVENT)
         ]
 
-    def _event(self, kind: str, changes: list[Change], time_us: int) -> Event:
-        _, visitor_ids, _, _, _, _, confidences, reasons, similarities = zip(*changes, strict=True)
-        row, logged_in = changes[0], changes[0].basis == Basis.LOGIN
-        best = zip(SIGNALS, map(max, zip(*similarities, strict=True)), strict=True)
-        evidence = [Evidence(signal, round(value, 2)) for signal, value in best if value > _LEAST_SIMILARITY]
-        return Event(
-            *(self.epoch, self._next(), kind, _REASONS[max(reasons)], _iso(time_us)),
-            visitor_ids=sorted(visitor_ids),
-            identity_id=identity_id(row.number),
-            from_identity_id=None if row.old_number in (0, row.number) else identity_id(row.old_number),
-            basis=_BASES[row.basis],
-            user_id=row.account if logged_in else None,
-            inferred_user_id=None if logged_in else row.account,
-            confidence=round(sum(confidences) / len(changes), 3),
-            evidence=_BY_LOGIN if logged_in else evidence,
-            model=self.model,
-        )
-
     def _next(self) -> int:
         self.seq += 1
         return self.seq
+
+
+def _moves(changes: Changes) -> Array:
+    """The bounds of the runs that go from one identity to one."""
+    return np.union1d(run_bounds(changes.old_numbers), run_bounds(changes.numbers))
+
+
+def _event_bounds(changes: Changes) -> Array:
+    runs = np.union1d(_moves(changes), run_bounds(changes.bases))
+    places = np.arange(runs[-1]) - np.repeat(runs[:-1], np.diff(runs))
+    return np.append(np.flatnonzero(places % IDS_AN_EVENT == 0), runs[-1])
+
+
+def _splits(changes: Changes, before: Array) -> Array:
+    """By change, whether others are left in its old identity once its run has gone."""
+    bounds = _moves(changes)
+    old, new, sizes = changes.old_numbers[bounds[:-1]], changes.numbers[bounds[:-1]], np.diff(bounds)
+    leaving, splits = np.flatnonzero((old != 0) & (old != new)), np.zeros(len(old), np.bool_)
+    remaining = Counter(before[np.isin(before, old[leaving])].tolist())
+    for run, number, size in zip(leaving.tolist(), old[leaving].tolist(), sizes[leaving].tolist(), strict=True):
+        remaining[number] -= size
+        splits[run] = remaining[number] > 0
+    return np.repeat(splits, sizes)
 
 
 def _iso(time_us: int) -> str:

@@ -1,15 +1,15 @@
 """Keeps every visitor's row current, and tells the feed of each change."""
 
-from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import polars as pl
 
-from stitch_core.arrays import Array, distinct, run_bounds
+from stitch_core.arrays import Array, distinct, run_bounds, whole
 from stitch_core.graph.commands import carry_out
 from stitch_core.graph.evidence import PairEvidence
-from stitch_core.graph.feed import Change, FeedWriter, Reason
+from stitch_core.graph.feed import Changes, FeedWriter, Reason
 from stitch_core.graph.numbering import inherit
 from stitch_core.graph.people import Basis, People
 from stitch_core.graph.regions import Region, Regions
@@ -101,8 +101,7 @@ class GraphStage:
         """All slots in order of visitor id, and their identities. Those that the feed never named are numbered last."""
         visitors = self.people.visitors
         slots = visitors.slots()
-        ids = visitors.texts[slots].tolist()
-        slots = slots[sorted(range(len(ids)), key=ids.__getitem__)]
+        slots = slots[pl.Series(visitors.texts[slots].tolist(), dtype=pl.String).arg_sort().to_numpy()]
         numbers = visitors.rows["identity"][slots]
         unnamed = np.flatnonzero(numbers == 0)
         numbers[unnamed] = self._counters.rows["identities"].sum() + 1 + np.arange(len(unnamed))
@@ -235,13 +234,15 @@ class GraphStage:
             | (new["basis"] != old["basis"])
             | (new["identity_account"] != old["identity_account"])
         )
-        visitors.rows[region.slots[nodes]] = new[nodes]
+        if not len(nodes):
+            return []
+        whole(visitors.rows)[region.slots[nodes]] = whole(new)[nodes]
         visitors.touch(region.slots[nodes])
         changes = self._changes(region, old, new, _reasons(region, old, new, causes), nodes)
-        told = writer.changed(changes, Counter(old["identity"].tolist()), self._time_us)
-        slots = [change.slot for _, own in told for change in own]
-        visitors.rows["confidence"][slots] = [event.confidence for event, own in told for _ in own]
-        return [event for event, _ in told]
+        events, visitors.rows["confidence"][region.slots[nodes]] = writer.changed(
+            changes, old["identity"], self._time_us
+        )
+        return events
 
     def _new_rows(self, old: Array, groups: Array, tied: Array) -> Array:
         accounts, new, sizes = self.people.accounts, old.copy(), np.bincount(groups, minlength=len(groups))
@@ -264,11 +265,10 @@ class GraphStage:
         new["identity"] = numbers[groups]
         return new
 
-    def _changes(self, region: Region, old: Array, new: Array, reasons: Array, nodes: Array) -> list[Change]:
-        slots, new, grouping = region.slots[nodes], new[nodes], region.grouping
+    def _changes(self, region: Region, old: Array, new: Array, reasons: Array, nodes: Array) -> Changes:
+        slots, new, grouping = region.slots[nodes], new.take(nodes), region.grouping
         inferred, support = new["basis"] == Basis.INFERRED, grouping.support[nodes]
-        columns = (
-            slots,
+        return Changes(
             self.people.visitors.texts[slots],
             old["identity"][nodes],
             new["identity"],
@@ -278,7 +278,6 @@ class GraphStage:
             reasons[nodes],
             np.column_stack([region.similarities[nodes, 1:6], support * grouping.helped[nodes]]),
         )
-        return list(map(Change, *(column.tolist() for column in columns)))
 
 
 def _regrouped(identities: Array, groups: Array) -> Array:

@@ -9,6 +9,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 from stitch_core.arrays import Array
+from stitch_core.context import ODDS
 from stitch_core.forest import TREES_A_CHECK, Forest
 from stitch_core.learn.linear import Line, fit_line
 
@@ -26,6 +27,7 @@ class Effort(NamedTuple):
     learning_rate: float
     features: int
     linear: bool = False  # whether a linear model on all features may join the trees
+    least_gain: float = 0.0  # the share of all gain without which a kind of token is not read at all
 
 
 class Fit(NamedTuple):
@@ -39,10 +41,10 @@ class Fit(NamedTuple):
     held_out: Array  # each row's calibrated log-odds, from models that never saw its fold
 
 
-def fit_trees(rows: Array, same: Array, folds: Array, effort: Effort, trusted: list[int]) -> Fit:
+def fit_trees(rows: Array, same: Array, folds: Array, effort: Effort, names: list[str]) -> Fit:
     """The number of trees, and the linear model's share, are those with the least held-out loss."""
-    columns, weights = _scout(rows, same, effort)
-    narrow = rows[:, columns]
+    columns, weights = _scout(rows, same, effort, names)
+    narrow, trusted = rows[:, columns], [names.index(name) for name in ODDS if name in names]
 
     def fitted(chosen: Array, trees: int) -> Any:
         return _booster(effort, trees).fit(narrow[chosen], same[chosen], sample_weight=weights[chosen])
@@ -73,17 +75,18 @@ def calibrate(inputs: Array, same: Array) -> tuple[Array, list[float], float]:
     return platt.decision_function(inputs), platt.coef_[0].tolist(), float(platt.intercept_[0])
 
 
-def _scout(rows: Array, same: Array, effort: Effort) -> tuple[Array, Array]:
+def _scout(rows: Array, same: Array, effort: Effort, names: list[str]) -> tuple[Array, Array]:
     """By a few quick trees: the features that gain most, and weights that let a few easy strangers stand for all."""
     generator = np.random.default_rng(0)
     some = generator.permutation(len(rows))[:_SCOUT_ROWS]
     scout = _booster(effort._replace(learning_rate=0.2), _SCOUT_TREES).fit(rows[some], same[some])
     splits = np.concatenate([nodes[nodes["is_leaf"] == 0] for nodes in _nodes(scout)])
     gains = np.bincount(splits["feature_idx"], splits["gain"], rows.shape[1])
+    signals = np.unique([name.partition(".")[0] if "." in name else "" for name in names], return_inverse=True)[1]
+    read = np.flatnonzero((np.bincount(signals, gains) >= effort.least_gain * gains.sum())[signals] | (signals == 0))
+    columns = np.sort(read[np.argsort(-gains[read], kind="stable")[: effort.features]])
     chances = np.where(same, 1, np.clip(50 * scout.predict_proba(rows)[:, 1], min(_EASY_ROWS / len(rows), 1), 1))
-    return np.sort(np.argsort(-gains, kind="stable")[: effort.features]), (
-        generator.random(len(rows)) < chances
-    ) / chances
+    return columns, (generator.random(len(rows)) < chances) / chances
 
 
 def _booster(effort: Effort, trees: int) -> Any:

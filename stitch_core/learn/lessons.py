@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import expit
 
 from stitch_core.arrays import Array, in_blocks, mix_columns
-from stitch_core.context import ODDS
 from stitch_core.forest import Forest, predict, prepare
 from stitch_core.learn.boosting import FOLDS, Effort, export, fit_trees
 
@@ -48,7 +47,7 @@ def learn_forest(
     """The forest; each lesson's scores, none from trees that saw its label; and the examples that the lessons gave."""
     chosen = _spread([lesson.labelled for lesson in lessons], _MOST_LABELS)
     examples = _joined([_examples(lesson, own) for lesson, own in zip(lessons, chosen, strict=True)])
-    fit = fit_trees(*_joined([examples, *earlier]), effort, [names.index(name) for name in ODDS if name in names])
+    fit = fit_trees(*_joined([examples, *earlier]), effort, names)
     some = _spread([np.arange(len(lesson.left)) for lesson in lessons], _SAMPLE_ROWS)
     sample = np.vstack([lesson.describe(own) for lesson, own in zip(lessons, some, strict=True)])
     forest = export(fit, names, sample, least_score)

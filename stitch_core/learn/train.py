@@ -69,7 +69,7 @@ FULL = Plan(
 )
 FAST = Plan(
     {"ip": 15, "point": 6, "cell": 6, "page_region": 2, "page": 2},
-    Effort(trees=80, depth=4, leaves=12, learning_rate=0.2, features=32),
+    Effort(trees=80, depth=4, leaves=12, learning_rate=0.2, features=32, least_gain=0.02),
 )
 
 

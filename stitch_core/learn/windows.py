@@ -2,6 +2,8 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from stitch_core.graph.people import People
 from stitch_core.match.block import Blocker
 from stitch_core.match.directory import Directory
 from stitch_core.match.neighbours import Neighbours
-from stitch_core.messages import Profiles
+from stitch_core.messages import Message, Profiles
 from stitch_core.model import LOGINS_ONLY
 from stitch_core.pipeline import Log
 from stitch_core.profile import ProfileStage
@@ -83,16 +85,21 @@ def windows_of(log: Log, settings: Settings, today: int) -> list[Window]:
     }
     profile, graph = ProfileStage(settings, browsing=Browsing()), GraphStage(LOGINS_ONLY, settings, epoch="")
     directory, copies = Directory(set(Kind)), []
+
+    def pass_on(outputs: list[Message]) -> None:
+        graph.step(outputs)
+        for by_expiry, said in groupby((one for one in outputs if isinstance(one, Profiles)), attrgetter("by_expiry")):
+            for profiles in said:
+                directory.put(profiles.visitors, profiles.traits, profiles.tokens, by_expiry=by_expiry)
+            directory.profiles.remove(directory.emptied(directory.refresh()))
+
     for day in log.days:
         for clicks in log.batches(day):
-            outputs = profile.step([census(clicks, today), clicks])
-            graph.step(outputs)
-            for output in outputs:
-                if isinstance(output, Profiles):
-                    directory.put(output.visitors, output.traits, output.tokens, by_expiry=output.by_expiry)
-                    directory.profiles.remove(directory.emptied(directory.refresh()))
+            pass_on(profile.absorb([census(clicks, today), clicks]))
         if day in ends:
+            pass_on(profile.speak())
             copies.append((deepcopy(directory), _trails(profile, directory)))
+    pass_on(profile.speak())
     return [_window(*each, graph.people) for each in (*copies, (directory, _trails(profile, directory)))]
 
 

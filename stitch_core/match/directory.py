@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, compiled, distinct, grown
+from stitch_core.arrays import Array, Ragged, compiled, distinct, grown, whole
 from stitch_core.clicks import Device
 from stitch_core.embed.embeddings import Embeddings
 from stitch_core.features import KEY, MOST_WEIGHT, SITES, STOCK, TERM, Population, take_stock
+from stitch_core.match.derived import with_derived
 from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.lists import Lists, ListView, Members
 from stitch_core.state.table import Table
@@ -28,7 +29,7 @@ class Directory:
         # carrier's address would look like a household.
         self.peaks = Table([("visitors", "i8")])
         self.embeddings = Embeddings()
-        self._wanted = np.array([kind in kinds or kind == Kind.EVERYONE for kind in Kind])
+        self._wanted = np.array([kind in kinds for kind in Kind])
         self._index, self._members, self._terms = Index(), Members(), Lists(TERM)
         self._keys: Array = np.zeros(0, KEY)
         self._tallies: Array = np.zeros(0, _TALLY)  # by key, exact
@@ -46,7 +47,7 @@ class Directory:
         """Take in profiles. Nothing may be asked until `refresh`."""
         slots, _ = self.profiles.claim(visitors)
         old_devices = self.profiles.rows["device"][slots]
-        self.profiles.rows[slots] = traits
+        whole(self.profiles.rows)[slots] = whole(traits)
         self.profiles.items.set(slots, tokens)
         self.profiles.touch(slots)
         self._index_tokens(slots, tokens, old_devices, by_expiry=by_expiry)
@@ -85,8 +86,7 @@ class Directory:
         return Population(terms, self.profiles.rows, self._stocks, self._keys, float(np.log(total)), self._marks)
 
     def _index_tokens(self, slots: Array, tokens: Ragged, old_devices: Array, *, by_expiry: bool) -> None:
-        if not self._wanted.all():
-            tokens = tokens.where(self._wanted[tokens.items["token"] >> KIND_SHIFT])
+        tokens = with_derived(tokens, self._wanted)
         keys, _ = self._index.claim(tokens.items["token"])
         self._keys, self._tallies, self._marks = (
             grown(array, self._index.span) for array in (self._keys, self._tallies, self._marks)

@@ -1,10 +1,11 @@
 """Keeps each visitor's visits and rolling profile, and drops duplicates."""
 
 from dataclasses import replace
+from types import EllipsisType
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, mix_columns, run_bounds
+from stitch_core.arrays import Array, Ragged, distinct, mix_columns, run_bounds
 from stitch_core.clicks import Clicks, Names
 from stitch_core.clock import Clock
 from stitch_core.embed.browsing import Browsing, TrailReader
@@ -30,6 +31,7 @@ _VISITOR = np.dtype(
     ],
     align=True,
 )
+_PROFILES_A_MESSAGE = 1 << 13
 _NO_DAY = LAST_DAY + 1
 _NO_NAMES = Names(np.zeros(0, np.uint64), np.zeros(0, object))
 
@@ -43,6 +45,7 @@ class ProfileStage:
         self._visitors = Table(_VISITOR, item=BUCKET)
         self._log = VisitLog(settings.visit_gap_s * SECOND_US)
         self.trails, self._reader = Trails(), TrailReader(browsing) if browsing else None
+        self._unsaid: list[Array] = []  # slots of visitors
 
     @property
     def tables(self) -> dict[str, Table]:
@@ -61,6 +64,10 @@ class ProfileStage:
         self._clock.restore()
 
     def step(self, messages: list[Message]) -> list[Message]:
+        return self.absorb(messages) + self.speak()
+
+    def absorb(self, messages: list[Message]) -> list[Message]:
+        """A step that holds changed profiles back, so that one which changes again is summed up only once."""
         outputs: list[Message] = []
         waiting: list[Clicks] = []
         for message in messages:
@@ -68,12 +75,18 @@ class ProfileStage:
             if isinstance(message, Clicks):
                 waiting.append(message)
             elif isinstance(message, Erasure):
-                outputs += [*self._take(waiting, first_day), *self._erase(message)]
+                outputs += [*self._take(waiting, first_day), *self.speak(), *self._erase(message)]
                 waiting = []
             elif isinstance(message, Census) and self._advance(message) and self._has_old(waiting):
-                outputs += [*self._take(waiting, first_day), *self._expire()]
+                outputs += [*self._take(waiting, first_day), *self.speak(), *self._expire()]
                 waiting = []
         return outputs + self._take(waiting, self._first_day)
+
+    def speak(self, *, by_expiry: bool = False) -> list[Message]:
+        """The profiles that changed since it last spoke."""
+        slots, self._unsaid = distinct(np.concatenate([np.zeros(0, np.int64), *self._unsaid])), []
+        starts = range(0, len(slots), _PROFILES_A_MESSAGE)
+        return [self._profiles(slots[start : start + _PROFILES_A_MESSAGE], by_expiry) for start in starts]
 
     @property
     def _first_day(self) -> int:
@@ -121,9 +134,8 @@ class ProfileStage:
         bounds, buckets, changed = add_clicks(self._visitors.items.get(slots), old_since_us, own, since_us)
         if self._reader:
             changed |= self.trails.add(visitors.keys, own, since_us)
-        changed = np.flatnonzero(changed)
-        profiles = self._store(slots[changed], Ragged(bounds, buckets).take(changed), by_expiry=False)
-        return [tally, visits, self._sightings(slots, visitors, own.items, clicks.accounts), *profiles]
+        self._store(slots, Ragged(bounds, buckets), changed)
+        return [tally, visits, self._sightings(slots, visitors, own.items, clicks.accounts)]
 
     def _without_forgotten(self, clicks: Clicks) -> Clicks:
         """Such a click counts as accepted, like one with a placeholder for an id, and leaves no trace."""
@@ -147,25 +159,32 @@ class ProfileStage:
         self._seen.remove(seen[np.isin(self._seen.rows["owner"][seen], np.append(visitors, ~erasure.accounts))])
         self._clock.blur(visitors)
         self._visitors.items.clear(slots)
-        withdrawn = self._store(slots, self._visitors.items.get(slots), by_expiry=False)
+        self._store(slots, self._visitors.items.get(slots))
+        withdrawn = self.speak()
         self._visitors.remove(slots)
         return [self._log.erase(visitors), *withdrawn, replace(erasure, visitors=visitors, until_us=until_us)]
 
-    def _store(self, slots: Array, buckets: Ragged, *, by_expiry: bool) -> list[Message]:
-        if not len(slots):
-            return []
+    def _store(self, slots: Array, buckets: Ragged, changed: Array | EllipsisType = ...) -> None:
         self._visitors.items.set(slots, buckets)
         self._visitors.touch(slots)
+        self._unsaid.append(slots[changed])
         filled = buckets.sizes > 0
         oldest = np.full(len(slots), _NO_DAY)
         oldest[filled] = np.minimum.reduceat(buckets.items["entry"] & LAST_DAY, buckets.bounds[:-1][filled])
         self._visitors.rows["oldest_day"][slots] = oldest
-        keys, (traits, tokens), embeddings = self._visitors.keys[slots], summarise(buckets), None
         if len(self.trails.table):  # a trail reaches back no further than the buckets, whichever model began it
-            self.trails.trim(keys, np.maximum(self._visitors.rows["since_us"][slots], oldest * DAY_US))
+            since_us = np.maximum(self._visitors.rows["since_us"][slots], oldest * DAY_US)
+            self.trails.trim(self._visitors.keys[slots], since_us)
+
+    def _profiles(self, slots: Array, by_expiry: bool) -> Profiles:
+        keys, (traits, tokens), embeddings = (
+            self._visitors.keys[slots],
+            summarise(self._visitors.items.get(slots)),
+            None,
+        )
         if self._reader:
             tokens, embeddings = self._reader.read(tokens, self.trails.of(keys))
-        return [Profiles(keys, traits, tokens, by_expiry, embeddings)]
+        return Profiles(keys, traits, tokens, by_expiry, embeddings)
 
     def _sightings(self, slots: Array, visitors: Names, clicks: Array, accounts: Names) -> Sightings:
         seen, rows = np.zeros(len(slots), SIGHTING), self._visitors.rows.take(slots)
@@ -188,7 +207,8 @@ class ProfileStage:
         slots = self._visitors.slots()
         aged = slots[self._visitors.rows["oldest_day"][slots] < first_day]
         buckets = self._visitors.items.get(aged)
-        profiles = self._store(aged, buckets.where(buckets.items["entry"] & LAST_DAY >= first_day), by_expiry=True)
+        self._store(aged, buckets.where(buckets.items["entry"] & LAST_DAY >= first_day))
+        profiles = self.speak(by_expiry=True)
 
         self._visitors.remove(slots[day_of(self._visitors.rows["last_us"][slots]) < first_kept_day])
         self._log.expire(first_kept_day)

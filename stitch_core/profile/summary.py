@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, bit_count, compiled, mix
+from stitch_core.arrays import Array, Ragged, bit_count, compiled, lean
 from stitch_core.geo import MERGE_RADIUS_KM, geo_core, locate
 from stitch_core.profile.buckets import (
     HALF_HOURS_A_DAY,
@@ -16,50 +16,44 @@ from stitch_core.profile.buckets import (
     kind_of,
     value_of,
 )
-from stitch_core.tokens import KIND_SHIFT, KINDS, TOKEN, TRAITS, Kind
+from stitch_core.tokens import KIND_SHIFT, TOKEN, TRAITS, Kind
 
 MAX_TOKENS_A_KIND = 1024
 _VALUE_MASK = 2**KIND_SHIFT - 1
-_GRIDS = ((Kind.CELL.value, 10), (Kind.AREA.value, 200), (Kind.REGION.value, 5000))  # sides, in position units
-_CROSSES = (
-    (Kind.IP_BROWSER.value, Kind.IP.value, Kind.BROWSER.value),
-    (Kind.PAGE_REGION.value, Kind.PAGE.value, Kind.REGION.value),
-    (Kind.TOPIC_CELL.value, Kind.TOPIC.value, Kind.CELL.value),
-    (Kind.AGENT_CELL.value, Kind.AGENT.value, Kind.CELL.value),
-    (Kind.TOPIC_REGION.value, Kind.TOPIC.value, Kind.REGION.value),
-)
+_SEEN_KINDS = Kind.HALF_HOUR + 1
 
 
 def summarise(buckets: Ragged, radius_km: float = MERGE_RADIUS_KM) -> tuple[Array, Ragged]:
     """Each visitor's traits, and its tokens by ascending kind. A visitor with no buckets has no tokens."""
     traits = np.zeros(len(buckets.bounds) - 1, TRAITS)
     is_time = buckets.items["entry"] >> 60 == Kind.HALF_HOUR - 8
-    # A point yields four tokens, which is the most, and an active half hour yields one.
-    room = 4 * len(buckets.items) + np.bitwise_count(buckets.items["half_hours"][is_time]).sum(dtype=np.int64)
+    # A bucket of time yields a token for each active half hour, and any other bucket at most one.
+    room = len(buckets.items) + np.bitwise_count(buckets.items["half_hours"][is_time]).sum(dtype=np.int64)
     tokens = np.empty(room, TOKEN)
     bounds = _summarise(buckets, radius_km, traits, tokens)
-    return traits, Ragged(bounds, tokens[: bounds[-1]].copy())
+    return traits, Ragged(bounds, tokens[: bounds[-1]])
 
 
 @compiled
 def _summarise(buckets: Ragged, radius_km: float, traits: Array, tokens: Array) -> Array:
-    bounds, starts = np.zeros(len(buckets.bounds), np.int64), np.zeros(KINDS + 1, np.int64)
+    bounds, starts = np.zeros(len(buckets.bounds), np.int64), np.zeros(_SEEN_KINDS + 1, np.int64)
     for visitor in range(len(traits)):
         own = buckets.items[buckets.bounds[visitor] : buckets.bounds[visitor + 1]]
         bounds[visitor + 1] = bounds[visitor]
         if len(own):
             out = tokens[bounds[visitor] :]
             _seen_tokens(own, out, starts)
-            _derived_tokens(out, starts)
-            bounds[visitor + 1] += starts[KINDS]
+            bounds[visitor + 1] += starts[_SEEN_KINDS]
             _time_traits(out[starts[Kind.HALF_HOUR.value] : starts[Kind.HALF_HOUR.value + 1]], traits[visitor])
             _agent_traits(out, starts, traits[visitor])
-            _place_traits(own, _heaviest(out, starts, Kind.POINT.value), radius_km, traits[visitor])
+            _place_traits(
+                own, heaviest(out[starts[Kind.POINT.value] : starts[Kind.POINT.value + 1]]), radius_km, traits[visitor]
+            )
     return bounds
 
 
-@compiled
-def _put(tokens: Array, size: int, start: int, kind: int, value: Any, days: Any, weight: Any) -> int:
+@lean
+def put_token(tokens: Array, size: int, start: int, kind: int, value: Any, days: Any, weight: Any) -> int:
     """Append a token, or add to the last if it is the same. Its kind begins at `start`. Gives the new size."""
     token = np.uint64(kind << KIND_SHIFT | value & _VALUE_MASK)
     if size > start and tokens[size - 1].token == token:
@@ -72,71 +66,47 @@ def _put(tokens: Array, size: int, start: int, kind: int, value: Any, days: Any,
     return size + 1
 
 
-@compiled
-def _value(token: np.record) -> int:
+@lean
+def token_value(token: np.record) -> int:
     return np.int64(token.token) & _VALUE_MASK  # type: ignore[no-any-return]
 
 
-@compiled
+@lean
 def _seen_tokens(buckets: Array, tokens: Array, starts: Array) -> None:
     size = i = 0
-    for kind in range(Kind.HALF_HOUR.value + 1):
+    for kind in range(_SEEN_KINDS):
         starts[kind] = size
         while i < len(buckets) and kind_of(buckets[i].entry) == kind:
             day, bits = day_in(buckets[i].entry), buckets[i].half_hours
             value = value_of(buckets[i].entry)
             if kind != Kind.HALF_HOUR.value and (value or kind > Kind.NETWORK.value):
-                size = _put(tokens, size, starts[kind], kind, value, 1 << day % 32, bit_count(bits))
+                size = put_token(tokens, size, starts[kind], kind, value, 1 << day % 32, bit_count(bits))
             while bits and kind == Kind.HALF_HOUR.value:
                 half_hour = day * HALF_HOURS_A_DAY + bit_count((bits & -bits) - 1)
-                size = _put(tokens, size, starts[kind], kind, half_hour, 1 << day % 32, 1)
+                size = put_token(tokens, size, starts[kind], kind, half_hour, 1 << day % 32, 1)
                 bits &= bits - 1
             i += 1
         if kind <= Kind.NETWORK.value and size - starts[kind] == MAX_TOKENS_A_KIND:
             size = starts[kind]  # which of the addresses fit would depend on the key of their hashes
-    starts[Kind.HALF_HOUR.value + 1] = size
+    starts[_SEEN_KINDS] = size
 
 
-@compiled
-def _derived_tokens(tokens: Array, starts: Array) -> None:
-    points = tokens[starts[Kind.POINT.value] : starts[Kind.POINT.value + 1]]
-    squares = np.empty(len(points), np.int64)
-    for kind, side in _GRIDS:
-        for i in range(len(points)):
-            lat, lon = divmod(_value(points[i]), (1 << LON_BITS))
-            # The point's own number rides in the low bits, so that a plain sort orders the points by square.
-            squares[i] = ((lat + side // 2) // side << LON_BITS | (lon + side // 2) // side) * MAX_TOKENS_A_KIND + i
-        size = starts[kind]
-        for i in np.argsort(squares) if len(points) > 1 else np.zeros(len(points), np.int64):
-            square = squares[i] // MAX_TOKENS_A_KIND
-            size = _put(tokens, size, starts[kind], kind, square, np.int64(points[i].days), np.int64(points[i].weight))
-        starts[kind + 1] = size
-    for kind, each, main in _CROSSES:
-        size, other = starts[kind], _heaviest(tokens, starts, main)
-        for token in tokens[starts[each] : starts[each + 1] if other else 0]:
-            value = np.int64(mix(other, token.token))
-            size = _put(tokens, size, starts[kind], kind, value, np.int64(token.days), np.int64(token.weight))
-        starts[kind + 1] = size
-    starts[Kind.OPENING.value : KINDS] = starts[Kind.OPENING.value]
-    starts[KINDS] = _put(tokens, starts[KINDS - 1], starts[KINDS - 1], KINDS - 1, 0, 0, 1)
-
-
-@compiled
-def _heaviest(tokens: Array, starts: Array, kind: int) -> int:
-    """The value of the kind's most used token, or 0 if it has none."""
+@lean
+def heaviest(tokens: Array) -> int:
+    """The value of the most used token, or 0 if there is none."""
     value = weight = 0
-    for token in tokens[starts[kind] : starts[kind + 1]]:
+    for token in tokens:
         if token.weight > weight:
-            value, weight = _value(token), token.weight
+            value, weight = token_value(token), token.weight
     return value
 
 
-@compiled
+@lean
 def _time_traits(half_hours: Array, traits: np.record) -> None:
-    traits.first_half_hour, traits.last_half_hour = _value(half_hours[0]), _value(half_hours[-1])
+    traits.first_half_hour, traits.last_half_hour = token_value(half_hours[0]), token_value(half_hours[-1])
     traits.half_hours, last_day = len(half_hours), -1
     for token in half_hours:
-        day, half_hour = divmod(_value(token), HALF_HOURS_A_DAY)
+        day, half_hour = divmod(token_value(token), HALF_HOURS_A_DAY)
         traits.days += day != last_day
         traits.weekend_share += ((day + 3) % 7 >= 5) / len(half_hours)  # day 0 was a Thursday
         for offset in (-1, 0, 0, 1):
@@ -149,11 +119,11 @@ def _time_traits(half_hours: Array, traits: np.record) -> None:
         traits.hours[hour] /= np.sqrt(squares)
 
 
-@compiled
+@lean
 def _agent_traits(tokens: Array, starts: Array, traits: np.record) -> None:
-    traits["device"] = _heaviest(tokens, starts, Kind.DEVICE.value)
+    traits["device"] = heaviest(tokens[starts[Kind.DEVICE.value] : starts[Kind.DEVICE.value + 1]])
     for token in tokens[starts[Kind.AGENT.value] : starts[Kind.AGENT.value + 1]]:
-        version = _value(token) % (1 << VERSION_BITS)
+        version = token_value(token) % (1 << VERSION_BITS)
         if version:
             traits.oldest_version = min(traits.oldest_version, version) if traits.oldest_version else version
             traits.newest_version = max(traits.newest_version, version)
