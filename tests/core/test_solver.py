@@ -47,19 +47,21 @@ def general_solution(hinges, size):
     """A quadratic programme, with one slack variable a hinge."""
     weights, rows, squared = map(np.array, zip(*hinges, strict=True))
     matrix = np.hstack([-rows[:, :-1], np.eye(len(rows))])
-    # SLSQP can stop short on a steep objective.
-    weights = weights / weights.sum()
-    found = minimize(
-        lambda z: weights @ np.where(squared, z[size:] ** 2, z[size:]),
-        np.append(np.zeros(size), np.maximum(rows[:, -1], 0)),
-        jac=lambda z: np.append(np.zeros(size), weights * np.where(squared, 2 * z[size:], 1)),
-        bounds=[(0, 1)] * size + [(0, None)] * len(rows),
-        constraints={"type": "ineq", "fun": lambda z: matrix @ z - rows[:, -1], "jac": lambda z: matrix},
-        method="SLSQP",
-        options={"ftol": 1e-13, "maxiter": 1000},
-    )
+    # SLSQP can stop short on a steep objective, so it gets a gentle one, and starts again from where it stops.
+    weights, start = weights / weights.sum(), np.zeros(size)
+    for _ in range(3):
+        found = minimize(
+            lambda z: weights @ np.where(squared, z[size:] ** 2, z[size:]),
+            np.append(start, np.maximum(rows @ np.append(start, 1), 0)),
+            jac=lambda z: np.append(np.zeros(size), weights * np.where(squared, 2 * z[size:], 1)),
+            bounds=[(0, 1)] * size + [(0, None)] * len(rows),
+            constraints={"type": "ineq", "fun": lambda z: matrix @ z - rows[:, -1], "jac": lambda z: matrix},
+            method="SLSQP",
+            options={"ftol": 1e-13, "maxiter": 1000},
+        )
+        start = found.x[:size]
     assert found.success
-    return found.x[:size]
+    return start
 
 
 @pytest.mark.parametrize("accounts", [(0, 0, 0, 0, 0), (7, 0, 7, 0, 0), (0, 7, 0, 9, 7)], ids=["none", "one", "two"])

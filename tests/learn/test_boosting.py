@@ -17,7 +17,7 @@ def fitted(request):
     return (
         rows,
         chances,
-        fit_trees(rows, same, np.arange(len(rows)) % FOLDS, Effort(40, 4, 9, 0.3, 4, request.param), []),
+        fit_trees(rows, same, np.arange(len(rows)) % FOLDS, Effort(40, 4, 9, 0.3, 4, request.param), NAMES),
     )
 
 
