@@ -36,7 +36,7 @@ def _derive(tokens: Ragged, wanted: Array, squares: Array, found: Array) -> Arra
         own = tokens.items[tokens.bounds[visitor] : tokens.bounds[visitor + 1]]
         starts[:] = 0
         for token in own:
-            kind = np.int64(token.token >> np.uint64(KIND_SHIFT))
+            kind = int(np.int64(token.token) >> KIND_SHIFT)
             starts[kind + 1] += 1
             found[size] = token
             size += wanted[kind]
