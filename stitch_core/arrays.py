@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-_ROWS_A_BLOCK = 2048
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -94,12 +93,6 @@ def distinct(values: Array) -> Array:
     """The different values, ascending. For integers a sort is several times faster than `np.unique`."""
     ordered = np.sort(values)
     return ordered[run_bounds(ordered)[:-1]]
-
-
-def in_blocks(function: Callable[..., Array], *columns: Array) -> Array:
-    """Apply a function to a few thousand rows at a time, so that what it builds for them stays in the cache."""
-    starts = range(0, max(len(columns[0]), 1), _ROWS_A_BLOCK)
-    return np.concatenate([function(*(column[at : at + _ROWS_A_BLOCK] for column in columns)) for at in starts])
 
 
 def run_bounds(values: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 
 from stitch_core.arrays import Array, bit_count, compiled, lean
 from stitch_core.geo import FAR_KM, core_distances_km, distance_km
+from stitch_core.parallel import blank_marks
 from stitch_core.state.lists import ListView
 from stitch_core.tokens import KINDS, Kind
 
@@ -67,7 +68,6 @@ class Population(NamedTuple):
     stocks: Array  # by slot and kind
     keys: Array
     log_total: float  # of a number above every crowd
-    marks: Array  # scratch space by key, all zero between calls
 
 
 @compiled
@@ -101,14 +101,14 @@ def describe(people: Population, first: Array, second: Array, width: int = len(F
     """A row for each pair of slots, which starts with FEATURES. Runs of one `first` are fastest."""
     rows = np.empty((len(first), width), np.float32)
     # Sums are kept in double precision, so that their rounded values do not depend on the order of the terms.
-    _describe(people, first, second, np.zeros(_FIRST_BOTH), rows)
+    _describe(people, first, second, blank_marks(len(people.keys)), np.zeros(_FIRST_BOTH), rows)
     return rows
 
 
 @lean
-def _describe(people: Population, first: Array, second: Array, sums: Array, rows: Array) -> None:
+def _describe(people: Population, first: Array, second: Array, marks: Array, sums: Array, rows: Array) -> None:
     starts, sizes, terms = people.terms
-    per_visitor, marks, start = np.exp(-people.log_total), people.marks, 0
+    per_visitor, start = np.exp(-people.log_total), 0
     while start < len(first):
         a, end = first[start], start
         own = terms[starts[a] : starts[a] + sizes[a]]

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from stitch_core.arrays import Array, in_blocks, mix_columns
+from stitch_core.arrays import Array, mix_columns
 from stitch_core.forest import Forest, predict, prepare
 from stitch_core.learn.boosting import FOLDS, Effort, export, fit_trees
+from stitch_core.parallel import in_blocks
 
 _MOST_LABELS = 400_000
 _SAMPLE_ROWS = 60_000

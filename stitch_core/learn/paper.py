@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from stitch_core.arrays import Array, in_blocks
+from stitch_core.arrays import Array
 from stitch_core.learn.study import Study
 from stitch_core.learn.train import FULL, Plan, Trained, count_accounts, train
 from stitch_core.learn.tuning import Scored, assess, quick_f1, tune
@@ -16,6 +16,7 @@ from stitch_core.learn.weights import Labels, fit_rules
 from stitch_core.learn.windows import REACH, Window
 from stitch_core.match.score import matter, measure, own_truth, with_closeness
 from stitch_core.model import Cut, Model
+from stitch_core.parallel import in_blocks
 from stitch_core.rules import RULE_PREDICATES, Rules, without_agents
 from stitch_core.tokens import Kind
 

@@ -7,6 +7,7 @@ from stitch_core.clicks import Device
 from stitch_core.embed.embeddings import Embeddings
 from stitch_core.features import KEY, MOST_WEIGHT, SITES, STOCK, TERM, Population, take_stock
 from stitch_core.match.derived import with_derived
+from stitch_core.parallel import blank_marks
 from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.lists import Lists, ListView, Members
 from stitch_core.state.table import Table
@@ -33,7 +34,6 @@ class Directory:
         self._index, self._members, self._terms = Index(), Members(), Lists(TERM)
         self._keys: Array = np.zeros(0, KEY)
         self._tallies: Array = np.zeros(0, _TALLY)  # by key, exact
-        self._marks: Array = np.zeros(0, np.uint32)
         self._stocks: Array = np.zeros((0, KINDS), STOCK)
         self._counted: list[Array] = []  # keys whose visitors or tallies changed
         self._changed: list[Array] = []  # profiles
@@ -83,16 +83,14 @@ class Directory:
         everyone = self._index.find(_EVERYONE)[0]
         total = 2 * float(self._keys["crowd"][everyone]) if everyone != ABSENT else 2.0
         terms = self._terms.view(self.profiles.span)
-        return Population(terms, self.profiles.rows, self._stocks, self._keys, float(np.log(total)), self._marks)
+        return Population(terms, self.profiles.rows, self._stocks, self._keys, float(np.log(total)))
 
     def _index_tokens(self, slots: Array, tokens: Ragged, old_devices: Array, *, by_expiry: bool) -> None:
         tokens = with_derived(tokens, self._wanted)
         keys, _ = self._index.claim(tokens.items["token"])
-        self._keys, self._tallies, self._marks = (
-            grown(array, self._index.span) for array in (self._keys, self._tallies, self._marks)
-        )
+        self._keys, self._tallies = grown(self._keys, self._index.span), grown(self._tallies, self._index.span)
         terms, old = Ragged(tokens.bounds, np.empty(len(keys), TERM)), self._terms.get(slots)
-        joined, left = _make_terms(tokens, keys, old, self._keys, self._marks, terms.items)
+        joined, left = _make_terms(tokens, keys, old, self._keys, blank_marks(self._index.span), terms.items)
         self._terms.set(slots, terms)
         _tally(old, old_devices >= Device.WINDOWS, -1, self._keys, self._tallies)
         sites = _tally(terms, self.profiles.rows["device"][slots] >= Device.WINDOWS, 1, self._keys, self._tallies)

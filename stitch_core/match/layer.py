@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, distinct, grown, in_blocks, run_bounds
+from stitch_core.arrays import Array, Ragged, distinct, grown, run_bounds
 from stitch_core.context import GROUP, GROUP_FEATURES, LINK, SCORE_SCALE, describe_context
 from stitch_core.features import STOCK, TERM, Population, describe, take_stock
 from stitch_core.infer.groups import components_of
 from stitch_core.infer.linkage import Links, link
 from stitch_core.match.pooling import pool
 from stitch_core.model import Cut
+from stitch_core.parallel import blank_marks, in_blocks
 from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.lists import Lists
 from stitch_core.state.pairs import Pairs
@@ -61,7 +62,7 @@ class Layer:
         self._groups: Array = np.zeros(0, GROUP)
         self._traits: Array = np.zeros(0, TRAITS)
         self._stocks: Array = np.zeros((0, KINDS), STOCK)
-        self._marks: Array = np.zeros(0, np.int64)  # by node, here or below; all zero between calls
+        self._marks: Array = np.zeros(0, np.int64)  # by node below; all zero between calls
 
     @property
     def level(self) -> Level:
@@ -106,7 +107,7 @@ class Layer:
         ends = self.pairs.ends
         rows = describe(self._people(), ends[slots, 0], ends[slots, 1], len(GROUP_FEATURES))
         near = self.pairs.of_left.view(self.nodes.span)
-        describe_context(self.pairs.table.rows, ends, near, self._groups, slots, self._marks, rows)
+        describe_context(self.pairs.table.rows, ends, near, self._groups, slots, blank_marks(self.nodes.span), rows)
         return rows
 
     def rescore(self, slots: Array, scores: Array) -> Array:
@@ -156,7 +157,6 @@ class Layer:
         slots, _ = self.nodes.claim(self.below.nodes.keys[parts.items[parts.bounds[:-1]]])
         span = self.nodes.span
         self._groups, self._traits, self._stocks = (grown(a, span) for a in (self._groups, self._traits, self._stocks))
-        self._marks = grown(self._marks, span)
         self.parts.set(slots, parts)
         self.parents[parts.items] = slots[parts.owners] + 1
         self._groups["parts"][slots] = parts.sizes

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from stitch_core.rules import OwnPredicate, Rules
 from stitch_core.tokens import Kind
 
 _KINDS = {kind.name.lower(): kind for kind in Kind if kind != Kind.EVERYONE}
+_ONE_AT_A_TIME = Lock()  # so that a user's function need not be safe for threads
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,8 @@ def own_values(predicate: OwnPredicate, people: Population, first: Array, second
 def _call(predicate: OwnPredicate, left: Visitors, right: Visitors) -> Array:
     assert predicate.function, "rules get their functions from with_functions"
     try:
-        values = np.asarray(predicate.function(left, right), np.float64)
+        with _ONE_AT_A_TIME:
+            values = np.asarray(predicate.function(left, right), np.float64)
     except Exception as error:
         raise StitchError(f"your predicate {predicate.name} failed with {error!r}. Fix its function.") from error
     if values.shape != (len(left),):

@@ -4,20 +4,21 @@ import numpy as np
 
 from stitch_core.arrays import Array, Ragged, compiled
 from stitch_core.features import MOST_WEIGHT, TERM, Population
+from stitch_core.parallel import blank_marks
 
 
 def pool(people: Population, parts: Ragged) -> tuple[Array, Ragged]:
     """The traits and terms of each group of slots. Parts come in a fixed order, which breaks ties."""
     traits = people.traits.take(parts.items[parts.bounds[:-1]])
     terms = np.empty(people.terms.sizes[parts.items].sum(), TERM)
-    bounds = _pool_terms(people, parts, terms)
+    bounds = _pool_terms(people, parts, blank_marks(len(people.keys)), terms)
     _pool_traits(people.traits, parts, traits)
     return traits, Ragged(bounds, terms[: bounds[-1]])
 
 
 @compiled
-def _pool_terms(people: Population, parts: Ragged, terms: Array) -> Array:
-    bounds, marks, size = np.zeros(len(parts.bounds), np.int64), people.marks, 0
+def _pool_terms(people: Population, parts: Ragged, marks: Array, terms: Array) -> Array:
+    bounds, size = np.zeros(len(parts.bounds), np.int64), 0
     for group in range(len(bounds) - 1):
         for part in parts.items[parts.bounds[group] : parts.bounds[group + 1]]:
             start = people.terms.starts[part]

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from stitch_core.arrays import Array, in_blocks
+from stitch_core.arrays import Array
 from stitch_core.embed.embeddings import with_embedded
 from stitch_core.features import FEATURES, SUMS, describe
 from stitch_core.forest import predict, prepare
@@ -14,6 +14,7 @@ from stitch_core.match.neighbours import NEIGHBOUR_KINDS
 from stitch_core.match.own import own_values
 from stitch_core.match.places import DISTANCE_COLUMNS, distances_km
 from stitch_core.model import Model
+from stitch_core.parallel import in_blocks
 from stitch_core.rules import BUILT_IN, PREDICATE_SCALE, PREDICATES, ground
 from stitch_core.tokens import Kind
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from stitch_core.arrays import Array, distinct, in_blocks
+from stitch_core.arrays import Array, distinct
 from stitch_core.context import GROUP_FEATURES
 from stitch_core.errors import StitchError
 from stitch_core.forest import predict, prepare
@@ -21,6 +21,7 @@ from stitch_core.match.score import Scorer, kinds_used, predicates_that_matter
 from stitch_core.match.stack import Stack
 from stitch_core.messages import Adopt, Erasure, Judge, Message, Profiles, Rescored, Scores, Sightings
 from stitch_core.model import Model, decode_model
+from stitch_core.parallel import in_blocks
 from stitch_core.rules import PREDICATES
 from stitch_core.state.index import ABSENT
 from stitch_core.state.pairs import Pairs

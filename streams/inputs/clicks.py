@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from stitch_core.clicks import CLICK, Clicks
+from stitch_core.parallel import CORES
 from stitch_core.settings import InputSettings
 from streams.inputs.logs import Block, read_logs
 from streams.inputs.sorting import merge_day, store_run
@@ -70,5 +71,5 @@ def clicks_by_day(
     """
     with open_spill(budget_bytes) as spill:
         log = ClicksByDay(spill, batch_clicks)
-        log._load(read_logs(logs, settings, log.survey, on_progress), on_reject, min(_RUN_BYTES, budget_bytes))
+        log._load(read_logs(logs, settings, log.survey, on_progress, CORES), on_reject, min(_RUN_BYTES, budget_bytes))
         yield log

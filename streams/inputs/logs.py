@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from streams.inputs.containers import read_chunks
 from streams.inputs.decoders import open_decoder
 from streams.inputs.files import name_of
 from streams.inputs.folders import files_of
+from streams.inputs.pool import DecodingPool
 from streams.inputs.survey import Survey
 from streams.log_options import Log, TopicLog
 
@@ -29,17 +31,17 @@ def expanded(logs: Sequence[Log]) -> list[Log]:
 
 
 def read_logs(
-    logs: Sequence[Log], settings: InputSettings, survey: Survey, on_progress: Callable[[int], None]
+    logs: Sequence[Log], settings: InputSettings, survey: Survey, on_progress: Callable[[int], None], cores: int = 1
 ) -> Iterator[Block]:
-    """Ends with a `StitchError` if no log held a click."""
+    """Ends with a `StitchError` if no log held a click. With several cores, `DecodingPool` says what is left out."""
     decoder = open_decoder(settings)
-    for log in expanded(logs):
-        name = str(log) if isinstance(log, TopicLog) else name_of(log)
-        survey.begin(name)
-        blocks = _decode(_chunks(log, decoder, on_progress), decoder)
-        while block := _next_unwatched(blocks):
-            survey.add(*block)
-            yield block
+    with closing(DecodingPool(cores)) as pool:
+        for log in expanded(logs):
+            survey.begin(str(log) if isinstance(log, TopicLog) else name_of(log))
+            blocks = _decode(_chunks(log, decoder, on_progress), decoder, pool)
+            while block := _next_unwatched(blocks):
+                survey.add(*block)
+                yield block
     survey.check(settings)
 
 
@@ -60,10 +62,9 @@ def _chunks(log: Log, decoder: Decoder, on_progress: Callable[[int], None]) -> I
     return read_chunks(log, decoder, on_progress)
 
 
-def _decode(chunks: Iterable[Chunk], decoder: Decoder) -> Iterator[Block]:
+def _decode(chunks: Iterable[Chunk], decoder: Decoder, pool: DecodingPool) -> Iterator[Block]:
     """One log writes its dates one way, so the first dates that can be read in only one order settle it."""
-    for chunk in chunks:
-        decoded = chunk.decode(decoder)
+    for chunk, decoded in pool.decode(chunks, lambda: decoder):  # noqa: B023  # it must see the latest
         orders = [order for order in (DAY_FIRST, MONTH_FIRST) if decoded.seen[order]]
         if len(orders) == 1 and not decoder.settings.date_order:
             decoder = Decoder(replace(decoder.settings, date_order=orders[0]), decoder.locator)

@@ -73,7 +73,9 @@ def _runners(model: Model, options: WorkerOptions, settings: Settings, key: byte
     return {
         "decode": partial(run_decode, decoder=open_decoder(settings), key=key),
         "profile": partial(run, build=lambda _: ProfileStage(settings, key, model.browsing), route=routes.from_profile),
-        "match": partial(run, build=lambda at: MatchStage(model, at, matchers, functions), route=routes.from_match),
+        "match": partial(
+            run, build=lambda at: MatchStage(model, at, matchers, functions), route=routes.from_match, gathers=True
+        ),
         "graph": partial(
             run,
             build=lambda _: GraphStage(model, settings, uuid.uuid4().hex[:12], matchers, key),

@@ -11,29 +11,54 @@ from aiokafka import ConsumerRecord
 from stitch_core.messages import Arrival, Erasure, Feed, Message, Stage, Tally
 from streams.live import routes, wire
 from streams.live.fragments import Assembler
-from streams.live.reader import Reader
+from streams.live.reader import CHUNK_BYTES, Reader
 from streams.live.task import Task, Work
 from streams.live.writer import Records
 
 Route = Callable[[Task, list[Message]], list[Records]]
 PULSE_INTERVAL_S = 3600
+# Input older than this is a backlog, and nobody is waiting for the answer to its last click.
+_BEHIND_S = 2
+_GATHER_S, _GATHER_BYTES = 3, 4 * CHUNK_BYTES
 
 
 async def run_stage(
-    task: Task, ended: asyncio.Event, build: Callable[[int], Stage], route: Route, scrub_after_s: float = 0
+    task: Task,
+    ended: asyncio.Event,
+    build: Callable[[int], Stage],
+    route: Route,
+    scrub_after_s: float = 0,
+    gathers: bool = False,
 ) -> None:
-    """Stage code runs in a thread, so that other partitions go on while it computes or compiles."""
+    """Stage code runs in a thread, so that other partitions go on while it computes or compiles.
+
+    One that `gathers` takes several chunks of a backlog as one, for when a step costs about the same either way.
+    """
     stage = await asyncio.to_thread(_restored, task, build)
     assembler, start = Assembler(), task.checkpoint
 
-    def step(records: list[ConsumerRecord], offset: int) -> Work:
+    def unpack(records: list[ConsumerRecord]) -> list[Message]:
         messages: list[Message] = []
         for record in records:
             if (payload := assembler.add(record.key, record.offset, record.value)) and record.offset >= start.offset:
                 messages += wire.unpack_messages(payload)
+        return messages
+
+    async def read(reader: Reader) -> list[Message]:
+        messages: list[Message] = []
+        size, until_s = 0, time.monotonic() + _GATHER_S
+        while records := await (reader.read(wait_s=0.5) if size else reader.read()):
+            messages += await asyncio.to_thread(unpack, records)
+            size += sum(len(record.value) for record in records)
+            is_fresh = time.time() - (_arrival_s(messages) or time.time()) < _BEHIND_S and not reader.has_backlog
+            if not gathers or is_fresh or size >= _GATHER_BYTES or time.monotonic() >= until_s:
+                break
+        return messages
+
+    def step(messages: list[Message], offset: int) -> Work:
         if any(isinstance(message, Erasure) for message in messages):
             task.segments.note_erasure(time.time() + scrub_after_s)
-        arrival_s = min((message.time_s for message in messages if isinstance(message, Arrival)), default=None)
+        arrival_s = _arrival_s(messages)
         results = stage.step([message for message in messages if not isinstance(message, Arrival)]) if messages else []
         outputs = route(task, [*results, Arrival(arrival_s)] if results and arrival_s else results)
         return Work(offset, assembler.resume_offset(offset), outputs, _counts(results), arrival_s=arrival_s)
@@ -43,16 +68,18 @@ async def run_stage(
     pulse_s = time.monotonic() + PULSE_INTERVAL_S
     async with Reader.open(task.cluster.servers, task.input, start.resume_offset) as reader:
         while not ended.is_set():
-            records = await reader.read()
-            if records or reader.position > task.checkpoint.offset:
-                work = await asyncio.to_thread(step, records, reader.position)
-                if work.offset > task.checkpoint.offset:
-                    await task.commit(work)
+            messages = await read(reader)
+            if reader.position > task.checkpoint.offset:
+                await task.commit(await asyncio.to_thread(step, messages, reader.position))
             if time.monotonic() >= pulse_s:
                 pulse_s = time.monotonic() + PULSE_INTERVAL_S
                 await task.commit(Work(task.checkpoint.offset, task.checkpoint.resume_offset, routes.pulse(task)))
-            elif not records and task.segments.is_overdue:
+            elif not messages and task.segments.is_overdue:
                 await task.commit(Work(task.checkpoint.offset, task.checkpoint.resume_offset))
+
+
+def _arrival_s(messages: list[Message]) -> float | None:
+    return min((message.time_s for message in messages if isinstance(message, Arrival)), default=None)
 
 
 def _counts(results: list[Message]) -> Counter[str]:

@@ -7,10 +7,11 @@ from gensim.models.doc2vec import Doc2Vec, TaggedDocument
 from scipy.sparse import csr_array
 from sklearn.preprocessing import normalize, scale
 
-from stitch_core.arrays import Array, Ragged, in_blocks
+from stitch_core.arrays import Array, Ragged
 from stitch_core.embed.trail import DEPTHS
 from stitch_core.features import FEATURES
 from stitch_core.learn.windows import Window
+from stitch_core.parallel import in_blocks
 
 _MATCHES = ("cosine", "jaccard", "rarity", "nearness", "share_low", "share_high")
 _TIMES = ("hours", "half_hour.jaccard", "clock_gap", "week_gap", "start_gap")

@@ -1,0 +1,80 @@
+"""Decodes a long log in other processes, since parsing holds Python's lock."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from dataclasses import replace
+from functools import lru_cache
+
+from stitch_core.decode import Decoded, Decoder
+from stitch_core.settings import InputSettings
+from streams.inputs.chunks import Chunk
+from streams.inputs.decoders import open_decoder
+
+CHUNKS_ALONE = 64  # a shorter log is read before other processes could start
+_MOST_PROCESSES = 4  # one reader feeds no more
+
+
+class DecodingPool:
+    """Of the fields as they were spelled, its results keep only the addresses."""
+
+    def __init__(self, cores: int) -> None:
+        self._size, self._chunks = min(cores, _MOST_PROCESSES), 0
+        self._processes: ProcessPoolExecutor | None = None
+        self._starts: list[Future[Decoded]] = []
+
+    def close(self) -> None:
+        if self._processes:
+            self._processes.shutdown(cancel_futures=True)
+
+    def decode(self, chunks: Iterable[Chunk], decoder: Callable[[], Decoder]) -> Iterator[tuple[Chunk, Decoded]]:
+        """In order, each as if by the decoder that is current when its turn comes."""
+        waiting: deque[tuple[Chunk, Decoder, Future[Decoded] | None]] = deque()
+
+        def finished() -> tuple[Chunk, Decoded]:
+            chunk, used, result = waiting.popleft()
+            return chunk, result.result() if result and used is decoder() else chunk.decode(decoder())
+
+        for chunk in chunks:
+            waiting.append((chunk, decoder(), self._submit(chunk, decoder().settings)))
+            while waiting and (waiting[0][2] is None or len(waiting) > 3 * self._size):
+                yield finished()
+        while waiting:
+            yield finished()
+
+    def _submit(self, chunk: Chunk, settings: InputSettings) -> Future[Decoded] | None:
+        if chunk.table is not None or self._size < 2:  # a table's columns are made on demand, and cannot be sent
+            return None
+        self._chunks += 1
+        if self._chunks == CHUNKS_ALONE:
+            self._processes = ProcessPoolExecutor(self._size, multiprocessing.get_context("spawn"), _serve)
+            self._starts = [self._processes.submit(_decode, chunk, settings) for _ in range(self._size)]
+        if self._processes and any(start.done() for start in self._starts):
+            return self._processes.submit(_decode, chunk, settings)
+        return None
+
+
+def _serve() -> None:
+    """Ctrl-C is for the parent to answer, and a parent that is killed leaves no process behind."""
+
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow_parent, daemon=True).start()
+    gc.freeze()
+
+
+_decoder = lru_cache(maxsize=2)(open_decoder)
+
+
+def _decode(chunk: Chunk, settings: InputSettings) -> Decoded:
+    decoded = chunk.decode(_decoder(settings))
+    return replace(decoded, spelled=replace(decoded.spelled.take([]), ip=decoded.spelled.ip))
