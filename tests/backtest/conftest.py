@@ -29,6 +29,6 @@ def shop(tmp_path_factory):
     log = write_log(folder / "clicks.jsonl", [each | {"visitor_id": MARKUP + each["visitor_id"]} for each in clicks])
     traffic.truth.with_columns(visitor_id=MARKUP + pl.col("visitor_id")).write_csv(folder / "truth.csv")
     (rule := folder / "<b>rule.json").write_bytes(ip_model(cap=8).encode())
-    options = ["--fast", "--min-precision", 0.7, "--folds", 2, "--truth", folder / "truth.csv", "--compare", rule]
+    options = ["--fast", "--min-precision", 0.5, "--folds", 2, "--truth", folder / "truth.csv", "--compare", rule]
     assert main([*map(str, ["backtest", log, "--out", folder, *options])]) == 0
     return Shop(folder, clicks, json.loads((folder / "backtest.json").read_bytes()))

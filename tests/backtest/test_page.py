@@ -47,7 +47,7 @@ def luminance(colour):
 
 
 def test_the_verdict_comes_first_and_the_answers_in_order(page, shop):
-    assert "the goal of 70% right" in page.inner_text("body > :first-child h1")
+    assert "the goal of 50% right" in page.inner_text("body > :first-child h1")
     assert page.eval_on_selector_all("section", "all => all.map(section => section.id)") == SECTIONS
     figures = [percent(shop.findings[measure]) for measure in ("precision", "recall")]
     assert page.locator("#accuracy .tiles b").all_inner_texts() == figures

@@ -31,7 +31,7 @@ def short_schedule(monkeypatch):
 def test_train_says_what_became_of_the_network(stitch, monkeypatch, least_gain, verdict):
     monkeypatch.setattr(student, "_LEAST_GAIN", least_gain)
     write_log(Path("clicks.jsonl"), logged_in(CLICKS))
-    trained = stitch("train", "clicks.jsonl", "--out", "model.json", "--embeddings", "--fast", "--maximize", "f1")
+    trained = stitch("train", "clicks.jsonl", "--out", "model.json", "--embeddings", "--maximize", "f1")
     assert verdict in trained.out
     assert (load_model("model.json").network is not None) == ("keeps" in verdict)
     assert stitch("replay", "clicks.jsonl", "--model", "model.json", "--out", "result").code == 0

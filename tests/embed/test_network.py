@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
-from stitch_core.embed.network import LENGTH, UNIT, Embedder, likeness, padded
-from stitch_core.embed.trail import views_of
+from stitch_core.embed.network import LENGTH, SHAPES, UNIT, Embedder, likeness, padded
+from stitch_core.embed.trail import DEPTHS, views_of
 from stitch_core.learn.scemnet import gradients
 from stitch_core.learn.scemnet.corpus import HELD_OUT, corpus_of
 from stitch_core.learn.scemnet.fitting import Schedule, likeness_of, pretrain
@@ -35,14 +35,15 @@ def trained(steps=20):
 def test_serving_and_training_give_the_same_numbers_for_urls_that_training_never_saw():
     records = [record | {"url": record["url"] + "-new"} for record in next(browsing_days(5)) if "url" in record]
     views, weights = views_of(trails_of(records)), trained()
-    expected = gradients.embed(weights, padded(views, LENGTH))
-    network = gradients.export(weights)
+    network, inputs = gradients.export(weights), padded(views, LENGTH)
     served = Embedder(network).embed(views)
-    # What is left is the rounding of weights and embeddings to 8 bits.
-    assert served["values"] / UNIT == pytest.approx(np.asarray(expected), abs=0.02)
+    # With the weights as they are stored, all that differs is the rounding of an embedding to 8 bits.
+    stored = {name: network.array(name) for name in SHAPES} | {"biases": np.reshape(network.biases, (len(DEPTHS), -1))}
+    assert served["values"] == pytest.approx(UNIT * np.asarray(gradients.embed(stored, inputs)), abs=0.501)
+    # Rounding the weights, too, hardly moves a likeness.
     first, second = np.triu_indices(len(served))
-    wanted = np.asarray(gradients.likenesses(weights, expected))[first, second]
-    assert likeness(network, served, first, second) == pytest.approx(wanted, abs=0.01 * wanted.max())
+    wanted = np.asarray(gradients.likenesses(weights, gradients.embed(weights, inputs)))[first, second]
+    assert likeness(network, served, first, second) == pytest.approx(wanted, abs=0.01 * float(wanted.max()))
 
 
 def test_an_embedding_is_the_same_bytes_in_any_batch():
