@@ -1,20 +1,20 @@
 """How long a worker takes to answer lookups while it stitches a steady stream of simulated clicks.
 
-The worker first catches up on all but the end of the traffic, which then arrives at --rate. One client asks for one
-visitor after another, 5 ms apart, on one connection. Without --broker it starts a local Kafka.
+The worker first catches up on all but the end of the traffic, which then arrives at --rate. A second worker runs no
+stages. For each, a client asks for one visitor after another, 5 ms apart, on one connection. Without --broker it starts
+a local Kafka.
 """
 
 import argparse
 import asyncio
 import json
 import random
-import socket
 import subprocess
 import sys
 import tempfile
 import time
 import uuid
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing, nullcontext
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlencode
@@ -23,7 +23,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from deploy.local_broker import local_broker
+from deploy.local_broker import free_port, local_broker
 from stitch_core.simulate import SITES, simulate
 from streams.live.cluster import Cluster
 from streams.live.logs import quiet_libraries
@@ -49,7 +49,13 @@ def ask(port: int, visitor_ids: list[str], seconds: float) -> str:
     return f"{len(took_ms):,} lookups: median {median:.1f} ms, p99 {high:.1f} ms, longest {max(took_ms):.0f} ms"
 
 
-async def measure(kafka: KafkaOptions, port: int, flags: argparse.Namespace) -> None:
+async def ask_each(when: str, ports: dict[str, int], visitor_ids: list[str], seconds: float) -> None:
+    answers = await asyncio.gather(*(asyncio.to_thread(ask, port, visitor_ids, seconds) for port in ports.values()))
+    for stages, answer in zip(ports, answers, strict=True):
+        print(f"{when}, a worker with {'no' if stages else 'all'} stages: {answer}")
+
+
+async def measure(kafka: KafkaOptions, ports: dict[str, int], flags: argparse.Namespace) -> None:
     lines = b"".join(simulate(SITES["shop"], flags.people, 14, seed=0).chunks()).splitlines()
     history, stream = lines[: -flags.rate * flags.seconds], lines[-flags.rate * flags.seconds :]
     async with Cluster.connect(kafka) as cluster, open_producer(cluster.servers) as producer:
@@ -59,13 +65,15 @@ async def measure(kafka: KafkaOptions, port: int, flags: argparse.Namespace) -> 
         await asyncio.sleep(5)  # for the worker's copy of the graph
         named = {record.key.decode() async for record in cluster.records(cluster.topics.identities.name)}
         print(f"{len({json.loads(line).get('visitor_id') for line in history}):,} visitors.")
-        print("Idle:", await asyncio.to_thread(ask, port, sorted(named), 5))
-        asking = asyncio.create_task(asyncio.to_thread(ask, port, sorted(named), flags.seconds))
+        await ask_each("Idle", ports, sorted(named), 5)
+        asking = asyncio.create_task(
+            ask_each(f"At {flags.rate:,} clicks a second", ports, sorted(named), flags.seconds)
+        )
         size, start_s = flags.rate // SENDS_A_SECOND, time.monotonic()
         for start in range(0, len(stream), size):
             await asyncio.sleep(start_s + start / flags.rate - time.monotonic())
             await send(producer, [unkeyed(cluster.topics.clicks.name, 0, stream[start : start + size])])
-        print(f"At {flags.rate:,} clicks a second:", await asking)
+        await asking
 
 
 def main() -> None:
@@ -76,20 +84,19 @@ def main() -> None:
     parser.add_argument("--broker", help="host:port. The run leaves topics named benchmark-* there.")
     flags = parser.parse_args()
     quiet_libraries()
+    sys.setswitchinterval(0.0002)  # or the clients would also time this process's producer
     with (
         tempfile.TemporaryDirectory() as scratch,
         nullcontext(flags.broker) if flags.broker else local_broker(Path(scratch, "kafka")) as broker,
+        ExitStack() as workers,
     ):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        kafka = KafkaOptions(broker, f"benchmark-{uuid.uuid4().hex[:8]}")
-        settings = {"model": "default", "broker": broker, "prefix": kafka.prefix, "http": f"127.0.0.1:{port}"}
-        command = [sys.executable, "-m", "streams", "worker", *(f"--{name}={to}" for name, to in settings.items())]
-        with subprocess.Popen([*command, "--state-dir", scratch]) as worker:
-            try:
-                asyncio.run(measure(kafka, port, flags))
-            finally:
-                worker.terminate()
+        kafka, ports = KafkaOptions(broker, f"benchmark-{uuid.uuid4().hex[:8]}"), {"": free_port(), "none": free_port()}
+        for stages, port in ports.items():
+            settings = {"model": "default", "broker": broker, "prefix": kafka.prefix, "http": f"127.0.0.1:{port}"}
+            command = [sys.executable, "-m", "streams", "worker", *(f"--{name}={to}" for name, to in settings.items())]
+            worker = workers.enter_context(subprocess.Popen([*command, f"--stages={stages}", "--state-dir", scratch]))
+            workers.callback(worker.terminate)
+        asyncio.run(measure(kafka, ports, flags))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from stitch_core.errors import StitchError
 from stitch_core.settings import count, duration_s, secret, setting, words, yes_or_no
 
 STAGES = ("decode", "profile", "match", "graph")
+NO_STAGES = ("none",)
 
 
 def _servers(text: str) -> str:
@@ -26,8 +27,8 @@ def _prefix(text: str) -> str:
 
 
 def _stages(text: str) -> tuple[str, ...]:
-    if not set(words(text)) <= set(STAGES):
-        raise ValueError(f"some of {', '.join(STAGES)}, separated by commas")
+    if words(text) != NO_STAGES and not set(words(text)) <= set(STAGES):
+        raise ValueError(f"some of {', '.join(STAGES)}, separated by commas, or none")
     return words(text)
 
 
@@ -106,7 +107,7 @@ class WorkerOptions:
     )
     lookups: bool = setting("lookups", "yes", yes_or_no, "Whether to keep a copy of the graph, to answer lookups.")
     stages: tuple[str, ...] = setting(
-        "stages", "", _stages, f"The stages that this worker runs, of {','.join(STAGES)}. Default: all."
+        "stages", "", _stages, f"The stages that this worker runs, of {','.join(STAGES)}, or none. Default: all."
     )
 
 

@@ -25,7 +25,7 @@ from streams.live.decoding import run_decode
 from streams.live.folders import delete_unused
 from streams.live.keys import agree_on_key
 from streams.live.monitor import Monitor
-from streams.live.options import WorkerOptions
+from streams.live.options import NO_STAGES, WorkerOptions
 from streams.live.replica import Replica
 from streams.live.stepping import run_stage
 from streams.live.worker import Runner, work
@@ -63,8 +63,12 @@ async def run_pipeline(
         _log.info("The HTTP API is on port %d.", listener.getsockname()[1])
         follow = replica.follow if options.lookups else asyncio.Event().wait
         async with serving(make_app(backend, http.token), listener, follow) as served:
-            beside = [asyncio.shield(served), monitor.poll(), delete_unused(folder, options.scrub_after_s)]
-            await _with_helpers(work(cluster, options, runners, stop, announce), beside, stop)
+            beside = [asyncio.shield(served), monitor.poll()]
+            if options.stages == NO_STAGES:
+                await _with_helpers(stop.wait(), beside, stop)
+            else:
+                beside.append(delete_unused(folder, options.scrub_after_s))
+                await _with_helpers(work(cluster, options, runners, stop, announce), beside, stop)
 
 
 def _runners(model: Model, options: WorkerOptions, settings: Settings, key: bytes) -> dict[str, Runner]:
@@ -85,7 +89,7 @@ def _runners(model: Model, options: WorkerOptions, settings: Settings, key: byte
     }
 
 
-async def _with_helpers(main: Awaitable[None], helpers: Sequence[Awaitable[None]], stop: asyncio.Event) -> None:
+async def _with_helpers(main: Awaitable[object], helpers: Sequence[Awaitable[None]], stop: asyncio.Event) -> None:
     """A helper ends only by failing. The worker then stops in good order, and raises its error."""
     tasks = [asyncio.ensure_future(helper) for helper in helpers]
     for task in tasks:

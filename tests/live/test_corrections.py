@@ -57,7 +57,7 @@ class Desk:
         options = ["--model", model, "--profile-partitions", 2, "--scrub-after", "2s", "--http", "127.0.0.1:0", *more]
         folder = self.processes.folder / name
         worker = self.processes.start("streams", "worker", *flags(self.kafka), *options, "--state-dir", folder)
-        await until(lambda: "starts at" in self.processes.log(worker))
+        await until(lambda: "API is on port" in self.processes.log(worker))
         worker.address = "127.0.0.1:" + re.search(r"API is on port (\d+)", self.processes.log(worker))[1]
         return worker
 
@@ -99,7 +99,7 @@ async def answer(desk, worker, asker):
     await until(lambda: metrics(worker).get(("stitch_state_bytes", "0", "graph"), 0) > 1000)
     found = metrics(worker)
     assert [found["stitch_clicks_total", outcome] for outcome in ("accepted", "duplicate")] == [len(CLICKS), 2]
-    assert metrics(asker)["stitch_rejects_total", "not valid JSON"] == 1
+    assert found["stitch_rejects_total", "not valid JSON"] == 1
     assert found["stitch_events_total", "merge"] == found["stitch_click_to_merge_seconds_count",] > 0
     plain = int(decoded(CLICKS[:1]).rows["ip"][0]).to_bytes(8, "little")
     sent = b"".join(record.value for record in await read_all(desk.cluster, desk.cluster.topics.input("profile")))
@@ -140,8 +140,8 @@ def test_an_operators_day(kafka, processes, tmp_path, capsys):
     save_model(ip_model(), tmp_path / "model")
 
     async def day(desk):
-        worker = await desk.start("main", tmp_path / "model", "--stages", "profile,match,graph")
-        asker = await desk.start("asker", tmp_path / "model", "--stages", "decode")
+        worker = await desk.start("main", tmp_path / "model")
+        asker = await desk.start("asker", tmp_path / "model", "--stages", "none")
         await desk.cluster.refresh()
         await answer(desk, worker, asker)
         await correct(desk, asker)
@@ -149,6 +149,7 @@ def test_an_operators_day(kafka, processes, tmp_path, capsys):
         await desk.start("next", "logins-only")
         await desk.sees(asker, "writer", "alone")
         await desk.sees(asker, "work", "operator")
+        assert (processes.held(asker), await asyncio.to_thread(processes.stop, asker)) == (set(), 0)
         return [json.loads(record.value) for record in await read_all(desk.cluster, desk.cluster.topics.merges.name)]
 
     async def scenario():
