@@ -16,7 +16,7 @@ tests:
       - {series: 'stitch_rejects_total{reason="not JSON"}', values: 0+10x80}
       - {series: 'stitch_events_total{type="merge"}', values: 0+100x80}
       - {series: 'stitch_events_total{type="split"}', values: 0+10x80}
-      - {series: 'stitch_state_bytes{instance="a", stage="graph", partition="0"}', values: 1000000000x80}
+      - {series: 'process_resident_memory_bytes{job="stitch", instance="a"}', values: 1000000000x80}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 70m
@@ -36,7 +36,7 @@ tests:
       - {series: 'stitch_rejects_total{reason="not JSON"}', values: 0+10x80}
       - {series: 'stitch_events_total{type="merge"}', values: 0+100x80}
       - {series: 'stitch_events_total{type="split"}', values: 0+90x80}
-      - {series: 'stitch_state_bytes{instance="a", stage="graph", partition="0"}', values: 3000000000x80}
+      - {series: 'process_resident_memory_bytes{job="stitch", instance="a"}', values: 3500000000x80}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 70m
@@ -48,4 +48,4 @@ tests:
           - {labels: '{alertname="StitchNoClicks"}', value: 1}
           - {labels: '{alertname="StitchManyRejects"}', value: 1}
           - {labels: '{alertname="StitchManySplits"}', value: 1}
-          - {labels: '{alertname="StitchStateLarge"}', value: 1}
+          - {labels: '{alertname="StitchMemoryHigh"}', value: 1}

@@ -59,9 +59,9 @@ groups:
           summary: Identities are coming apart. Look for a new model, or a tracker that sends other fields.
 
       # Sized for the 4 GiB of deploy/kubernetes.
-      - alert: StitchStateLarge
-        expr: sum by (instance) (stitch_state_bytes) > 2 * 1024 ^ 3
+      - alert: StitchMemoryHigh
+        expr: process_resident_memory_bytes{job="stitch"} > 3 * 1024 ^ 3
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} holds over 2 GiB of state. Give it more memory, or add workers."
+          summary: "{{ $labels.instance }} uses over 3 GiB of memory. Give it more, or add workers."

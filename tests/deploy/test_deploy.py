@@ -40,8 +40,8 @@ def test_every_variable_is_a_setting_of_the_worker():
 def test_the_manual_lists_every_metric_and_the_queries_use_no_other():
     exposed = set(re.findall(r"# TYPE (stitch_\w+(?<!_created)) ", Monitor(None).metrics().decode()))
     assert set(re.findall(r"stitch_[a-z_]+", (ROOT / "docs" / "api.md").read_text())) == exposed
-    for queries in (" ".join(dashboard_queries()), (MONITORING / "alerts.yml").read_text()):
-        assert {name.removesuffix("_bucket") for name in re.findall(r"stitch_\w+", queries)} == exposed
+    queries = " ".join([*dashboard_queries(), (MONITORING / "alerts.yml").read_text()])
+    assert {name.removesuffix("_bucket") for name in re.findall(r"stitch_\w+", queries)} == exposed
 
 
 def test_the_alerts_fire_when_they_should():
