@@ -69,7 +69,12 @@ def predict(trees: Trees, rows: Array) -> Array:
     if len(trees.weights):
         alive = np.flatnonzero(np.isfinite(sums))
         sums[alive] += (squash(rows[alive].take(trees.line_columns, axis=1) / trees.scales) * trees.weights).sum(axis=1)
-    return 1 / (1 + np.exp(-sums))  # type: ignore[no-any-return]
+    return chance(sums)
+
+
+def chance(log_odds: Array) -> Array:
+    """scipy's version would add a quarter of a second to every start."""
+    return 1 / (1 + np.exp(-log_odds))  # type: ignore[no-any-return]
 
 
 @compiled

@@ -1,10 +1,10 @@
 """The embeddings of the profiles in the window, and the predicate that they give a pair."""
 
 import numpy as np
-from scipy.special import expit, logit
 
 from stitch_core.arrays import Array
 from stitch_core.embed.network import EMBEDDING, Network, likeness
+from stitch_core.forest import chance
 from stitch_core.rules import PREDICATE_SCALE, PREDICATES
 from stitch_core.state.index import ABSENT
 from stitch_core.state.table import Table
@@ -35,14 +35,15 @@ class Embeddings:
 
 
 def score_log_odds(predicates: Array) -> Array:
-    return np.asarray(logit(np.clip(predicates[:, _SCORE], 1, PREDICATE_SCALE - 1) / PREDICATE_SCALE))
+    scores = np.clip(predicates[:, _SCORE], 1, PREDICATE_SCALE - 1)
+    return np.asarray(np.log(scores / (PREDICATE_SCALE - scores)))
 
 
 def with_embedded(predicates: Array, network: Network, likenesses: Array) -> Array:
     """The predicates with SimEmbed: the trees' score, moved by the network's likeness where the pair has one."""
     (of_score, of_likeness, constant), predicates = network.joint, predicates.copy()
     moved = np.rint(
-        PREDICATE_SCALE * expit(of_score * score_log_odds(predicates) + of_likeness * likenesses + constant)
+        PREDICATE_SCALE * chance(of_score * score_log_odds(predicates) + of_likeness * likenesses + constant)
     )
     predicates[:, _EMBEDDED] = np.where(np.isnan(likenesses), predicates[:, _SCORE], moved)
     return predicates

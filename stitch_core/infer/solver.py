@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, bounds_of, compiled, mix_columns
+from stitch_core.arrays import Array, Ragged, bounds_of, compiled, grown, lean, mix_columns
 from stitch_core.rules import Hinges, Rules
 from stitch_core.state.index import Index
 
@@ -31,15 +31,17 @@ class _Nodes(NamedTuple):
     accounts: Array
     peers: Array
     partners: int  # how many of a node's pairs, and of its peers, transitivity passes through
+    moved: Array  # a mask of those with a pair that was not looked at since it last moved
 
 
-class _Pairs(NamedTuple):
-    truth: Array
-    pressure: Array  # the signed sum of its triangles' multipliers
-    give: Array  # the most that truth moves for a unit of pressure; 0 for a fixed pair
+# `pressure` is the signed sum of a pair's triangles' multipliers, and `give` the most that its truth moves for a unit
+# of that, which is 0 for a fixed pair. Between the knees `low` and `high`, truth is rest - gain * pressure.
+_PAIR = np.dtype(
+    [(name, "f8") for name in ("truth", "pressure", "give", "rest", "gain", "low", "high")] + [("pressed_in", "i8")]
+)
 
 
-@compiled
+@lean
 def _slope(hinges: Hinges, pair: int, x: float) -> tuple[float, float]:
     """The first and second derivatives of the pair's hinges, just above x."""
     first = second = 0.0
@@ -51,8 +53,8 @@ def _slope(hinges: Hinges, pair: int, x: float) -> tuple[float, float]:
     return first, second
 
 
-@compiled
-def _minimise(hinges: Hinges, pair: int, prior: float, pressure: float) -> float:
+@lean
+def _minimise(hinges: Hinges, pair: int, prior: float, pressure: float, found: np.record) -> None:
     """argmin over [0, 1] of prior * x² + hinges + pressure * x. Between two knees the derivative is a line."""
     low, high = 0.0, 1.0
     for rule in range(len(hinges.weights)):
@@ -63,28 +65,30 @@ def _minimise(hinges: Hinges, pair: int, prior: float, pressure: float) -> float
             else:
                 low = knee
     first, second = _slope(hinges, pair, low)
-    return min(max(low - (first + 2 * prior * low + pressure) / (second + 2 * prior), low), high)
+    found.gain = 1 / (second + 2 * prior)
+    found.rest, found.low, found.high = low - (first + 2 * prior * low) * found.gain, low, high
+    found.truth = min(max(found.rest - found.gain * pressure, low), high)
 
 
 @compiled
 def unaided_truth(hinges: Hinges, prior: float) -> Array:
     """Each pair's truth value without transitivity."""
-    truth = np.empty(len(hinges.knees))
+    truth, found = np.empty(len(hinges.knees)), np.empty(1, _PAIR)
     for pair in range(len(truth)):
-        truth[pair] = _minimise(hinges, pair, prior, 0.0)
+        _minimise(hinges, pair, prior, 0.0, found[0])
+        truth[pair] = found[0].truth
     return truth
 
 
-@compiled
-def _gives(hinges: Hinges, prior: float) -> Array:
-    gives = np.empty(len(hinges.knees))
-    for pair in range(len(gives)):
+@lean
+def _start(hinges: Hinges, prior: float, pairs: Array) -> None:
+    for pair in range(len(hinges.knees)):
+        _minimise(hinges, pair, prior, 0.0, pairs[pair])
         flattest = _slope(hinges, pair, 0.0)[1]
-        for knee in hinges.knees[pair]:
-            if knee < 1:
-                flattest = min(flattest, _slope(hinges, pair, knee)[1])
-        gives[pair] = 1 / (flattest + 2 * prior)
-    return gives
+        for rule in range(len(hinges.weights)):
+            if hinges.knees[pair, rule] < 1:
+                flattest = min(flattest, _slope(hinges, pair, hinges.knees[pair, rule])[1])
+        pairs[pair].give = 1 / (flattest + 2 * prior)
 
 
 def solve(accounts: Array, first: Array, second: Array, hinges: Hinges, rules: Rules) -> Solution:
@@ -92,35 +96,40 @@ def solve(accounts: Array, first: Array, second: Array, hinges: Hinges, rules: R
 
     No given pair has accounts on both sides: such a pair is fixed, at 1 within an account and at 0 between two.
     """
-    truth = unaided_truth(hinges, rules.prior)
     if not rules.transitivity or not len(first):
-        return Solution(first, second, truth)
+        return Solution(first, second, unaided_truth(hinges, rules.prior))
     # Two more pairs, fixed at 0 and at 1, stand for all those that logins decide.
     scored = len(first)
-    pairs = _Pairs(np.append(truth, [0.0, 1.0]), np.zeros(scored + 2), np.append(_gives(hinges, rules.prior), [0, 0]))
-    first, second = np.append(first, [0, 0]), np.append(second, [0, 0])
+    pairs, first, second = np.zeros(scored + 2, _PAIR), np.append(first, [0, 0]), np.append(second, [0, 0])
+    _start(hinges, rules.prior, pairs)
+    pairs["truth"][-1] = 1
     triangles, multipliers = np.zeros((0, 3), np.int64), np.zeros(0)
     grounded, unscored, peers = Index(), Index(), _peers(accounts)
     softness, most = (1 / (2 * rules.transitivity), np.inf) if rules.transitivity_squared else (0, rules.transitivity)
-    strongest_first, partners = np.argsort(-truth, kind="stable"), rules.partners or len(accounts)
+    strongest_first = np.argsort(-pairs["truth"][:scored], kind="stable") if rules.partners else np.arange(scored)
+    near, moved = _neighbours(first, second, strongest_first, len(accounts)), np.ones(len(accounts), np.bool_)
     while True:
-        near = _neighbours(first, second, np.append(strongest_first, np.arange(scored + 2, len(first))), len(accounts))
-        nodes = _Nodes(near, accounts, peers, partners)
-        found = _violated(nodes, first + second, pairs.truth, scored, rules.unscored_prior > 0)
+        nodes = _Nodes(near, accounts, peers, rules.partners or len(accounts), moved)
+        found = _violated(nodes, first + second, pairs["truth"].copy(), scored, rules.unscored_prior > 0)
         found = found[grounded.claim(mix_columns(found[:, 0] << 32 | found[:, 1], found[:, 4]))[1]]
         if not len(found):
             break
-        missing = np.flatnonzero(found[:, 2] < 0)
-        ends = np.sort(found[missing, 3:], axis=1)
-        slots, added = unscored.claim(ends[:, 0] << 32 | ends[:, 1])
-        found[missing, 2] = scored + 2 + slots
-        first, second = np.append(first, ends[added, 0]), np.append(second, ends[added, 1])
-        zeros = np.zeros(added.sum())
-        give = np.append(pairs.give, zeros + 1 / (2 * rules.unscored_prior or 1))
-        pairs = _Pairs(np.append(pairs.truth, zeros), np.append(pairs.pressure, zeros), give)
+        if len(missing := np.flatnonzero(found[:, 2] < 0)):
+            ends = np.sort(found[missing, 3:], axis=1)
+            slots, added = unscored.claim(ends[:, 0] << 32 | ends[:, 1])
+            found[missing, 2] = scored + 2 + slots
+            first, second = np.append(first, ends[added, 0]), np.append(second, ends[added, 1])
+            pairs = grown(pairs, len(first))[: len(first)]
+            pairs[["give", "gain", "high"]][scored + 2 :] = (*[1 / (2 * rules.unscored_prior)] * 2, 1)
+            ranked = np.append(strongest_first, np.arange(scored + 2, len(first)))
+            near = _neighbours(first, second, ranked, len(accounts))
+        old, before = len(triangles), pairs["truth"].copy()
         triangles, multipliers = np.vstack([triangles, found[:, :3]]), np.append(multipliers, np.zeros(len(found)))
-        _ascend(triangles, multipliers, pairs, hinges, rules.prior, float(softness), most)
-    return Solution(*(np.delete(column, [scored, scored + 1]) for column in (first, second, pairs.truth)))
+        _ascend(triangles, old, multipliers, pairs, hinges, rules.prior, float(softness), most)
+        # A triangle that is newly violated has a pair that moved, and so two nodes.
+        changed, moved = pairs["truth"] != before, np.zeros(len(accounts), np.bool_)
+        moved[first[changed]] = moved[second[changed]] = True
+    return Solution(*(np.delete(column, [scored, scored + 1]) for column in (first, second, pairs["truth"])))
 
 
 def _neighbours(first: Array, second: Array, pairs: Array, nodes: int) -> Ragged:
@@ -142,22 +151,33 @@ def _peers(accounts: Array) -> Array:
     return peers
 
 
-@compiled
 def _violated(nodes: _Nodes, end_sums: Array, truth: Array, never: int, reach_unscored: bool) -> Array:
     """Rows of the pairs ab, bc and ac, and the nodes a and c. The pair ac is -1 where it does not exist yet."""
-    near, accounts, peers, partners = nodes
-    always = never + 1
-    found, count = np.empty((1024, 5), np.int64), 0
-    pair_with = np.full(len(accounts), -1)
+    pair_with, room = np.full(len(nodes.accounts), -1), 2 * len(truth)
+    while True:
+        found = np.empty((room, 5), np.int64)
+        if (room := _scan(nodes, end_sums, truth, never, reach_unscored, pair_with, found)) <= len(found):
+            return found[:room]
+
+
+@lean
+def _scan(
+    nodes: _Nodes, end_sums: Array, truth: Array, never: int, reach_unscored: bool, pair_with: Array, found: Array
+) -> int:
+    """Gives the number of rows, of which it writes as many as fit."""
+    (bounds, near), accounts, peers, partners, moved = nodes
+    always, count = never + 1, 0
     for a in range(len(accounts)):
-        own = near.items[near.bounds[a] : near.bounds[a + 1]]
+        own = near[bounds[a] : bounds[a + 1]]
         for ab in own:
             pair_with[end_sums[ab] - a] = ab
         for ab in own:
             b = end_sums[ab] - a
-            through = near.items[near.bounds[b] : min(near.bounds[b] + partners, near.bounds[b + 1])]
-            peer = b
-            for step in range(len(through) + partners if ab in through else 0):
+            through = near[bounds[b] : min(bounds[b] + partners, bounds[b + 1])]
+            is_partner, peer = len(through) < partners, b
+            for step in range(0 if is_partner else len(through)):
+                is_partner |= through[step] == ab
+            for step in range(len(through) + partners if is_partner and (moved[a] or moved[b]) else 0):
                 if step < len(through):
                     bc, c = through[step], end_sums[through[step]] - b
                     if c <= a:  # seen from its other end
@@ -172,43 +192,51 @@ def _violated(nodes: _Nodes, end_sums: Array, truth: Array, never: int, reach_un
                     ac = always if accounts[a] == accounts[c] else never
                 excess = truth[ab] + truth[bc] - 1 - (truth[ac] if ac >= 0 else 0.0)
                 if excess > TOLERANCE and (ac >= 0 or reach_unscored):
-                    if count == len(found):
-                        found = np.concatenate((found, found))
-                    for column, value in enumerate((ab, bc, ac, a, c)):
-                        found[count, column] = value
+                    if count < len(found):
+                        for column, value in enumerate((ab, bc, ac, a, c)):
+                            found[count, column] = value
                     count += 1
         for ab in own:
             pair_with[end_sums[ab] - a] = -1
-    return found[:count]
+    return count
 
 
-@compiled
+@lean
 def _ascend(
-    triangles: Array, multipliers: Array, pairs: _Pairs, hinges: Hinges, prior: float, softness: float, most: float
+    triangles: Array,
+    settled: int,
+    multipliers: Array,
+    pairs: Array,
+    hinges: Hinges,
+    prior: float,
+    softness: float,
+    most: float,
 ) -> None:
-    """Sweep the triangles until all are optimal, passing over those whose pairs stood still since the last sweep."""
-    truth, pressure, give = pairs
-    pressed_in = np.zeros(len(truth), np.int32)
+    """Sweep the triangles until all are optimal, as the first `settled` are now.
+
+    It passes over those whose pairs stood still since the last sweep.
+    """
+    for pair in pairs:
+        pair.pressed_in = -1
     for sweep in range(_MAX_SWEEPS):
         moved = False
-        for number in range(len(triangles)):
-            ab, bc, ac = triangles[number, 0], triangles[number, 1], triangles[number, 2]
-            if max(pressed_in[ab], pressed_in[bc], pressed_in[ac]) < sweep:
+        for number in range(0 if sweep else settled, len(triangles)):
+            ab, bc, ac = pairs[triangles[number, 0]], pairs[triangles[number, 1]], pairs[triangles[number, 2]]
+            if sweep and max(ab.pressed_in, bc.pressed_in, ac.pressed_in) < sweep:
                 continue
-            curvature = softness + give[ab] + give[bc] + give[ac]
-            gradient = truth[ab] + truth[bc] - truth[ac] - 1 - softness * multipliers[number]
+            curvature = softness + ab.give + bc.give + ac.give
+            gradient = ab.truth + bc.truth - ac.truth - 1 - softness * multipliers[number]
             step = min(max(_OVER_RELAXATION * gradient / curvature, -multipliers[number]), most - multipliers[number])
             if abs(step) * curvature <= TOLERANCE:
                 continue
             multipliers[number] += step
             moved = True
-            for pair, push in ((ab, step), (bc, step), (ac, -step)):
-                if give[pair]:
-                    pressure[pair] += push
-                    pressed_in[pair] = sweep + 1
-                    if pair < len(hinges.knees):
-                        truth[pair] = _minimise(hinges, pair, prior, pressure[pair])
-                    else:
-                        truth[pair] = min(max(-pressure[pair] * give[pair], 0.0), 1.0)
+            for side in range(3):
+                pair = pairs[triangles[number, side]]
+                if pair.give:
+                    pair.pressure, pair.pressed_in = pair.pressure + (step if side < 2 else -step), sweep + 1
+                    pair.truth = min(max(pair.rest - pair.gain * pair.pressure, 0.0), 1.0)
+                    if not pair.low <= pair.truth <= pair.high:
+                        _minimise(hinges, triangles[number, side], prior, pair.pressure, pair)
         if not moved:
             return

@@ -20,6 +20,7 @@ _MOST_PAIRS = 2000
 _F1_THRESHOLDS = (0.12, 0.2, 0.28, 0.36, 0.44, 0.52, 0.6)
 _PRECISE_THRESHOLDS = (0.98, 0.96, 0.93, 0.9, *np.arange(0.875, 0.29, -0.025).round(3).tolist())
 _ERRORS_OF_MARGIN = 1.0
+_DOUBT = 0.03  # how far short of the goal the links' own mean truth value may be, which usually errs low
 
 
 class Scored(NamedTuple):
@@ -68,7 +69,10 @@ def tune(model: Model, windows: list[Scored], min_precision: float | None) -> tu
     def at(threshold: float) -> Estimate:
         return assess(replace(model, cut=Cut(threshold)), windows)
 
-    threshold = _best_f1(at) if min_precision is None else _least_precise(at, min_precision)
+    def believed(threshold: float) -> float:
+        return _mean_truth(replace(model, cut=Cut(threshold)), windows)
+
+    threshold = _best_f1(at) if min_precision is None else _least_precise(at, believed, min_precision)
     if threshold is None:
         return LOGINS_ONLY, None
     model = replace(model, cut=Cut(threshold))
@@ -82,16 +86,33 @@ def _best_f1(at: Callable[[float], Estimate]) -> float:
     return round(float(choices[np.argmax(np.polyval(curve, choices))]), 2)
 
 
-def _least_precise(at: Callable[[float], Estimate], min_precision: float) -> float | None:
-    """The lowest threshold whose precision clears the goal by a margin, from the top until it is plainly missed."""
+def _least_precise(
+    at: Callable[[float], Estimate], believed: Callable[[float], float], min_precision: float
+) -> float | None:
+    """The lowest threshold whose precision clears the goal by a margin, from the top until it is plainly missed.
+
+    Wrong links come in clumps, which a few dozen accounts can miss altogether. So the scores must agree too.
+    """
     best = None
     for threshold in _PRECISE_THRESHOLDS:
         found = at(threshold)
         if found.precision - _ERRORS_OF_MARGIN * found.precision_error >= min_precision:
+            if believed(threshold) < min_precision - _DOUBT:
+                break
             best = threshold
         elif found.precision + found.precision_error < min_precision:
             break
     return best
+
+
+def _mean_truth(model: Model, windows: list[Scored]) -> float:
+    """Over the pairs that are inferred when all logins are shown."""
+    total = pairs = 0.0
+    for window in windows:
+        found = infer_groups(window.accounts, window.first, window.second, window.predicates, model)
+        partners = (np.bincount(found.groups)[found.groups] - 1) * (window.accounts == 0)
+        total, pairs = total + found.support @ partners, pairs + partners.sum()
+    return total / pairs if pairs else 1.0
 
 
 def _calibration(model: Model, windows: list[Scored]) -> tuple[list[float], list[float]]:

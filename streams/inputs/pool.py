@@ -1,13 +1,13 @@
 """Decodes a long log in other processes, since parsing holds Python's lock."""
 
 import gc
-import multiprocessing
 import os
 import signal
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Executor, Future
 from dataclasses import replace
 from functools import lru_cache
 
@@ -25,12 +25,12 @@ class DecodingPool:
 
     def __init__(self, cores: int) -> None:
         self._size, self._chunks = min(cores, _MOST_PROCESSES), 0
-        self._processes: ProcessPoolExecutor | None = None
+        self._processes: Executor | None = None
         self._starts: list[Future[Decoded]] = []
 
     def close(self) -> None:
         if self._processes:
-            self._processes.shutdown(cancel_futures=True)
+            self._processes.shutdown()
 
     def decode(self, chunks: Iterable[Chunk], decoder: Callable[[], Decoder]) -> Iterator[tuple[Chunk, Decoded]]:
         """In order, each as if by the decoder that is current when its turn comes."""
@@ -52,20 +52,23 @@ class DecodingPool:
             return None
         self._chunks += 1
         if self._chunks == CHUNKS_ALONE:
-            self._processes = ProcessPoolExecutor(self._size, multiprocessing.get_context("spawn"), _serve)
+            # The standard library's processes would each run the caller's main script again.
+            from loky import ProcessPoolExecutor
+
+            self._processes = ProcessPoolExecutor(self._size, initializer=_serve, initargs=(os.getpid(),))
             self._starts = [self._processes.submit(_decode, chunk, settings) for _ in range(self._size)]
         if self._processes and any(start.done() for start in self._starts):
             return self._processes.submit(_decode, chunk, settings)
         return None
 
 
-def _serve() -> None:
+def _serve(parent: int) -> None:
     """Ctrl-C is for the parent to answer, and a parent that is killed leaves no process behind."""
 
     def follow_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=follow_parent, daemon=True).start()
