@@ -19,7 +19,7 @@ from streams.models import save_model
 TRAINING_SITES, TUNING_SITES = range(170), range(170, 240)
 PEOPLE = (40, 150, 400, 800, 2500)
 DAYS = (3, 7, 14, 14, 21, 30)
-MIN_PRECISION = 0.92  # over all the sites, so that most of them, one by one, have 0.9
+MIN_PRECISION = 0.91  # on average, with a little to spare for a site that is harder than most
 PLAN = Plan(FAST.caps, Effort(trees=150, depth=5, leaves=28, learning_rate=0.15, features=72), (0.8, 0.6))
 
 

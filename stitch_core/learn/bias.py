@@ -48,7 +48,8 @@ def account_share(accounts: Array, chances: Array, first: Array, second: Array, 
         (accounts[partner] != accounts[known]) & (accounts[partner] != 0),
     )
     estimate = (chances[partner].sum() - other.sum()) / max(same.sum(), 1)
-    return float(np.clip(estimate, (accounts != 0).mean(), 1))
+    # Two busy accounts on one address can swamp that. But no kind of visitor logs in more often than people have one.
+    return float(np.clip(estimate, chances.max(), 1))
 
 
 def unbiased(scores: Array, account_share: float) -> Array:

@@ -59,6 +59,7 @@ FULL = Plan(
         "agent_cell": 40,
         "page_region": 8,
         "topic_cell": 12,
+        "ip_browser": 30,
         "network": 10,
         "page": 3,
         "topic_region": 10,

@@ -17,7 +17,7 @@ from stitch_core.model import LOGINS_ONLY, Cut, Model
 
 _ROUNDS = 4
 _MOST_PAIRS = 2000
-_F1_THRESHOLDS = (0.12, 0.2, 0.28, 0.36, 0.44, 0.52, 0.6)
+_F1_THRESHOLDS = (0.06, 0.09, 0.13, 0.18, 0.25, 0.33, 0.42, 0.52, 0.62)
 _PRECISE_THRESHOLDS = (0.98, 0.96, 0.93, 0.9, *np.arange(0.875, 0.29, -0.025).round(3).tolist())
 _ERRORS_OF_MARGIN = 1.0
 _DOUBT = 0.03  # how far short of the goal the links' own mean truth value may be, which usually errs low
@@ -80,10 +80,12 @@ def tune(model: Model, windows: list[Scored], min_precision: float | None) -> tu
 
 
 def _best_f1(at: Callable[[float], Estimate]) -> float:
-    # The curve is flat near its top, so a parabola through it keeps noise from choosing.
-    curve = np.polyfit(_F1_THRESHOLDS, [at(threshold).f1 for threshold in _F1_THRESHOLDS], 2)
-    choices = np.arange(_F1_THRESHOLDS[0], _F1_THRESHOLDS[-1], 0.01)
-    return round(float(choices[np.argmax(np.polyval(curve, choices))]), 2)
+    # The curve is flat near its top, so a parabola through the points around it keeps noise from choosing.
+    scores = np.array([at(threshold).f1 for threshold in _F1_THRESHOLDS])
+    start = int(np.clip(scores.argmax() - 2, 0, len(scores) - 5))
+    near = np.array(_F1_THRESHOLDS[start : start + 5])
+    curve, choices = np.polyfit(np.log(near), scores[start : start + 5], 2), np.arange(near[0], near[-1], 0.01)
+    return round(float(choices[np.argmax(np.polyval(curve, np.log(choices)))]), 2)
 
 
 def _least_precise(
