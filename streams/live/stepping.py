@@ -50,7 +50,7 @@ async def run_stage(
         while records := await (reader.read(wait_s=0.5) if size else reader.read()):
             messages += await asyncio.to_thread(unpack, records)
             size += sum(len(record.value) for record in records)
-            is_fresh = time.time() - (_arrival_s(messages) or time.time()) < _BEHIND_S and not reader.has_backlog
+            is_fresh = time.time() - (_arrival_s(messages) or time.time()) < _BEHIND_S
             if not gathers or is_fresh or size >= _GATHER_BYTES or time.monotonic() >= until_s:
                 break
         return messages
