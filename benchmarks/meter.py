@@ -59,6 +59,10 @@ def stitch(*words: object) -> Cost:
     return command(sys.executable, "-m", "streams", *words)[0]
 
 
+def stitch_on_all_cores(*words: object) -> Cost:
+    return command("env", *(f"-u{name}" for name in THREAD_LIMITS), sys.executable, "-m", "streams", *words)[0]
+
+
 def _command(words: list[str]) -> tuple[Cost, str]:
     meter, done = Meter(), subprocess.run(words, capture_output=True, text=True, check=False)
     if done.returncode:

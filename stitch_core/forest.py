@@ -1,11 +1,11 @@
 """Boosted trees and a linear model beside them, as plain numbers, and their fast evaluation."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from stitch_core.arrays import Array, compiled
+from stitch_core.arrays import Array, compiled, lean
 
 TREES_A_CHECK = 10
 _ROWS_A_BLOCK = 128
@@ -36,8 +36,7 @@ class Trees(NamedTuple):
     thresholds: Array
     leaves: Array
     cutoffs: Array
-    line_columns: Array
-    scales: Array
+    scales: Array  # these two are by column, or empty
     weights: Array
 
 
@@ -46,30 +45,53 @@ def prepare(forest: Forest, columns: list[str]) -> Trees:
     places = np.array([columns.index(name) for name in forest.features] or [0], np.uint32)
     cutoffs = np.full(len(forest.leaves) // TREES_A_CHECK + 1, -np.inf)
     cutoffs[: len(forest.cutoffs)] = forest.cutoffs
+    width = len(columns) if forest.weights else 0
+    scales, weights = np.ones(width, np.float32), np.zeros(width, np.float32)
+    if forest.weights:
+        scales[places], weights[places] = forest.scales, forest.weights
     return Trees(
         places[np.array(forest.splits, np.int64)],
         np.array(forest.thresholds, np.float32),
         np.array(forest.leaves, np.float32),
         cutoffs,
-        places[: len(forest.weights)],
-        np.array(forest.scales, np.float32),
-        np.array(forest.weights, np.float32),
+        scales,
+        weights,
     )
 
 
-def squash(values: Array) -> Array:
+@lean
+def _squash(value: Any) -> Any:
     """About sign(x) * log2(1 + |x|) in float32: a float's bits are its logarithm, linear between powers of 2."""
-    bits = (np.abs(values) + np.float32(1)).view(np.int32) - np.float32(1).view(np.int32)
-    return np.copysign(bits.astype(np.float32) * np.float32(2**-23), values)  # type: ignore[no-any-return]
+    bits = np.float32(abs(value) + np.float32(1)).view(np.int32) - np.float32(1).view(np.int32)
+    return np.copysign(np.float32(bits) * np.float32(2**-23), value)
+
+
+@compiled
+def squash(rows: Array) -> Array:
+    squashed = np.empty(rows.shape, np.float32)
+    for at in np.ndindex(rows.shape):
+        squashed[at] = _squash(rows[at])
+    return squashed
 
 
 def predict(trees: Trees, rows: Array) -> Array:
     """The probability for each row."""
     sums = _walk(trees, rows)
     if len(trees.weights):
-        alive = np.flatnonzero(np.isfinite(sums))
-        sums[alive] += (squash(rows[alive].take(trees.line_columns, axis=1) / trees.scales) * trees.weights).sum(axis=1)
+        _add_line(trees.scales, trees.weights, rows, np.zeros(len(trees.weights) + 3, np.float32), sums)
     return chance(sums)
+
+
+@lean
+def _add_line(scales: Array, weights: Array, rows: Array, terms: Array, sums: Array) -> None:
+    for number in range(len(rows)):
+        if sums[number] > -np.inf:
+            row, a, b, c, d = rows[number], 0.0, 0.0, 0.0, 0.0
+            for at in range(len(weights)):
+                terms[at] = weights[at] * _squash(row[at] / scales[at])
+            for at in range(0, len(weights), 4):  # four sums do not wait for each other
+                a, b, c, d = a + terms[at], b + terms[at + 1], c + terms[at + 2], d + terms[at + 3]
+            sums[number] += a + b + c + d
 
 
 def chance(log_odds: Array) -> Array:

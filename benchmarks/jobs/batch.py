@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from benchmarks.bench import FAST, FULL, Bench
 from benchmarks.logs import read_identities
-from benchmarks.meter import isolated
+from benchmarks.meter import isolated, stitch_on_all_cores
 from benchmarks.peers import splink
 from benchmarks.replaying import replayed
 from benchmarks.table import Row
@@ -23,6 +23,8 @@ def run(bench: Bench) -> Iterator[Row]:
             {FAST: 0.5, FULL: 2}.get(name),
         )
         yield Row(f"{name}: wall time, s", ours.cost.wall_s, peer.wall_s)
+        whole = stitch_on_all_cores("replay", log.path, "--out", bench.scratch(), "--model", model, "--step", "all")
+        yield Row(f"{name}: wall time of the whole command on all cores, s", whole.wall_s)
         yield Row(f"{name}: peak memory, MB", ours.cost.peak_mb, peer.peak_mb)
         yield Row(f"{name}: F1", ours.score.f1, peer_score.f1)
         yield Row(f"{name}: precision", ours.score.precision, peer_score.precision)
