@@ -1,6 +1,6 @@
 """Array types and the few array helpers that every stage uses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
@@ -78,6 +78,11 @@ def _copy_bytes(source: Array, source_starts: Array, target: Array, target_start
 def whole(records: Array) -> Array:
     """A view in which each record is one value. numpy copies those several times faster than it copies fields."""
     return records.view(f"V{records.itemsize}") if records.dtype.names else records
+
+
+def joined(parts: Sequence[Array]) -> Array:
+    """Arrays of one type, end to end."""
+    return np.concatenate([whole(part) for part in parts]).view(parts[0].dtype)
 
 
 def grown(array: Array, size: int) -> Array:

@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from stitch_core.arrays import Array, distinct, whole
+from stitch_core.arrays import Array, distinct, joined
 
 
 class Device(IntEnum):
@@ -97,7 +97,7 @@ class Clicks:
         if len(parts) == 1:
             return parts[0]
         return Clicks(
-            np.concatenate([whole(part.rows) for part in parts]).view(CLICK),
+            joined([part.rows for part in parts]),
             Names.concat([part.visitors for part in parts]),
             Names.concat([part.accounts for part in parts]),
         )

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numba
 import numpy as np
 
-from stitch_core.arrays import Array, grown
+from stitch_core.arrays import Array, grown, joined
 
 # Those that the process may run on, unless the variable of that name says otherwise.
 CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
@@ -21,7 +21,7 @@ def in_blocks(function: Callable[..., Array], *columns: Array) -> Array:
     starts = range(0, max(len(columns[0]), 1), _ROWS_A_BLOCK)
     blocks = ([column[at : at + _ROWS_A_BLOCK] for at in starts] for column in columns)
     each: Callable[..., Iterator[Array]] = _THREADS.map if min(CORES, len(starts)) > 1 else map
-    return np.concatenate(list(each(function, *blocks)))
+    return joined(list(each(function, *blocks)))
 
 
 def blank_marks(size: int) -> Array:

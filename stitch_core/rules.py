@@ -65,6 +65,12 @@ class Rules(msgspec.Struct, frozen=True):
         names = {part.predicate for rule in self.evidence for part in rule.body}
         return {factor for name in names for factor in _PRODUCTS.get(name, (name,))}
 
+    @property
+    def columns(self) -> list[int]:
+        """Where those stand among a pair's."""
+        read = self.predicates
+        return [at for at, name in enumerate((*BUILT_IN, *(own.name for own in self.own))) if name in read]
+
 
 def without_agents(rules: Rules) -> Rules:
     """For a site that logs no agents, where a product with SimUA would always be 0: its other factor stands alone."""

@@ -32,14 +32,16 @@ class PairEvidence:
         return own_truth(self.judge.model, self.predicates(slots))
 
     def update(self, scores: Scores) -> Array:
-        """Gives the slots of the visitors whose evidence changed."""
+        """Gives the slots of the visitors whose evidence changed, in what the rules read of it."""
         known = self._visitors.has(scores.first) & self._visitors.has(scores.second)
-        slots, _ = self.pairs.claim(scores.first[known], scores.second[known])
-        rows = self.pairs.table.rows
+        slots, added = self.pairs.claim(scores.first[known], scores.second[known])
+        rows, before, latest = self.pairs.table.rows, self.predicates(slots), scores.predicates[known]
         if scores.by_expiry:
-            self._keep(slots, self.predicates(slots), scores.predicates[known])
-        rows["latest"][slots] = scores.predicates[known]
-        moved = self.pairs.ends[slots[:0] if scores.by_expiry else slots].ravel()
+            self._keep(slots, before, latest)
+        rows["latest"][slots] = latest
+        differs = (self.predicates(slots) != before)[:, self.judge.model.rules.columns].any(axis=1)
+        changed = slots[:0] if scores.by_expiry else slots[differs | added | ~latest.any(axis=1)]
+        moved = self.pairs.ends[changed].ravel()
         self._commit(slots)
         return moved
 

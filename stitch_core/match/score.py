@@ -21,6 +21,7 @@ from stitch_core.tokens import Kind
 # The graph never hears of a pair whose own evidence gives it less than this.
 TRUTH_FLOOR = 0.03
 HOPELESS = TRUTH_FLOOR / 2  # a pair with a lower score is dropped, unless the rules can overrule Score
+MEASURED = np.dtype([("score", "f8"), ("predicates", "u2", len(PREDICATES)), ("measured", "?")], align=True)
 _SOURCES = {
     "SimIP": "ip.jaccard",
     "SimUA": "browser.jaccard",
@@ -75,11 +76,17 @@ def matter(model: Model, predicates: Array) -> Array:
 
 
 def predicates_that_matter(
-    model: Model, directory: Directory, first: Array, second: Array, scores: Array
+    model: Model, directory: Directory, first: Array, second: Array, scores: Array, known: Array | None = None
 ) -> tuple[Array, Array, Array]:
-    """Those of the scored pairs of profiles that reach the floor, and their predicates."""
-    people = directory.population()
-    predicates = in_blocks(lambda a, b: measure(model, directory, a, b, describe(people, a, b))[0], first, second)
+    """Those of the scored pairs of profiles that reach the floor, and their predicates.
+
+    `known` has a MEASURED row for each pair, which saves describing those that were measured before.
+    """
+    people, known = directory.population(), np.zeros(len(first), MEASURED) if known is None else known
+    predicates, rest = known["predicates"].copy(), np.flatnonzero(~known["measured"])
+    predicates[rest] = in_blocks(
+        lambda a, b: measure(model, directory, a, b, describe(people, a, b))[0], first[rest], second[rest]
+    )
     predicates[:, 0] = _scaled(scores)
     if network := model.network:
         likenesses = directory.embeddings.likeness(network, *directory.profiles.keys[np.stack([first, second])])
@@ -116,14 +123,18 @@ class Scorer:
         return own_truth(self._model, with_closeness(_from_features(rows), km, self._model.closeness_a_km))
 
     def hopeful_scores(self, directory: Directory, least: float, first: Array, second: Array) -> Array:
-        """The scores of pairs of slots, or -1 for one that is below the least, and that no rule makes matter."""
+        """MEASURED rows for pairs of slots. A score is -1 where it is below the least and no rule makes it matter."""
         model, rows = self._model, describe(directory.population(), first, second)
-        scores = (
-            self.score(rows) if self._trees else own_truth(model, measure(model, directory, first, second, rows)[0])
-        )
+        found = np.zeros(len(rows), MEASURED)
+        scores = self.score(rows) if self._trees else np.ones(len(rows))
+        likely = np.flatnonzero((scores >= HOPELESS) | self.overruled)
+        predicates, _ = measure(model, directory, first[likely], second[likely], rows[likely])
+        found["measured"][likely], found["predicates"][likely] = True, predicates
+        if not self._trees:
+            scores = own_truth(model, predicates)
         hopeful = scores >= least
         if self.overruled:
-            predicates, _ = measure(model, directory, first, second, rows)
             predicates[:, 0] = _scaled(scores)
             hopeful |= matter(model, predicates)
-        return np.where(hopeful, scores, -1)
+        found["score"] = np.where(hopeful, scores, -1)
+        return found

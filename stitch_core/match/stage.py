@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from stitch_core.arrays import Array, distinct
+from stitch_core.arrays import Array, distinct, grown, joined, whole
 from stitch_core.context import GROUP_FEATURES
 from stitch_core.errors import StitchError
 from stitch_core.forest import predict, prepare
@@ -17,7 +17,7 @@ from stitch_core.match.directory import Directory
 from stitch_core.match.layer import Moves
 from stitch_core.match.neighbours import Neighbours
 from stitch_core.match.own import with_functions
-from stitch_core.match.score import Scorer, kinds_used, predicates_that_matter
+from stitch_core.match.score import MEASURED, Scorer, kinds_used, predicates_that_matter
 from stitch_core.match.stack import Stack
 from stitch_core.messages import Adopt, Erasure, Judge, Message, Profiles, Rescored, Scores, Sightings
 from stitch_core.model import Model, decode_model
@@ -69,6 +69,7 @@ class MatchStage:
         self._blocker = Blocker(self._directory, model.caps, model.reach, self._neighbours)
         self._stack = Stack(self._directory, layered=bool(model.layers))
         self._layers = [(self._stack.add(layer.cut), prepare(layer.forest, GROUP_FEATURES)) for layer in model.layers]
+        self._measured: Array = np.zeros(0, MEASURED)  # by the slot of a scored pair, plus 1
         self._told = Pairs([("predicates", "u2", (len(PREDICATES),))], profiles, profiles)
         for name, pairs in (("scores", self._stack.base.pairs), ("pairs", self._told)):
             pairs.table = stored.get(name, pairs.table)
@@ -147,20 +148,24 @@ class MatchStage:
 
     def _scores(self, stale: Array, *, by_expiry: bool) -> Scores:
         stale = self._neighbours.follow(stale)
-        moves = self._stack.rescore(stale, *self._score(stale, only_known=by_expiry))
+        first, second, measured = self._score(stale, only_known=by_expiry)
+        moves, base = self._stack.rescore(stale, first, second, measured["score"]), self._stack.base.pairs
+        self._measured = grown(self._measured, base.table.span + 1)
+        whole(self._measured)[base.between(first, second) + 1] = whole(measured)
         nodes = self._climb(moves)
         visitors = distinct(np.append(self._stack.visitors(nodes).items, stale))
-        scored = self._stack.pairs(nodes, hopeless_too=self._scorer.overruled)
-        pairs = predicates_that_matter(self._model, self._directory, *scored)
+        first, second, scores = self._stack.pairs(nodes, hopeless_too=self._scorer.overruled)
+        known = self._measured.take(base.between(first, second) + 1)
+        pairs = predicates_that_matter(self._model, self._directory, first, second, scores, known)
         said = self._tell(visitors, *pairs)
         self._directory.profiles.remove(moves.removed)
         first, second, predicates = (said[column].copy() for column in ("first", "second", "predicates"))
         return Scores(first, second, predicates, by_expiry, self._partition)
 
     def _score(self, stale: Array, *, only_known: bool) -> tuple[Array, Array, Array]:
-        """This partition's candidates among the pairs of the stale profiles, and their first scores."""
+        """This partition's candidates among the pairs of the stale profiles, with rows of MEASURED."""
         keys = self._directory.profiles.keys
-        found = [(stale[:0], stale[:0], np.zeros(0))]
+        found = [(stale[:0], stale[:0], np.zeros(0, MEASURED))]
         for a, b in self._blocker.candidates(stale):
             if self._partitions > 1:
                 own = (keys[a] ^ keys[b]) % self._partitions == self._partition
@@ -168,11 +173,11 @@ class MatchStage:
             if only_known:
                 known = self._stack.base.pairs.between(a, b) != ABSENT
                 a, b = a[known], b[known]
-            scores = in_blocks(partial(self._scorer.hopeful_scores, self._directory, self._stack.least_score), a, b)
-            hopeful = scores >= 0
-            found.append((a[hopeful], b[hopeful], scores[hopeful]))
-        first, second, scores = (np.concatenate(column) for column in zip(*found, strict=True))
-        return first, second, scores
+            rows = in_blocks(partial(self._scorer.hopeful_scores, self._directory, self._stack.least_score), a, b)
+            hopeful = np.flatnonzero(rows["score"] >= 0)
+            found.append((a[hopeful], b[hopeful], rows.take(hopeful)))
+        first, second, rows = map(joined, zip(*found, strict=True))
+        return first, second, rows
 
     def _climb(self, moves: Moves) -> Array:
         """Carry moves of visitors up through the layers. Gives the nodes at the top whose pairs may have moved."""
