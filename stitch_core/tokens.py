@@ -27,11 +27,13 @@ class Kind(IntEnum):
     TOPIC_CELL = 15  # crossed with its most used cell
     AGENT_CELL = 16
     TOPIC_REGION = 17
-    # The next three come from the trail, and only for a model that reads it.
+    # The next five come from the trail, and only for a model that reads it.
     OPENING = 18  # one of the first pages of a visit
     HABIT = 19  # a page that visits to this site tend to start with
-    BAND = 20  # a few bits of the embedding
-    EVERYONE = 21  # one token that all profiles have, whose crowd is the number of visitors
+    PATH = 20  # a page, and the next one of its visit
+    CHOICE = 21  # a page that ended a pause, which no other page can have loaded
+    BAND = 22  # a few bits of the embedding
+    EVERYONE = 23  # one token that all profiles have, whose crowd is the number of visitors
 
 
 KINDS = len(Kind)

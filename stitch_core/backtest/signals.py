@@ -18,7 +18,7 @@ _READERS = {
     "ip": r"^(ip|network|likelihood)",
     "geo": r"^(point|area|likelihood)|cell|region|_km$",
     "agent": r"^(agent|device|version)|browser\b",
-    "url": r"^(section|topic|page|opening|habit|browsing|likelihood)",
+    "url": r"^(section|topic|page|opening|habit|path|choice|browsing|likelihood)",
     "time": r"^(half_hour|days|span|weekend|gap|start_gap|hours|clock_gap|week_gap)",
 }
 COLUMNS = {

@@ -1,9 +1,9 @@
-"""What a model that reads trails adds to a profile: three more kinds of token, and an embedding."""
+"""What a model that reads trails adds to a profile: five more kinds of token, and an embedding."""
 
 import msgspec
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, bounds_of, run_bounds
+from stitch_core.arrays import Array, Ragged, bounds_of, mix_columns, run_bounds
 from stitch_core.embed.network import BANDS, MOST_BAND_BITS, Embedder, Network, projections
 from stitch_core.embed.trail import views_of
 from stitch_core.tokens import KIND_SHIFT, TOKEN, Kind
@@ -11,10 +11,11 @@ from stitch_core.tokens import KIND_SHIFT, TOKEN, Kind
 MOST_NEIGHBOURS = 1000
 MOST_HABIT_WEIGHT = 100
 _OPENING_PAGES = 6
+_LEAST_PAUSE = 4  # as a view has it: 8 seconds
 
 
 class Browsing(msgspec.Struct, frozen=True):
-    # How many of its nearest on URL tokens a visitor is paired with. At 0 it has no openings or habits either.
+    # How many of its nearest on URL tokens a visitor is paired with. At 0 it reads no tokens from trails either.
     neighbours: int = 0
     habits: dict[int, int] = {}  # by hash, the weight of each page that visits tend to start with
     network: Network | None = None
@@ -52,14 +53,19 @@ class TrailReader:
         pages, known = views.items["urls"][:, -1].astype(np.int64), self._habits[0]
         at = np.searchsorted(known, pages)
         habit = self._habits[1, at] * (known[at] == pages)
-        opening = _OPENING_PAGES - views.items["place"]
-        return [_tokens(Kind.OPENING, views, opening, np.add), _tokens(Kind.HABIT, views, habit, np.maximum)]
+        places, paths = views.items["place"], mix_columns(np.roll(pages, 1), pages).astype(np.int64) & 0xFFFFFFFF
+        return [
+            _tokens(Kind.OPENING, views, pages, _OPENING_PAGES - places, np.add),
+            _tokens(Kind.HABIT, views, pages, habit, np.maximum),
+            _tokens(Kind.PATH, views, paths, places > 0, np.add),
+            _tokens(Kind.CHOICE, views, pages, views.items["pause"] >= _LEAST_PAUSE, np.add),
+        ]
 
 
-def _tokens(kind: Kind, views: Ragged, weights: Array, combine: np.ufunc) -> Ragged:
-    """A token for each page that a visitor viewed with a weight above 0."""
-    views, weights = views.where(weights > 0), weights[weights > 0].astype(np.int64)
-    packed = views.owners << 32 | views.items["urls"][:, -1]
+def _tokens(kind: Kind, views: Ragged, values: Array, weights: Array, combine: np.ufunc) -> Ragged:
+    """A token for each value of 32 bits that a visitor's views have with a weight above 0."""
+    views, values, weights = views.where(weights > 0), values[weights > 0], weights[weights > 0].astype(np.int64)
+    packed = views.owners << 32 | values
     order = np.argsort(packed)
     starts = run_bounds(packed[order])[:-1]
     packed, tokens = packed[order[starts]], np.empty(len(starts), TOKEN)

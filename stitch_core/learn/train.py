@@ -24,7 +24,8 @@ from stitch_core.model import Cut, Model, Pooling
 from stitch_core.rules import Literal, Rule, Rules
 
 LEAST_ACCOUNTS = 30
-_MOST_LOSS = 1.04  # of a layer on held-out accounts, against its yardstick
+# Loss on held-out accounts, against a yardstick: of one layer, and of all layers together once one of them pools.
+_MOST_LOSS, _MOST_LOSS_IN_ALL = 1.04, 0.97
 RULES = Rules(
     evidence=(
         Rule(1.0, (Literal("Score"),)),
@@ -111,6 +112,7 @@ def train(windows: list[Window], plan: Plan, min_precision: float | None, advanc
 def _learn_layers(studies: list[Study], plan: Plan, share: float) -> Iterator[Pooling]:
     """Each layer that holds its own on held-out accounts."""
     earlier: list[Examples] = []
+    loss_so_far = 1.0
     for cut in map(Cut, plan.layer_thresholds):
         lessons = [study.next_lesson(cut) for study in studies]
         if min(_support(lessons)) >= LEAST_ACCOUNTS:
@@ -119,7 +121,9 @@ def _learn_layers(studies: list[Study], plan: Plan, share: float) -> Iterator[Po
                 lessons, earlier, GROUP_FEATURES, plan.effort, least_score(layered=True)
             )
             earlier.append(seen.examples)
-            if _helps(seen):
+            loss = _relative_loss(seen)
+            if loss < _MOST_LOSS and (loss_so_far * loss < _MOST_LOSS_IN_ALL or cut.threshold == 1):
+                loss_so_far *= loss
                 _take(studies, scores, share)
                 yield Pooling(cut, forest.shifted(np.log(share)))
                 continue
@@ -129,14 +133,14 @@ def _learn_layers(studies: list[Study], plan: Plan, share: float) -> Iterator[Po
             return
 
 
-def _helps(seen: Seen) -> bool:
+def _relative_loss(seen: Seen) -> float:
     """Log loss is compared, and not F1, which a few hundred accounts cannot measure to a hundredth.
 
     The yardstick is a curve through the scores below. It is fitted to these very labels and has the layer's groups, so
     a layer that about equals it still gains.
     """
     below, same = seen.examples.rows[:, [GROUP_FEATURES.index(name) for name in ODDS]], seen.examples.same
-    return log_loss(seen.held_out, same) < _MOST_LOSS * log_loss(calibrate(below, same)[0], same)
+    return log_loss(seen.held_out, same) / log_loss(calibrate(below, same)[0], same)
 
 
 def _take(studies: list[Study], scores: list[Array], share: float) -> None:

@@ -19,6 +19,7 @@ _ROUNDS = 4
 _MOST_PAIRS = 2000
 _F1_THRESHOLDS = (0.06, 0.09, 0.13, 0.18, 0.25, 0.33, 0.42, 0.52, 0.62)
 _PRECISE_THRESHOLDS = (0.98, 0.96, 0.93, 0.9, *np.arange(0.875, 0.29, -0.025).round(3).tolist())
+_F1_NOISE = 0.02
 _ERRORS_OF_MARGIN = 1.0
 _DOUBT = 0.03  # how far short of the goal the links' own mean truth value may be, which usually errs low
 
@@ -80,12 +81,10 @@ def tune(model: Model, windows: list[Scored], min_precision: float | None) -> tu
 
 
 def _best_f1(at: Callable[[float], Estimate]) -> float:
-    # The curve is flat near its top, so a parabola through the points around it keeps noise from choosing.
-    scores = np.array([at(threshold).f1 for threshold in _F1_THRESHOLDS])
-    start = int(np.clip(scores.argmax() - 2, 0, len(scores) - 5))
-    near = np.array(_F1_THRESHOLDS[start : start + 5])
-    curve, choices = np.polyfit(np.log(near), scores[start : start + 5], 2), np.arange(near[0], near[-1], 0.01)
-    return round(float(choices[np.argmax(np.polyval(curve, np.log(choices)))]), 2)
+    """For calibrated scores the best cut is half the best F1. Logins must plainly show another."""
+    best = max(_F1_THRESHOLDS, key=lambda threshold: at(threshold).f1)
+    expected = max(round(at(best).f1 / 2, 2), _F1_THRESHOLDS[0])
+    return expected if at(expected).f1 > at(best).f1 - _F1_NOISE else best
 
 
 def _least_precise(

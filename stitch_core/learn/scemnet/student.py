@@ -29,7 +29,7 @@ BAND_CAP = 20
 _BAND_CROWD = 4  # what a band's bits aim at
 _LEAST_BAND_GAIN = 0.1  # in the accounts' own pairs that blocking finds
 _LEAST_BAND_YIELD = 0.25  # how often their pairs are true, against the other candidates
-_LEAST_GAIN = 0.005  # in average precision
+_LEAST_GAIN = 0.01  # in average precision
 _RULES = (Rule(1.0, (Literal("SimEmbed"),)), Rule(1.0, (Literal("SimEmbed", negated=True),), denies=True))
 
 
