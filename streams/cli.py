@@ -87,7 +87,7 @@ COMMANDS = {
     ),
     "backtest": Command(
         "Hide logins, replay, and report how well they were recovered. Without --model it trains one.",
-        (ModelChoice, BacktestOptions, TrainOptions, ReplayOptions, Settings),
+        (ModelChoice, BacktestOptions, TrainOptions, ReplayOptions, Settings, ForgetOptions),
         LOGS
         | _out("DIR", "The folder for backtest.json and report.html.")
         | {"--truth": {"type": Path, "metavar": "FILE", "help": "Known owners, as CSV with visitor_id and person_id."}},

@@ -1,4 +1,4 @@
-"""The file of ids that `forget`, `replay` and `train` take."""
+"""The file of ids that `forget`, `replay`, `train` and `backtest` take."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -11,10 +11,11 @@ from stitch_core.backtest.runs import Replayer
 from stitch_core.backtest.trial import backtest, default_folds
 from stitch_core.settings import Settings
 from streams.commands.train import trainer
+from streams.id_lists import read_ids
 from streams.log_options import Log
 from streams.logs import open_logs, today
 from streams.models import load_model
-from streams.options import BacktestOptions, ModelChoice, ReplayOptions, TrainOptions
+from streams.options import BacktestOptions, ForgetOptions, ModelChoice, ReplayOptions, TrainOptions
 from streams.owners import read_owners, require_overlap
 from streams.progress import progress
 from streams.report.page import render
@@ -28,18 +29,21 @@ def run(
     training: TrainOptions,
     replaying: ReplayOptions,
     settings: Settings,
+    listed: ForgetOptions,
     logs: Sequence[Log],
     out: Path,
     truth: Path | None,
 ) -> None:
     entries, owners = _entries(choice, options, training, settings), read_owners(truth) if truth else None
+    forgotten = read_ids(listed.forget)
     with replacing(out, last="backtest.json") as folder, open_logs(logs, settings) as log:
         print(f"Read {log.read:,} records, of which {log.rejected:,} were rejected.")
         with progress("Backtesting", 1) as advance:
-            roster = roster_of(log, settings, today())
+            kept = forgotten.applied_to(log)
+            roster = roster_of(kept, settings, today())
             if truth and owners is not None:
                 require_overlap(owners, roster.ids, truth)
-            replayer = Replayer(log, roster, settings, today(), replaying.step_s)
+            replayer = Replayer(kept, roster, settings, today(), replaying.step_s)
             findings = backtest(replayer, entries, options.folds or default_folds(roster), owners, advance)
         said = verdict(findings, training.least_precision)
         (folder / "report.html").write_text(render(findings, said, replaying.step_s), encoding="utf-8")

@@ -30,6 +30,15 @@ def test_known_owners_stand_in_for_logins(backtest):
     assert "100% are right and 33% are found" in outcome.out
 
 
+def test_those_to_forget_are_left_out(backtest):
+    Path("truth.csv").write_text("visitor_id,person_id\na,1\nb,1\nc,1\n")
+    Path("ids").write_text('{"visitor_id": "b"}\n')
+    assert backtest("--truth", "truth.csv", "--forget", "ids").code == 0
+    findings = json.loads(Path("out/backtest.json").read_bytes())
+    assert (findings["audience"]["visitors"], findings["audience"]["in_truth"]) == (2, 2)
+    assert findings["results"][0]["outcome"]["inferred_pairs"] == 0
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
