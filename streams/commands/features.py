@@ -11,13 +11,15 @@ from stitch_core.settings import Settings
 from streams.logs import open_logs, today
 from streams.progress import progress
 from streams.results.figures import plot_signals
+from streams.results.folder import make_folder
 from streams.results.tables import signals_table
 
 
 def run(settings: Settings, logs: Sequence[Path], out: Path | None) -> None:
     out = out or Path("features.svg")
-    if out.suffix not in (".svg", ".png"):
-        raise StitchError(f"--out is {out}, which names no picture. End it in .svg or .png.")
+    if out.suffix not in (".svg", ".png") or out.is_dir():
+        raise StitchError(f"--out is {out}, which names no picture. Name a file that ends in .svg or .png.")
+    make_folder(out.parent)
     with open_logs(logs, settings) as log, progress("Finding accounts"):
         clicks = sample_of(log, settings, today()).clicks
     signals = signals_of(clicks)
@@ -26,6 +28,5 @@ def run(settings: Settings, logs: Sequence[Path], out: Path | None) -> None:
     print(f"From {len(clicks):,} clicks by {accounts:,} accounts with {FEWEST_COOKIES} to {MOST_COOKIES} cookies.")
     print(f"\n{signals_table(signals)}\n")
     print("Uniqueness is 1 where each value belongs to one account, reliability where each account keeps one value.")
-    out.parent.mkdir(parents=True, exist_ok=True)
     plot_signals(signals, out)
     print(f"The plot is {out}.")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from stitch_core.errors import StitchError
 from stitch_core.simulate import SITES, Site, Traffic, random_site, simulate
+from streams.results.folder import make_folder
 
 MOST_CLICKS = 20_000_000
 MOST_DAYS = 3650
@@ -21,7 +22,7 @@ def run(out: Path, site: str, people: int, days: int, seed: int) -> None:
 
 
 def write(traffic: Traffic, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     # A gzip header holds the time of writing, unless it is given one.
     with gzip.GzipFile(folder / "clicks.jsonl.gz", "wb", GZIP_LEVEL, mtime=0) as file:
         file.writelines(traffic.chunks())

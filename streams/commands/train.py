@@ -16,14 +16,17 @@ from streams.logs import open_logs, today
 from streams.models import save_model
 from streams.options import ForgetOptions, TrainOptions
 from streams.progress import progress
+from streams.results.folder import make_folder
 from streams.rules import load_rules, rules_of
 
 
 def run(options: TrainOptions, settings: Settings, listed: ForgetOptions, logs: Sequence[Log], out: Path) -> None:
     if out.is_dir():
         raise StitchError(f"{out} is a folder. Name the model's file, such as {out / 'model.json'}.")
+    if out.resolve() in [log.resolve() for log in logs if isinstance(log, Path)]:
+        raise StitchError(f"--out is {out}, which is a log and would be lost. Name another file, such as model.json.")
     learn, forgotten = trainer(options, settings), read_ids(listed.forget)
-    out.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(out.parent)
     with open_logs(logs, settings) as log, progress("Building profiles"):
         windows = windows_of(forgotten.applied_to(log), settings, today())
     print(f"Read {log.read:,} records, of which {log.rejected:,} were rejected.")

@@ -5,12 +5,21 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from stitch_core.errors import StitchError
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        raise StitchError(f"--out needs the folder {folder}, but a file is in its way. Name another place.") from None
+
 
 @contextmanager
 def replacing(folder: Path, last: str) -> Iterator[Path]:
     """A scratch folder, whose files move into `folder` on success. The file `last` marks a result as complete."""
     existed = folder.is_dir()
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     try:
         with TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
             yield Path(scratch)

@@ -31,19 +31,31 @@ def refusal(stitch):
         ((), "COMMAND"),
         (REPLAY[:2], "--out"),
         (("replay", "absent.jsonl", "--out", "result", "--model", "logins-only"), "absent.jsonl"),
-        (("replay", "clicks.jsonl", "--out", "clicks.jsonl", "--model", "logins-only"), "clicks.jsonl"),
         ((*REPLAY, "--window", "30"), "--window is '30', but must be a number of days"),
         ((*REPLAY, "--step", "0h"), "--step is '0h'"),
         ((*REPLAY, "--retention", "7d"), "Set --retention to at least the window"),
         ((*REPLAY, "--model", "absent.json"), "there is no model 'absent.json'"),
         ((*REPLAY, "--config", "absent.toml"), "absent.toml"),
         (("train", "clicks.jsonl", "--out", "."), "is a folder"),
+        (("train", "clicks.jsonl", "--out", "./clicks.jsonl"), "is a log and would be lost"),
         (("train", "clicks.jsonl", "--out", "result", "--min-precision", "90"), "between 0 and 1"),
         (("train", "clicks.jsonl", "--out", "result"), "too few logins"),
     ],
 )
 def test_wrong_arguments_are_explained(refusal, arguments, cause):
     assert cause in refusal(*arguments)
+
+
+@pytest.mark.parametrize("command", ["replay", "train", "backtest", "features", "experiments"])
+@pytest.mark.parametrize("out", ["clicks.jsonl/out.svg", "clicks.jsonl/deeper/out.svg"])
+def test_a_file_in_the_way_of_the_result_is_explained(refusal, command, out):
+    assert "a file is in its way. Name another place" in refusal(command, "clicks.jsonl", "--out", out)
+
+
+def test_a_file_is_no_folder_and_a_folder_no_picture(refusal):
+    assert "a file is in its way" in refusal("simulate", "--people", "50", "--out", "clicks.jsonl")
+    Path("plot.svg").mkdir()
+    assert "names no picture" in refusal("features", "clicks.jsonl", "--out", "plot.svg")
 
 
 @pytest.mark.parametrize(("records", "cause"), [([], "the input is empty"), ([{"visitor_id": "a"}], "no timestamp")])
