@@ -17,17 +17,17 @@ USUAL = (
     *("batch", "growth", "fresh", "inference", "train", "commands"),
     *("kafka", "latency", "stages", "recovery", "scripts"),
 )
-JOBS = (*USUAL, "models", "cost")
+JOBS = (*USUAL, "models", "cost", "parts")
 GROUPS = {"all": USUAL, "wide": ("train", "commands", "recovery", "scripts")}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("jobs", nargs="*", metavar="JOB", help=f"Of {', '.join(JOBS)}; or wide. Default: all but the last two.")
+    add("jobs", nargs="*", metavar="JOB", help=f"Of {', '.join(JOBS)}; or wide. Default: all but the last three.")
     add("--clicks", type=int, default=FULL_SIZE, help="The large log's size. Most jobs take a tenth of it.")
     add("--cache", type=Path, default=Path(".bench"), help="Keeps logs, and models until the job models renews them.")
-    add("--log", type=Path, help="For batch, fresh, kafka, stages and cost. F1 needs a truth.csv beside it.")
+    add("--log", type=Path, help="For batch, fresh, kafka, stages, cost and parts. F1 needs a truth.csv beside it.")
     add("--model", action="append", default=[], help="fast, full, or as for `stitch replay`. Default: the first two.")
     add("--step", default="all", help="For the replay of the job cost. Default: all.")
     add("--broker", help="host:port, where the run leaves its topics. Default: a local Kafka.")
