@@ -35,6 +35,9 @@ spec:
           env:
             - name: STITCH_HTTP
               value: 0.0.0.0:6066
+            # Otherwise it starts a thread for each of the node's cores.
+            - name: NUMBA_NUM_THREADS
+              value: "2"
           envFrom:
             - configMapRef:
                 name: stitch-settings

@@ -50,20 +50,19 @@ def trainer(options: TrainOptions, settings: Settings) -> Callable[[list[Window]
 
 
 def describe(trained: Trained, min_precision: float) -> str:
-    keys = [*trained.model.caps, *(["nearest neighbours on URLs"] if trained.model.neighbours else [])]
     learned = (
         f"Learned from {trained.accounts:,} accounts with several visitors. "
-        f"About {trained.account_share:.0%} of people have an account.\n"
-        f"It keeps the keys {', '.join(keys) or 'none'}, "
-        f"and {len(trained.model.layers)} layers on pooled profiles. {trained.verdict}"
-    ).rstrip()
+        f"About {trained.account_share:.0%} of people have an account."
+    )
     if (found := trained.estimate) is None:
         return (
             f"{learned}\nPrecision {min_precision} is out of reach on this log, so this model infers nothing and joins "
             "by login only. To trade precision for recall, lower --min-precision or use --maximize f1."
         )
+    keys = [*trained.model.caps, *(["nearest neighbours on URLs"] if trained.model.neighbours else [])]
+    kept = f"Keys kept: {', '.join(keys)}. Layers kept: {len(trained.model.layers)}. {trained.verdict}".rstrip()
     return (
-        f"{learned}\nEstimated from hidden logins, for the pairs that logins do not decide: precision "
+        f"{learned}\n{kept}\nEstimated from hidden logins, for the pairs that logins do not decide: precision "
         f"{found.precision:.2f} ± {found.precision_error:.2f}, recall {found.recall:.2f}, F1 {found.f1:.2f}, "
         f"at threshold {trained.model.cut.threshold}."
     )

@@ -7,11 +7,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future
 from dataclasses import replace
 from functools import lru_cache
 
 from stitch_core.decode import Decoded, Decoder
+from stitch_core.errors import StitchError
 from stitch_core.settings import InputSettings
 from streams.inputs.chunks import Chunk
 from streams.inputs.decoders import open_decoder
@@ -40,12 +41,18 @@ class DecodingPool:
             chunk, used, result = waiting.popleft()
             return chunk, result.result() if result and used is decoder() else chunk.decode(decoder())
 
-        for chunk in chunks:
-            waiting.append((chunk, decoder(), self._submit(chunk, decoder().settings)))
-            while waiting and (waiting[0][2] is None or len(waiting) > 3 * self._size):
+        try:
+            for chunk in chunks:
+                waiting.append((chunk, decoder(), self._submit(chunk, decoder().settings)))
+                while waiting and (waiting[0][2] is None or len(waiting) > 3 * self._size):
+                    yield finished()
+            while waiting:
                 yield finished()
-        while waiting:
-            yield finished()
+        except BrokenExecutor:
+            raise StitchError(
+                "a process that decodes the log was killed, perhaps for want of memory. "
+                "Set NUMBA_NUM_THREADS=1 to use only one."
+            ) from None
 
     def _submit(self, chunk: Chunk, settings: InputSettings) -> Future[Decoded] | None:
         if chunk.table is not None or self._size < 2:  # a table's columns are made on demand, and cannot be sent

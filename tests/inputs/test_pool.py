@@ -1,8 +1,12 @@
 import json
+import os
 from concurrent.futures import wait
 from contextlib import closing
 
+import pytest
+
 from stitch_core.decode import Decoder
+from stitch_core.errors import StitchError
 from stitch_core.settings import InputSettings
 from streams.inputs import pool
 from streams.inputs.chunks import Chunk
@@ -32,3 +36,17 @@ def test_other_processes_decode_as_this_one_does_even_when_the_decoder_changes(m
     assert len(results) == 30
     from_elsewhere = [not decoded.spelled.url for decoded in results]
     assert from_elsewhere[1] and from_elsewhere[-1]
+
+
+def test_a_killed_process_is_an_error_with_a_fix(monkeypatch):
+    monkeypatch.setattr(pool, "CHUNKS_ALONE", 1)
+    decoder = Decoder(InputSettings())
+
+    def chunks():
+        yield chunk(0)
+        wait(processes._starts)
+        wait([processes._processes.submit(os._exit, 1)])
+        yield chunk(1)
+
+    with closing(pool.DecodingPool(cores=2)) as processes, pytest.raises(StitchError, match="NUMBA_NUM_THREADS=1"):
+        list(processes.decode(chunks(), lambda: decoder))

@@ -15,7 +15,8 @@ from stitch_core.embed.network import BANDS, Embedder, Network, likeness, projec
 from stitch_core.learn.habits import useful_browsing
 from stitch_core.learn.scemnet.corpus import Corpus, corpus_of
 from stitch_core.learn.scemnet.fitting import Pupil, Schedule, can_learn, cross_fit, pretrain
-from stitch_core.learn.train import Plan, Trained, train
+from stitch_core.learn.study import Study
+from stitch_core.learn.train import Plan, Trained, count_accounts, train
 from stitch_core.learn.tuning import Scored
 from stitch_core.learn.windows import Window
 from stitch_core.match.block import Blocker
@@ -84,6 +85,7 @@ def train_embedded(
         return train(windows, plan, min_precision, advance)
     browsing, verdicts = useful_browsing(windows, plan.caps, plan.neighbours) or Browsing(), []
     near = [window.with_neighbours(browsing.neighbours) for window in windows]
+    count_accounts([Study(window, plan.caps, layered=False).first_lesson() for window in near])  # refuses early
     student = Student(schedule, near, plan.caps, lambda share: advance(share / 2))
 
     def weigh(model: Model, scored: list[Scored]) -> tuple[Model, list[Scored]]:
