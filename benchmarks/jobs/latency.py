@@ -1,6 +1,6 @@
-"""From a click to its merge event, at half the rate at which the worker catches up.
+"""From a click to its merge event, at half the rate at which the worker catches up, and at a busy site's.
 
-Both take the large log's first two days. The second, but for its first tenth, is the stream, which so has no midnight.
+Both take the large log's first two days. The end of the second is the stream, which so has no midnight.
 The clock runs from when a visitor's first login is due to be sent until a consumer has its event. There the cause is
 known, and it passes every stage in the same chunks as a pair.
 """
@@ -25,6 +25,7 @@ from streams.live.topics import CLICK_PARTITIONS
 from streams.live.writer import open_producer, send, unkeyed
 
 LINGER_S = 0.02
+USUAL_RATE = 1000  # clicks a second
 Login = tuple[str, str]  # a visitor id and a user id
 
 
@@ -33,21 +34,28 @@ def run(bench: Bench) -> Iterator[Row]:
         live.lines_of(bench.simulated(bench.clicks)), lambda line: msgspec.json.decode(line)["timestamp"][:10]
     )
     first, second = (list(day) for _, day in islice(days, 2))
-    lines, history = first + second, len(first) + len(second) // 10
-    log, logins = bench.log_of(lines), _first_logins(lines)
+    log = bench.log_of(lines := first + second)
     for name, model in bench.models.items():
-        rate = len(lines) / live.caught_up(bench, log, model)[1].wall_s / 2
-        site = live.Site(KafkaOptions(bench.broker, live.new_prefix()), len(lines))
-        live.add(site.kafka, iter([lines[:history]]))
-        with live.warm_process(bench, model) as process:
-            working = process.submit(live.work, site, model, bench.scratch())
-            heard_s = asyncio.run(_stream(site, lines[history:], rate, working))
-        due_s = {visitor: (at - history) / rate for visitor, at in logins.items() if at >= history}
-        delays_s = [heard_s[visitor] - due_s[visitor] for visitor in heard_s.keys() & due_s.keys()]
-        yield Row(f"{name}: clicks a second, for {(len(lines) - history) / rate:.0f} s", rate)
-        for rank, target_s in ((50, 0.5), (99, 2)):
-            figure = f"{name}: p{rank} of {len(delays_s):,} logins, s"
-            yield Row(figure, float(np.percentile(delays_s, rank)), at_most={FAST: target_s}.get(name))
+        half_load = len(lines) / live.caught_up(bench, log, model)[1].wall_s / 2
+        for rate, streamed in (
+            (half_load, len(second) * 9 // 10),
+            (USUAL_RATE, min(10 * USUAL_RATE, len(second) // 2)),
+        ):
+            delays_s = _delays_s(bench, model, lines, len(lines) - streamed, rate)
+            yield Row(f"{name}: clicks a second, for {streamed / rate:.0f} s", rate)
+            for rank, target_s in ((50, 0.5), (99, 2)):
+                figure = f"{name}: p{rank} of {len(delays_s):,} logins, s"
+                yield Row(figure, float(np.percentile(delays_s, rank)), at_most={FAST: target_s}.get(name))
+
+
+def _delays_s(bench: Bench, model: str, lines: list[bytes], history: int, rate: float) -> list[float]:
+    site = live.Site(KafkaOptions(bench.broker, live.new_prefix()), len(lines))
+    live.add(site.kafka, iter([lines[:history]]))
+    with live.warm_process(bench, model) as process:
+        working = process.submit(live.work, site, model, bench.scratch())
+        heard_s = asyncio.run(_stream(site, lines[history:], rate, working))
+    due_s = {visitor: (at - history) / rate for visitor, at in _first_logins(lines).items() if at >= history}
+    return [heard_s[visitor] - due_s[visitor] for visitor in heard_s.keys() & due_s.keys()]
 
 
 def _first_logins(lines: list[bytes]) -> dict[Login, int]:

@@ -18,14 +18,21 @@ from streams.live.turns import LOOKAHEAD, Backlog, Gate, Piece
 from streams.live.writer import unkeyed
 
 _LOG_APPEND_TIME = 1
+# Each commit here causes one in every later task, and a commit costs as much as a few hundred clicks.
+_PACE_S, _FEW_RECORDS = 0.12, 500
 
 
 async def run_decode(task: Task, ended: asyncio.Event, decoder: Decoder, key: bytes) -> None:
-    async with Reader.open(task.cluster.servers, task.input, task.checkpoint.offset, may_skip=True) as reader:
+    async with Reader.open(
+        task.cluster.servers, task.input, task.checkpoint.offset, may_skip=True, bare=True
+    ) as reader:
         running = _Decoder(task, reader, decoder, key)
         while not ended.is_set():
+            next_s, offset = time.monotonic() + _PACE_S, task.checkpoint.offset
             await running.read()
             await running.pass_on()
+            if 0 < task.checkpoint.offset - offset < _FEW_RECORDS:
+                await asyncio.sleep(next_s - time.monotonic())
 
 
 class _Decoder:

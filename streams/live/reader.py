@@ -16,6 +16,7 @@ from streams.live.connection import Servers
 
 CHUNK_BYTES = 4 << 20
 CHUNK_RECORDS = 50_000
+_TOP_UP_S = 0.02
 _log = logging.getLogger(__name__)
 
 
@@ -29,6 +30,17 @@ def _contains_abort_marker(_: PartitionRecords, batch: Iterator[Any]) -> bool:
     return marker is not None and bool(ControlRecord.parse(marker.key) == ABORT_MARKER)
 
 
+def _as_parsed(value: bytes) -> bytes:
+    """As a deserializer, it asks for the records as they are parsed. Wrapping one costs more than parsing it."""
+    return value
+
+
+def _consumer_record(records: PartitionRecords, partition: TopicPartition, record: Any) -> Any:
+    return record if records._value_deserializer is _as_parsed else _wrap(records, partition, record)
+
+
+_wrap = PartitionRecords._consumer_record
+PartitionRecords._consumer_record = _consumer_record
 PartitionRecords._contains_abort_marker = _contains_abort_marker
 
 
@@ -39,7 +51,7 @@ async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
 
 
 class Reader:
-    """It holds one chunk and one fetch at most, so a task that stops reading fills no memory and delays no other."""
+    """It holds two chunks and one fetch at most, so a task that stops reading fills no memory and delays no other."""
 
     def __init__(self, consumer: AIOKafkaConsumer, partition: TopicPartition, offset: int, may_skip: bool) -> None:
         self.position = offset  # all before it was returned, aborted, or a transaction's marker
@@ -48,13 +60,17 @@ class Reader:
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, servers: Servers, partition: TopicPartition, offset: int = 0, *, may_skip: bool = False
+        cls, servers: Servers, partition: TopicPartition, offset: int = 0, *, may_skip: bool = False, bare: bool = False
     ) -> AsyncIterator["Reader"]:
-        """With `may_skip`, records that Kafka deleted before they were read are a warning and not an error."""
+        """With `may_skip`, records that Kafka deleted before they were read are a warning and not an error.
+
+        `bare` records have no topic and no partition.
+        """
         consumer = AIOKafkaConsumer(
             **servers.arguments,
             isolation_level="read_committed",
             auto_offset_reset="none",
+            value_deserializer=_as_parsed if bare else None,
             max_partition_fetch_bytes=CHUNK_BYTES,
         )
         try:
@@ -72,6 +88,13 @@ class Reader:
 
     async def read(self, wait_s: float = 0.25) -> list[ConsumerRecord]:
         """The next chunk. `position` can move although it is empty."""
+        records = await self._fetched(wait_s)
+        if records and not self.has_backlog:
+            # That was fetched while the caller worked on the last chunk. What came since would wait a whole round.
+            records += await self._fetched(_TOP_UP_S)
+        return records
+
+    async def _fetched(self, wait_s: float) -> list[ConsumerRecord]:
         try:
             chunks = await self._consumer.getmany(timeout_ms=wait_s * 1000, max_records=CHUNK_RECORDS)
         except OffsetOutOfRangeError:
