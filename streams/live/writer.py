@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 from aiokafka import AIOKafkaProducer
+from aiokafka.codec import zstd_encode
 from aiokafka.errors import IllegalOperation, KafkaError
 from aiokafka.partitioner import DefaultPartitioner
 from aiokafka.producer.message_accumulator import BatchBuilder
@@ -16,6 +17,8 @@ from streams.live.connection import Servers
 
 BATCH_BYTES = 900_000  # under Kafka's default limit, even if compression gains nothing
 TRANSACTION_TIMEOUT_S = 60
+# aiokafka has no setting for the level. Its own, 3, spends much CPU on hashes that do not compress.
+zstd_encode.__defaults__ = (1,)
 
 
 class Records(NamedTuple):

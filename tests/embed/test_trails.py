@@ -78,10 +78,29 @@ def test_a_page_is_viewed_once_a_visit():
 def test_openings_weigh_more_the_earlier_they_come_and_habits_have_the_models_weight():
     trails = trails_of(reading("a", "abcdefgh") + reading("a", "b", minute=700))
     pages = trails.items["urls"][:8, -1].tolist()
-    nothing = Ragged(np.zeros(2, np.int64), np.zeros(0, TOKEN))
-    tokens, _ = TrailReader(Browsing(1, {pages[7]: 40, 1: 5})).read(nothing, trails)
-    openings = {Kind.OPENING << KIND_SHIFT | page: n for page, n in zip(pages, (6, 5 + 6, 4, 3, 2, 1), strict=False)}
-    assert dict(tokens.items[["token", "weight"]].tolist()) == openings | {Kind.HABIT << KIND_SHIFT | pages[7]: 40}
+    browsing = Browsing(1, {pages[7]: 40, 1: 5})
+    assert weights(trails, Kind.OPENING, browsing) == dict(zip(pages, (6, 5 + 6, 4, 3, 2, 1), strict=False))
+    assert weights(trails, Kind.HABIT, browsing) == {pages[7]: 40}
+
+
+def weights(trails, kind, browsing=Browsing(1)):  # noqa: B008
+    """By value, for the one visitor's tokens of a kind."""
+    tokens, _ = TrailReader(browsing).read(Ragged(np.zeros(2, np.int64), np.zeros(0, TOKEN)), trails)
+    own = tokens.items[tokens.items["token"] >> KIND_SHIFT == kind]
+    return {token % (1 << KIND_SHIFT): weight for token, weight in own[["token", "weight"]].tolist()}
+
+
+def test_a_path_is_two_pages_in_order_within_a_visit():
+    trails = trails_of(reading("a", "xyz") + reading("a", "xy", minute=700) + reading("a", "yx", minute=800))
+    assert sorted(weights(trails, Kind.PATH).values()) == [1, 1, 2]
+
+
+def test_a_page_that_follows_another_at_once_is_no_choice():
+    records = reading("a", "xyz")
+    records[1]["timestamp"] = records[0]["timestamp"] + 2
+    trails = trails_of(records)
+    x, _, z = trails.items["urls"][:, -1].tolist()
+    assert weights(trails, Kind.CHOICE) == {x: 1, z: 1}
 
 
 @pytest.mark.parametrize(("visitors", "count"), [(3, 0), (8, 10)])
