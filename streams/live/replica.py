@@ -9,14 +9,18 @@ from contextlib import suppress
 from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError
 
+from stitch_core.graph import GraphStage
 from stitch_core.graph.view import GraphView
+from stitch_core.model import LOGINS_ONLY
+from stitch_core.settings import Settings
 from streams.live import wire
 from streams.live.cluster import Cluster
 from streams.live.reader import Reader
-from streams.live.segments import key_of, patches_in
+from streams.live.segments import key_of, patches_in, with_erasures
 from streams.live.store import CHECKPOINT, Checkpoint
 
 _RETRY_PAUSE_S = 3
+_LAYOUTS = with_erasures(GraphStage(LOGINS_ONLY, Settings(), epoch="").tables)
 
 
 class _GapError(Exception):
@@ -46,8 +50,7 @@ class Replica:
             while True:
                 loaded = unread.live.stop
                 unread.add(await reader.read())
-                for patches in patches_in(unread.take(loaded)):
-                    view.load(patches)
+                load_fragments(view, unread.take(loaded))
 
 
 class _Unread:
@@ -72,7 +75,11 @@ class _Unread:
         return taken
 
 
-def _warm(view: GraphView, fragments: list[bytes]) -> None:
-    for patches in patches_in(fragments):
+def load_fragments(view: GraphView, fragments: list[bytes]) -> None:
+    for patches in patches_in(fragments, _LAYOUTS):
         view.load(patches)
+
+
+def _warm(view: GraphView, fragments: list[bytes]) -> None:
+    load_fragments(view, fragments)
     view.warm_up()

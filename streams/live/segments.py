@@ -7,16 +7,16 @@ An erasure also asks for a sweep, since the older segments still hold what it re
 
 import struct
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from stitch_core.arrays import Array, distinct
-from stitch_core.errors import StitchError
 from stitch_core.state.index import ABSENT
 from stitch_core.state.table import Patch, Table
 from streams.live import fragments, wire
+from streams.live.migration import current_patches
 
 SLACK = 3  # a sweep starts when the log is this many times the tables...
 SMALL_BYTES = 1 << 16  # ...and more than this, which is also the least that a sweep takes at once
@@ -32,12 +32,17 @@ def key_of(number: int) -> bytes:
     return _KEY.pack(b"s", number)
 
 
-def patches_in(stored: Iterable[bytes]) -> Iterator[dict[str, Patch]]:
-    """The segments in a run of fragments."""
+def with_erasures(tables: Mapping[str, Table]) -> dict[str, Table]:
+    """All that a changelog holds: a stage's tables, and when the fragments from before each erasure are to go."""
+    return {**tables, "erasures": Table([("due_s", "f8")])}  # by the number of the first fragment after it
+
+
+def patches_in(stored: Iterable[bytes], tables: Mapping[str, Table]) -> Iterator[dict[str, Patch]]:
+    """The segments in a run of fragments, in the layouts of these tables."""
     assembler = fragments.Assembler()
     for fragment in stored:
         if payload := assembler.add(None, 0, fragment):
-            yield wire.unpack(payload, dict[str, Patch])
+            yield current_patches(wire.unpack(payload, dict[str, Patch]), tables)
 
 
 @dataclass
@@ -52,23 +57,23 @@ class Segments:
     def __init__(self, tables: dict[str, Table]) -> None:
         self.live = range(0)  # the numbers of the fragments that rebuild the tables
         self.table_bytes = 0
-        # By the number of the first fragment written after an erasure, when the earlier ones are to go.
-        self._erasures = Table([("due_s", "f8")])
-        self._tables = tables | {"erasures": self._erasures}
+        self._tables = with_erasures(tables)
+        self._erasures = self._tables["erasures"]
         self._logged_bytes = 0
         self._sweep: _Sweep | None = None
 
     def load(self, live: range, stored: Iterable[bytes]) -> None:
         """Fill the empty tables from the fragments numbered `live`, and note all changes from then on."""
-        self.live = live
-        for segment in patches_in(map(self._counted, stored)):
+        self.live, never_stored = live, set(self._tables)
+        for segment in patches_in(map(self._counted, stored), self._tables):
+            never_stored -= segment.keys()
             for name, patch in segment.items():
-                self._table_for(name, patch).load(patch)
+                self._tables[name].load(patch)
         self._measure()
-        for table in self._tables.values():
+        for name, table in self._tables.items():
             table.start_journal()
-            if not live:
-                table.touch(table.slots())  # what a new stage starts with
+            if name in never_stored:
+                table.touch(table.slots())  # what a new stage, or a new release's table, starts with
 
     def note_erasure(self, due_s: float) -> None:
         """From that time on, sweep until no segment from before the next one is left."""
@@ -102,19 +107,6 @@ class Segments:
 
     def _measure(self) -> None:
         self.table_bytes = sum(_bytes(table, len(table), table.items.sizes) for table in self._tables.values())
-
-    def _table_for(self, name: str, patch: Patch) -> Table:
-        table = self._tables.get(name)
-        if (
-            table is None
-            or table.rows.dtype != patch.rows.dtype
-            or (patch.items is not None and table.items.heap.dtype != patch.items.items.dtype)
-        ):
-            raise StitchError(
-                f"the stored table {name!r} has a layout that this release does not know. "
-                "Run the release that wrote it, or a later one."
-            )
-        return table
 
     def _add_swept(self, keys: dict[str, Array], *, urgent: bool) -> None:
         live_bytes = SMALL_BYTES + self.table_bytes

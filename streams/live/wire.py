@@ -10,8 +10,10 @@ from msgspec import msgpack
 
 from stitch_core.errors import StitchError
 from stitch_core.messages import Message
+from streams.live.migration import current_message
 
-FORMAT = 1
+FORMAT = 2
+OLDEST_FORMAT = 1  # that this release still reads
 Value = TypeVar("Value")
 _NUMBERS, _TEXTS = 1, 2
 _MESSAGES = {kind.__name__: kind for kind in get_args(Message)}
@@ -23,9 +25,9 @@ def pack(value: object) -> bytes:
 
 
 def unpack(data: bytes, kind: type[Value]) -> Value:
-    if data[0] != FORMAT:
+    if not OLDEST_FORMAT <= data[0] <= FORMAT:
         raise StitchError(
-            f"the topics hold format {data[0]}, and this release reads only format {FORMAT}. "
+            f"the topics hold format {data[0]}, and this release reads formats {OLDEST_FORMAT} to {FORMAT}. "
             "Run the release that wrote them, or a later one."
         )
     return msgpack.decode(memoryview(data)[1:], type=kind, ext_hook=_from_extension)
@@ -37,7 +39,8 @@ def pack_messages(messages: Sequence[Message]) -> bytes:
 
 def unpack_messages(data: bytes) -> list[Message]:
     named = unpack(data, list[tuple[str, msgspec.Raw]])
-    return [msgpack.decode(body, type=_MESSAGES[name], ext_hook=_from_extension) for name, body in named]
+    stored = (msgpack.decode(body, type=_MESSAGES[name], ext_hook=_from_extension) for name, body in named)
+    return list(map(current_message, stored))
 
 
 def _to_extension(value: object) -> object:
