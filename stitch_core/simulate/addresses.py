@@ -1,4 +1,4 @@
-"""Addresses as text. All lie in public ranges, since a private one is no evidence."""
+"""Addresses as text. All are public and outside the ranges of large CDNs and relays, which would be no evidence."""
 
 import numpy as np
 import polars as pl
@@ -7,8 +7,8 @@ from stitch_core.arrays import Array
 from stitch_core.simulate.dice import Dice
 
 HOSTS_A_BLOCK = 254
-PUBLIC_FIRST_OCTETS = np.array([24, 31, 37, 46, *range(58, 100), *range(101, 127), *range(173, 192), *range(204, 223)])
-PUBLIC_FIRST_GROUPS = np.array([0x2401, 0x2600, 0x2601, 0x2603, 0x2607, 0x2804, 0x2A00, 0x2A01, 0x2A02])
+PUBLIC_FIRST_OCTETS = np.r_[24, 31, 37, 46, 59:64, 66:69, 73:88, 89:92, 93, 94, 97, 98, 174:180, 206:214, 217:223]
+PUBLIC_FIRST_GROUPS = np.array([0x2401, 0x2601, 0x2603, 0x2607, 0x2804, 0x2A00, 0x2A01])
 GROUP_BITS = 16
 GROUP_VALUES = 2**GROUP_BITS
 
@@ -29,6 +29,11 @@ def ipv6_texts(block: Array, host: Array, low_half: Array, dice: Dice, *, masked
     digits = pl.Series([f"{value:x}" for value in range(GROUP_VALUES)])
     texts = _joined([digits.gather(group) for group in (network if masked else network + rest)], ":")
     return texts + "::" if masked else texts
+
+
+def hashed_texts(addresses: pl.Series, dice: Dice) -> pl.Series:
+    """Equal addresses get equal texts, and nothing else of them is kept."""
+    return dice.ids("address", addresses.rank("dense").to_numpy())
 
 
 def _joined(parts: list[pl.Series], separator: str) -> pl.Series:

@@ -1,4 +1,4 @@
-"""User agents in the style of early 2026, and their updates. Most say little: many people send the same one."""
+"""User agents in the style of early 2026, and their updates. On most sites, many people send the same one."""
 
 from enum import IntEnum, auto
 
@@ -7,6 +7,7 @@ import polars as pl
 
 from stitch_core.arrays import Array
 from stitch_core.simulate.dice import Dice, zipf
+from stitch_core.simulate.site import Site
 
 
 class Agent(IntEnum):
@@ -72,8 +73,15 @@ ANDROIDS = (
 )
 OLDER_SAFARIS = ("26.1", "18.6", "18.6", "18.5", "18.3", "17.6", "17.5", "16.6", "15.6")
 FROZEN_IOS = "18_7"  # from Safari 26 on, the agent no longer follows the system's version
+# What a detailed agent says in place of each text that browsers have frozen. The first of each is the most common.
+SYSTEM_DETAILS = {
+    "Android 10; K": tuple(f"Android {android}" for android in ANDROIDS),
+    "Mac OS X 10_15_7": tuple(f"Mac OS X {version}" for version in ("26_2", "15_7_3", "26_1", "15_6", "14_8", "13_7")),
+    "NT 10.0; Win64; x64": ("NT 10.0; Win64; x64", "NT 10.0; WOW64", "NT 6.1; WOW64", "NT 6.3; Win64; x64"),
+    "X11; Linux x86_64": ("X11; Linux x86_64", "X11; Ubuntu; Linux x86_64", "X11; Fedora; Linux x86_64"),
+}
+PATCHES_A_RELEASE = 4
 
-RELEASE_EVERY_DAYS = 28
 FIRST_RELEASE_DAY = 8
 MEAN_UPDATE_LAG_DAYS = 6.0
 LAGGARDS = 0.25
@@ -81,24 +89,32 @@ MEAN_LAGGARD_LAG_DAYS = 90.0
 MOST_RELEASES_BEHIND = 30
 
 
-def user_agents(agent: Array, updater: Array, day: Array, dice: Dice) -> pl.Series:
+def user_agents(site: Site, agent: Array, updater: Array, day: Array, dice: Dice) -> pl.Series:
     """The agent that each browser sends on a day, counted from the start of the traffic."""
     mean_lag = np.where(dice.unit("laggard", updater) < LAGGARDS, MEAN_LAGGARD_LAG_DAYS, MEAN_UPDATE_LAG_DAYS)
     lag_days = -mean_lag * np.log1p(-dice.unit("update lag", updater))
-    release = np.maximum((day - lag_days - FIRST_RELEASE_DAY) // RELEASE_EVERY_DAYS + 1, -MOST_RELEASES_BEHIND)
+    release = (day - lag_days - FIRST_RELEASE_DAY) // site.release_every_days + 1
+    release = np.maximum(release, -MOST_RELEASES_BEHIND).astype(np.int64)
+    patch = zipf(dice.unit("patch", updater, release), PATCHES_A_RELEASE, 2.0) * site.detailed_agents
     model = zipf(dice.unit("model", updater), len(ANDROIDS), 0.6)
-    columns = (agent, release.astype(np.int64), model)
+    columns = (agent, release, model, patch)
     _, first, version = np.unique(dice.hash("version", *columns), return_index=True, return_inverse=True)
-    texts = [_text(*row) for row in np.column_stack(columns)[first].tolist()]
+    texts = [_text(*row, detailed=site.detailed_agents) for row in np.column_stack(columns)[first].tolist()]
     return pl.Series(texts, dtype=pl.String).gather(version)
 
 
-def _text(agent: int, release: int, model: int) -> str:
+def _text(agent: int, release: int, model: int, patch: int, *, detailed: bool) -> str:
     """`release` is 0 for what is current on the first day, and negative for what is older."""
     safari = f"26.{2 + release}" if release >= 0 else OLDER_SAFARIS[min(-release, len(OLDER_SAFARIS)) - 1]
-    return TEMPLATES[Agent(agent)].format(
+    template = TEMPLATES[Agent(agent)]
+    if detailed:
+        template = template.replace("{chrome}.0.0.0", "{chrome}.0.{build}.{patch}")
+        for frozen, details in SYSTEM_DETAILS.items():
+            template = template.replace(frozen, details[model * len(details) // len(ANDROIDS)])
+    return template.format(
         chrome=143 + release,
         build=7499 + 60 * release,
+        patch=170 - 31 * patch,
         firefox=146 + release,
         samsung=29 + release // 6,
         app=410 + release,

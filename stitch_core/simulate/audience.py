@@ -69,7 +69,7 @@ def _visit_fields(
             "placeholder": pl.Series([*PLACEHOLDERS, None]).gather(placeholder),
             "ip": ip_texts(site, connections, browsers.device[visits.browser], visits.day, dice),
             "user_agent": user_agents(
-                browsers.agent[visits.browser], browsers.updater[visits.browser], visits.day, dice
+                site, browsers.agent[visits.browser], browsers.updater[visits.browser], visits.day, dice
             ),
             "lat": points[:, 0],
             "lon": points[:, 1],

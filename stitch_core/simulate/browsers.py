@@ -8,7 +8,7 @@ import numpy as np
 from stitch_core.arrays import Array
 from stitch_core.simulate.agents import Agent
 from stitch_core.simulate.dice import Dice, by_weight
-from stitch_core.simulate.people import NO_OFFICE, People
+from stitch_core.simulate.people import NO_KIOSK, NO_OFFICE, People
 from stitch_core.simulate.site import Site
 
 
@@ -18,6 +18,7 @@ class Kind(IntEnum):
     COMPUTER = 2
     WORK_COMPUTER = 3
     FAMILY_COMPUTER = 4
+    KIOSK = 5
 
 
 class Role(IntEnum):
@@ -28,6 +29,7 @@ class Role(IntEnum):
 
 ROLE_WEIGHTS = np.array([1.0, 0.3, 0.35])
 USE_SPREAD = 0.7
+HEAVY_USERS_WITH_A_COMPUTER = 0.8  # at least
 APPLE_OWNERS_WITH_A_MAC = 0.45
 OFFICES_WITH_MACS = 0.15
 # The shares of agents, on Apple's devices and then on others.
@@ -47,7 +49,7 @@ NATIVE_AGENTS = ({Agent.IOS_APP: 1}, {Agent.ANDROID_APP: 1})
 
 @dataclass(frozen=True)
 class Browsers:
-    """One row for each browser that a person uses, by person. Housemates have a row each for a family computer."""
+    """One row for each browser that a person uses, by person. A shared machine has a row for each of its users."""
 
     person: Array
     jar: Array
@@ -60,7 +62,9 @@ class Browsers:
 
 def draw_browsers(site: Site, people: People, dice: Dice) -> Browsers:
     person, kind, role = _installed(site, people, dice)
-    owner = np.where(kind == Kind.FAMILY_COMPUTER, people.household[person], person)
+    owner = np.select(
+        [kind == Kind.FAMILY_COMPUTER, kind == Kind.KIOSK], [people.household[person], people.kiosk[person]], person
+    )
     device = owner * len(Kind) + kind
     jar = device * len(Role) + role
     managed = (kind == Kind.WORK_COMPUTER) & (role == Role.MAIN)
@@ -75,7 +79,7 @@ def draw_browsers(site: Site, people: People, dice: Dice) -> Browsers:
         dice.unit("mac", device) < site.apple * APPLE_OWNERS_WITH_A_MAC,
     )
     updater = np.where(managed, buyer, device)
-    kind_weights = np.array([1.0, 0.4, 0.8, site.work_weight, 0.5])
+    kind_weights = np.array([1.0, 0.4, 0.8, site.work_weight, 0.5, 0.4])
     return Browsers(
         person=person,
         jar=jar,
@@ -89,8 +93,11 @@ def draw_browsers(site: Site, people: People, dice: Dice) -> Browsers:
 
 def _installed(site: Site, people: People, dice: Dice) -> tuple[Array, Array, Array]:
     """The person, kind of device and role of every browser."""
-    shares = [site.phones, site.tablets, site.computers, site.work_computers, 0]
-    owns = dice.rng.random((len(people), len(Kind))) < shares
+    shares = [site.phones, site.tablets, site.computers, site.work_computers, 0, 0]
+    units = dice.rng.random((len(people), len(Kind)))
+    owns = units < shares
+    owns[:, Kind.PHONE] |= people.is_heavy
+    owns[:, Kind.COMPUTER] |= people.is_heavy & (units[:, Kind.COMPUTER] < HEAVY_USERS_WITH_A_COMPUTER)
     owns[:, Kind.WORK_COMPUTER] &= people.office != NO_OFFICE
     in_family = np.bincount(people.household)[people.household] > 1
     owns[:, Kind.FAMILY_COMPUTER] = in_family & (dice.unit("family", people.household) < site.family_computers)
@@ -100,6 +107,7 @@ def _installed(site: Site, people: People, dice: Dice) -> tuple[Array, Array, Ar
     installed[:, :, Role.MAIN] = owns
     installed[:, :, Role.SECOND] = owns & (dice.rng.random(owns.shape) < site.second_browsers)
     installed[:, Kind.PHONE, Role.IN_APP] = owns[:, Kind.PHONE] & dice.chance(site.in_app_browsers, len(people))
+    installed[:, Kind.KIOSK, Role.MAIN] = people.kiosk != NO_KIOSK
     person, kind, role = np.nonzero(installed)
     return person, kind, role
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from stitch_core.arrays import Array
 from stitch_core.simulate.agents import SAFARIS, Agent
-from stitch_core.simulate.browsers import Browsers
+from stitch_core.simulate.browsers import Browsers, Kind
 from stitch_core.simulate.dice import Dice, run_starts
 from stitch_core.simulate.people import People
 from stitch_core.simulate.site import Site
@@ -26,7 +26,8 @@ def draw_cookies(site: Site, browsers: Browsers, visits: Visits, dice: Dice) -> 
     order = np.lexsort((visits.day, jar, private))
     jar, agent = jar[order], agent[order]
     idle_days = np.diff(visits.day[order], prepend=0.0)
-    fresh = private[order] | (np.diff(jar, prepend=-1) != 0) | _lost(site, jar, agent, idle_days, dice)
+    wiped = private | (browsers.kind[visits.browser] == Kind.KIOSK) | site.session_cookies
+    fresh = wiped[order] | (np.diff(jar, prepend=-1) != 0) | _lost(site, jar, agent, idle_days, dice)
     cookie = np.empty(len(visits), np.int64)
     cookie[order] = np.cumsum(fresh) - 1
     return cookie

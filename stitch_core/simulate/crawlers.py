@@ -1,8 +1,9 @@
-"""Crawlers, which keep no cookie: each hit is a new visitor."""
+"""Crawlers and bots, which keep no cookie: each hit is a new visitor."""
 
 import numpy as np
 import polars as pl
 
+from stitch_core.arrays import Array
 from stitch_core.simulate.addresses import ipv4_texts
 from stitch_core.simulate.dice import Dice
 from stitch_core.simulate.geography import COUNTRIES
@@ -19,25 +20,46 @@ AGENT_SHARES = {
     _CHROME.format("Chrome"): 10,  # a scraper in disguise
 }
 ADDRESSES_A_CRAWLER = 8
+MOST_BOT_AGENTS = 1000
 DATA_CENTRE = COUNTRIES[0, 2]
 
 
 def crawler_clicks(site: Site, count: int, days: int, dice: Dice) -> pl.DataFrame:
-    rng, hit = dice.rng, np.arange(count)
+    """Hits from a data centre, by crawlers that mostly say what they are."""
     crawler = dice.pick(list(AGENT_SHARES.values()), count)
-    host = rng.integers(ADDRESSES_A_CRAWLER, size=count)
-    views = Views(np.full(count, Page.ITEM), rng.integers(site.items, size=count))
-    lat, lon = DATA_CENTRE if site.positions == "geoip" else (np.nan, np.nan)
-    day = rng.uniform(0, days, count)
+    host = dice.rng.integers(ADDRESSES_A_CRAWLER, size=count)
+    agents = pl.Series(list(AGENT_SHARES)).gather(crawler)
+    points = np.tile(DATA_CENTRE, (count, 1))
+    return _hits(site, "crawler", crawler, host, agents, points, days, dice)
+
+
+def bot_clicks(site: Site, human: pl.DataFrame, days: int, dice: Dice) -> pl.DataFrame:
+    """Hits that pose as people: they send agents that the site's visitors send, from where its visitors are."""
+    count = round(site.bot_clicks * len(human))
+    address = dice.rng.integers(site.bot_addresses, size=count)
+    disguise = dice.rng.integers(MOST_BOT_AGENTS ** dice.rng.random(), size=count)
+    agents = human["user_agent"].gather(dice.below(len(human), "bot agent", disguise))
+    points = human.select("lat", "lon")[dice.below(len(human), "bot position", address)].to_numpy()
+    return _hits(site, "bot", address, np.zeros_like(address), agents, points, days, dice)
+
+
+def _hits(
+    site: Site, maker: str, network: Array, host: Array, agents: pl.Series, points: Array, days: int, dice: Dice
+) -> pl.DataFrame:
+    """One click and one cookie a row. `points` are what GeoIP says; no other kind of position is known."""
+    count = len(network)
+    views = Views(np.full(count, Page.ITEM), dice.rng.integers(site.items, size=count))
+    lat, lon = np.where(site.positions == "geoip", points, np.nan).T
+    day = dice.rng.uniform(0, days, count)
     return pl.DataFrame(
         {
             "day": day,
             "arrival_day": day,
-            "visitor_id": dice.ids("crawler cookie", hit),
-            "ip": ipv4_texts(dice.hash("crawler", crawler), host, dice, masked=site.masks_ip),
-            "user_agent": pl.Series(list(AGENT_SHARES)).gather(crawler),
-            "lat": np.full(count, lat),
-            "lon": np.full(count, lon),
+            "visitor_id": dice.ids(f"{maker} cookie", np.arange(count)),
+            "ip": ipv4_texts(dice.hash(maker, network), host, dice, masked=site.masks_ip),
+            "user_agent": agents,
+            "lat": lat,
+            "lon": lon,
             "url": url_texts(site, views, np.zeros(count, np.bool_), dice),
         }
     )

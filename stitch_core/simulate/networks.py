@@ -24,11 +24,13 @@ class Route(IntEnum):
     CARRIER = 3
     RELAY = 4
     VPN = 5
+    SPARSE_RELAY = 6
 
 
 PROVIDER_SHARES = (45, 30, 18, 7)
 FAMILY_PLANS = 0.7
 OFFICE_WIFI, HAUNT_WIFI, HOTEL_WIFI = 0.45, 0.2, 0.6  # of a phone's visits there
+HEAVY_WIFI = 0.8  # at least, of a heavy user's visits by phone anywhere
 COMPANY_TUNNELS = 0.4
 PROXIED_OFFICES = 0.15
 PROXY_ADDRESSES = 6
@@ -36,7 +38,10 @@ OFFICE_ADDRESSES = 3
 VPN_USE = 0.7
 VPN_EXITS = 120
 RELAY_ADDRESSES = 25
+USERS_A_SPARSE_ADDRESS = 2.3
 LONGEST_LEASE_DAYS = 10
+HEAVY_LEASE_DAYS = 0.6
+HEAVY_SPARE_ADDRESSES = 200.0
 SPARE_ADDRESSES = 3.0  # in a dynamic pool, for each line of the site's visitors
 CARRIER_LEASE_DAYS = 0.4
 IPV4_FALLBACK = 0.1
@@ -71,28 +76,34 @@ def draw_connections(
     is_ipv6 = np.isin(route, (Route.HOME, Route.CARRIER)) & (dice.unit("ipv6", subscriber) < site.ipv6)
     is_ipv6 &= ~dice.chance(IPV4_FALLBACK, len(visits))
     carrier_host = dice.below(np.where(is_ipv6, SUBNETS_A_BLOCK, site.carrier_addresses), "pool", device, lease)
-    public_block, public_host = dice.hash("public", visits.district), dice.below(HOSTS_A_BLOCK, "venue", visits.spot)
+    at_kiosk = visits.place == Place.KIOSK
+    public_block = np.where(at_kiosk, dice.hash("kiosk", visits.spot), dice.hash("public", visits.district))
+    public_host = dice.below(HOSTS_A_BLOCK, "venue", visits.spot)
     blocks = [home_block, office_block, public_block, dice.hash("carrier", carrier, hub)]
-    blocks += [dice.hash("relay", visits.city), dice.hash("vpn", vpn_exit)]
+    blocks += [dice.hash("relay", visits.city), dice.hash("vpn", vpn_exit), dice.hash("sparse relay", hub)]
     hosts = [home_host, office_host, public_host, carrier_host, dice.rng.integers(RELAY_ADDRESSES, size=len(visits))]
+    hosts += [vpn_exit, _sparse_relay_hosts(route == Route.SPARSE_RELAY, hub, device, date, dice)]
     office_city = np.where(proxied, cities.hub[people.city[visits.person]], people.city[visits.person])
     exit_city = by_weight(dice.unit("exit city", vpn_exit), cities.weight)
-    city = np.choose(route, [visits.city, office_city, visits.city, hub, visits.city, exit_city])
+    city = np.choose(route, [visits.city, office_city, visits.city, hub, visits.city, exit_city, hub])
     office_district = cities.district(city, dice.unit("district", np.full_like(office, Place.OFFICE), office))
     district = np.where(route == Route.OFFICE, office_district, visits.district)
-    return Connections(route, np.choose(route, blocks), np.choose(route, [*hosts, vpn_exit]), is_ipv6, city, district)
+    return Connections(route, np.choose(route, blocks), np.choose(route, hosts), is_ipv6, city, district)
 
 
 def _routes(site: Site, people: People, browsers: Browsers, visits: Visits, dice: Dice) -> Array:
     count = len(visits)
     kind, device, agent = (column[visits.browser] for column in (browsers.kind, browsers.device, browsers.agent))
-    wifi = np.array([site.wifi, OFFICE_WIFI, HAUNT_WIFI, HOTEL_WIFI])[visits.place]
+    wifi = np.array([site.wifi, OFFICE_WIFI, HAUNT_WIFI, HOTEL_WIFI, 1.0])[visits.place]
+    wifi = np.where(people.is_heavy[visits.person], np.maximum(wifi, HEAVY_WIFI), wifi)
     # Half the choice is habit: some phones never join a place's network.
     choice = np.where(dice.chance(0.5, count), dice.unit("wifi", device, visits.place), dice.rng.random(count))
     managed = kind == Kind.WORK_COMPUTER
     rules = [
+        (kind == Kind.KIOSK, Route.PUBLIC_WIFI),
         (managed & (dice.unit("tunnel", people.office[visits.person]) < COMPANY_TUNNELS), Route.OFFICE),
         (~managed & (dice.unit("vpn user", device) < site.vpn) & dice.chance(VPN_USE, count), Route.VPN),
+        (~managed & (dice.unit("sparse relay user", visits.person) < site.sparse_relay), Route.SPARSE_RELAY),
         (np.isin(agent, SAFARIS) & (dice.unit("relay user", visits.person) < site.relay), Route.RELAY),
         ((kind == Kind.PHONE) & (choice >= wifi), Route.CARRIER),
         (visits.place == Place.HOME, Route.HOME),
@@ -102,17 +113,31 @@ def _routes(site: Site, people: People, browsers: Browsers, visits: Visits, dice
 
 
 def _home_addresses(site: Site, people: People, visits: Visits, dice: Dice) -> tuple[Array, Array]:
-    """A provider's lines in one district draw on one pool. A dynamic pool rotates, so neighbours swap addresses."""
+    """A provider's lines in one district draw on one pool. A dynamic pool rotates, so neighbours swap addresses.
+
+    A heavy user's line reconnects about twice a day, to a pool so large that an address seldom comes up again.
+    """
     lines, resident = np.unique(people.line, return_index=True)
-    dynamic = dice.unit("dynamic", lines) < site.dynamic_homes
-    pool = dice.hash("home", people.district[resident], by_weight(dice.unit("isp", lines), PROVIDER_SHARES), dynamic)
+    heavy = np.isin(lines, people.line[people.is_heavy])
+    dynamic = heavy | (dice.unit("dynamic", lines) < site.dynamic_homes)
+    provider = by_weight(dice.unit("isp", lines), PROVIDER_SHARES)
+    pool = dice.hash("home", people.district[resident], provider, dynamic, heavy)
     _, member_of, members = np.unique(pool, return_inverse=True, return_counts=True)
     rank = np.argsort(np.argsort(member_of, kind="stable")) - (np.cumsum(members) - members)[member_of]
-    size = np.ceil(members[member_of] * SPARE_ADDRESSES).astype(np.int64)
-    dynamic, pool, rank, size = (column[people.line[visits.person]] for column in (dynamic, pool, rank, size))
-    lease_days = LONGEST_LEASE_DAYS ** dice.unit("lease", pool)
+    size = np.ceil(members[member_of] * np.where(heavy, HEAVY_SPARE_ADDRESSES, SPARE_ADDRESSES)).astype(np.int64)
+    lease_days = np.where(heavy, HEAVY_LEASE_DAYS, LONGEST_LEASE_DAYS ** dice.unit("lease", pool))
+    line = people.line[visits.person]
+    dynamic, pool, rank, size, lease_days = dynamic[line], pool[line], rank[line], size[line], lease_days[line]
     lease = np.where(dynamic, visits.day / lease_days + dice.unit("lease phase", pool), 0).astype(np.int64)
     return pool, (rank + dice.below(size, "rotation", pool, lease)) % size
+
+
+def _sparse_relay_hosts(relayed: Array, hub: Array, device: Array, date: Array, dice: Dice) -> Array:
+    """A device takes a new address each day. A hub's pool grows with its use, so no address is ever crowded."""
+    lease = dice.hash("sparse lease", device, date)
+    first_uses = np.unique(lease[relayed], return_index=True)[1]
+    leases = np.bincount(hub[relayed][first_uses], minlength=hub.max() + 1)
+    return dice.below(np.ceil(leases / USERS_A_SPARSE_ADDRESS)[hub], "sparse address", lease)
 
 
 def _office_addresses(office: Array, city: Array, cities: Cities, dice: Dice) -> tuple[Array, Array, Array]:

@@ -12,9 +12,11 @@ from stitch_core.simulate.site import Site
 LARGEST_HOUSEHOLD = 5
 MEAN_FLATS_ON_A_LINE = 5
 LARGEST_OFFICE = 500
-NO_OFFICE = -1
+NO_OFFICE = NO_KIOSK = -1
+FEWEST_AT_A_KIOSK, MOST_AT_A_KIOSK = 5, 40
 HOUSEHOLD_PHONE_LOYALTY = 0.7
 HIGHEST_ACTIVITY = 10.0  # pairs grow with the square of cookies, so without a cap a few people would hold most
+LOWEST_HEAVY_ACTIVITY = 6.0
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,11 @@ class People:
     city: Array
     district: Array
     office: Array
+    kiosk: Array
+    is_heavy: Array
     likes_apple: Array
     has_account: Array
-    activity: Array  # about 1 on average
+    activity: Array  # about 1 on average, heavy users aside
 
     def __len__(self) -> int:
         return len(self.household)
@@ -41,22 +45,46 @@ def draw_people(site: Site, cities: Cities, count: int, dice: Dice) -> People:
     line = fill_groups(flats, count)[household]
     city = dice.pick(cities.weight, count)[line]
     taste = np.where(dice.chance(HOUSEHOLD_PHONE_LOYALTY, count), dice.unit("taste", household), rng.random(count))
+    is_heavy = dice.chance(site.heavy_users, count)
+    activity = np.minimum(dice.skewed(site.activity_spread, count), HIGHEST_ACTIVITY)
     return People(
         household=household,
         line=line,
         city=city,
         district=cities.district(city, dice.unit("home district", line)),
         office=_offices(site, city, dice),
+        kiosk=_kiosks(site, city, dice),
+        is_heavy=is_heavy,
         likes_apple=taste < site.apple,
         has_account=dice.chance(site.accounts, count),
-        activity=np.minimum(dice.skewed(site.activity_spread, count), HIGHEST_ACTIVITY),
+        activity=np.where(is_heavy, rng.uniform(LOWEST_HEAVY_ACTIVITY, HIGHEST_ACTIVITY, count), activity),
     )
 
 
+def mean_visits_a_day(site: Site) -> float:
+    """For one person, with heavy users counted in."""
+    heavy_activity = (LOWEST_HEAVY_ACTIVITY + HIGHEST_ACTIVITY) / 2
+    return site.visits_a_day * (1 + site.heavy_users * (heavy_activity - 1))
+
+
 def _offices(site: Site, city: Array, dice: Dice) -> Array:
-    workers = dice.rng.permutation(np.flatnonzero(dice.chance(site.workers, len(city))))
-    workers = workers[np.argsort(city[workers], kind="stable")]
+    workers = np.flatnonzero(dice.chance(site.workers, len(city)))
     sizes = np.minimum(1 + dice.rng.pareto(site.office_skew, len(workers)), LARGEST_OFFICE).astype(np.int64)
     office = np.full(len(city), NO_OFFICE)
-    office[workers] = run_starts(fill_groups(sizes, len(workers)), city[workers])
+    office[workers] = _groups_within_cities(city[workers], sizes, dice)
     return office
+
+
+def _kiosks(site: Site, city: Array, dice: Dice) -> Array:
+    """Whole groups are chosen, so that a kiosk has many users however few kiosks there are."""
+    sizes = dice.rng.integers(FEWEST_AT_A_KIOSK, MOST_AT_A_KIOSK, len(city), endpoint=True)
+    group = _groups_within_cities(city, sizes, dice)
+    return np.where(dice.unit("kiosk", group) < site.kiosk_users, group, NO_KIOSK)
+
+
+def _groups_within_cities(city: Array, sizes: Array, dice: Dice) -> Array:
+    """A group for each member, filled at random. A city's last group ends where its members do."""
+    order = np.lexsort((dice.rng.random(len(city)), city))
+    group = np.empty(len(city), np.int64)
+    group[order] = run_starts(fill_groups(sizes, len(city)), city[order])
+    return group

@@ -41,6 +41,7 @@ _OFFICES = Site(
     habits=0.12,
     sent_links=0.12,
     url_shape="subdomains",
+    kiosk_users=0.01,
 )
 _APP = Site(
     positions="gps",
@@ -60,8 +61,45 @@ _APP = Site(
     sign_ins=0.35,
     visits_a_day=0.9,
     clicks_a_visit=4.0,
+    kiosk_users=0.005,
     crawler_clicks=0.001,
     url_shape="flat",
+)
+# Staff read a few articles at their desks. All that tells one from another is an exact agent, a region and the hour.
+INTRANET = Site(
+    has_ip=False,
+    bare_clicks=0.2,
+    session_cookies=True,
+    detailed_agents=True,
+    release_every_days=10.0,
+    cities=12,
+    city_skew=2.2,
+    geoip_district=0.0,
+    housemates=0.02,
+    workers=0.95,
+    office_skew=2.0,
+    heavy_users=0.0,
+    kiosk_users=0.0,
+    phones=0.4,
+    computers=0.4,
+    tablets=0.02,
+    work_computers=0.95,
+    work_weight=6.0,
+    apple=0.3,
+    in_app_browsers=0.0,
+    accounts=1.0,
+    sign_ins=0.5,
+    visits_a_day=0.1,
+    activity_spread=0.8,
+    clicks_a_visit=2.2,
+    items=3000,
+    categories=20,
+    item_skew=0.5,
+    url_shape="flat",
+    loyalty=0.3,
+    trending=0.35,
+    sent_links=0.08,
+    crawler_clicks=0.0,
 )
 
 SITES: dict[str, Site] = {
@@ -139,12 +177,19 @@ _EVEN_RANGES = {
     "resent": (0.0, 0.015),
     "placeholder_logins": (0.0, 0.01),
     "refusals": (0.0, 0.04),
+    "bare_clicks": (0.0, 0.3),
 }
 # These span orders of magnitude, so their logarithm is drawn evenly. Whole bounds give a whole number.
 _WIDE_RANGES = {
     "gps_noise_km": (0.005, 0.5),
     "cities": (3, 300),
     "districts": (8, 200),
+    "heavy_users": (0.002, 0.15),
+    "kiosk_users": (0.005, 0.15),
+    "sparse_relay": (0.005, 0.25),
+    "bot_clicks": (0.01, 0.4),
+    "bot_addresses": (1, 100_000),
+    "release_every_days": (10.0, 45.0),
     "carrier_addresses": (4, 500),
     "work_weight": (0.3, 5.0),
     "cookie_life_days": (1.0, 12.0),
@@ -158,9 +203,22 @@ _WIDE_RANGES = {
     "local_items": (0.005, 0.2),
     "trending": (0.02, 0.45),
 }
-_CHANCES = {"has_ip": 0.85, "has_agent": 0.9, "has_url": 0.88, "masks_ip": 0.1, "native_app": 0.12}
+_CHANCES = {
+    "has_ip": 0.88,
+    "has_agent": 0.9,
+    "has_url": 0.88,
+    "masks_ip": 0.1,
+    "hashes_ip": 0.15,
+    "native_app": 0.12,
+    "detailed_agents": 0.15,
+}
+# The chance that a site has none of each of these.
+_ZERO_CHANCES = {"gps_noise_km": 0.25, "bot_clicks": 0.75, "bare_clicks": 0.8}
 _POSITION_CHANCES = {"geoip": 0.62, "gps": 0.2, "none": 0.18}
-_CHECK_IN_CHANCE = 0.25
+_SESSION_SITE_CHANCE = 0.1
+_SESSION_SITE_IP_CHANCE = 0.3
+_SESSION_SITE_VISITS = 0.3  # of what was drawn: each visit is a visitor, and pairs grow with the square of those
+_SESSION_SITE_MOST_CITIES = 30
 _LEAST_ITEMS_A_CATEGORY = 5
 
 
@@ -174,8 +232,25 @@ def random_site(seed: int) -> Site:
     rates["positions"] = str(rng.choice(list(_POSITION_CHANCES), p=list(_POSITION_CHANCES.values())))
     rates["url_shape"] = str(rng.choice(get_args(UrlShape)))
     rates["categories"] = min(rates["categories"], rates["items"] // _LEAST_ITEMS_A_CATEGORY)
-    if rng.random() < _CHECK_IN_CHANCE:
-        rates["gps_noise_km"] = 0.0
+    rates |= {name: 0.0 for name, chance in _ZERO_CHANCES.items() if rng.random() < chance}
+    if rng.random() < _SESSION_SITE_CHANCE:
+        rates |= _session_site_rates(rates, rng)
     if not rates["has_url"] and rates["positions"] == "none":
         rates["has_ip"] = True
     return Site(**rates)
+
+
+def _session_site_rates(rates: dict[str, Any], rng: np.random.Generator) -> dict[str, Any]:
+    """What makes a site like the intranet: few and short sessions, exact agents, a point a region, seldom an IP."""
+    return {
+        "session_cookies": True,
+        "visits_a_day": rates["visits_a_day"] * _SESSION_SITE_VISITS,
+        "clicks_a_visit": rates["clicks_a_visit"] ** 0.5,
+        "heavy_users": 0.0,
+        "has_agent": True,
+        "detailed_agents": True,
+        "positions": "geoip",
+        "geoip_district": 0.0,
+        "cities": min(rates["cities"], _SESSION_SITE_MOST_CITIES),
+        "has_ip": rng.random() < _SESSION_SITE_IP_CHANCE,
+    }

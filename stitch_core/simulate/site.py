@@ -17,6 +17,8 @@ class Site:
     has_url: bool = True
     positions: Positions = "geoip"
     masks_ip: bool = False  # keeps only the /24 or /48
+    hashes_ip: bool = False  # keeps a hash of the address, which tells nothing of its network
+    bare_clicks: float = 0.0  # of clicks, which are recorded without an agent or a position
     located: float = 0.97  # of visits, where the site records positions
     gps_noise_km: float = 0.03  # 0 records the place itself, as a check-in does
 
@@ -31,6 +33,8 @@ class Site:
     office_skew: float = 1.0  # Pareto index of office sizes: lower gives larger offices
     travellers: float = 0.1  # in two weeks
     outings: float = 0.25  # of a phone's free-time visits
+    heavy_users: float = 0.01  # of people, who visit several times a day from dozens of addresses
+    kiosk_users: float = 0.015  # of people, who also visit from a public machine
 
     # Their networks.
     dynamic_homes: float = 0.3
@@ -38,6 +42,7 @@ class Site:
     wifi: float = 0.75  # of a phone's visits at home
     carrier_addresses: int = 40  # in one carrier's pool at one hub
     relay: float = 0.15  # of Safari browsers
+    sparse_relay: float = 0.02  # of people, whose relay has so many addresses that each sees two or three users
     vpn: float = 0.05  # of devices
     geoip_district: float = 0.55  # of fixed networks; the rest resolve to a city or a country
 
@@ -52,12 +57,15 @@ class Site:
     second_browsers: float = 0.12  # of devices
     in_app_browsers: float = 0.25  # of phones
     family_computers: float = 0.2  # of households with several visitors
+    detailed_agents: bool = False  # agents give the system's version and the browser's exact build
+    release_every_days: float = 28.0  # of browsers and apps
 
     # Cookies and accounts.
     clearers: float = 0.25  # of browsers
     cookie_life_days: float = 4.0  # median, in the browsers that clear
     private_windows: float = 0.08  # of browsers, which then use one for most visits
     short_safari: float = 0.3  # of Safari browsers, which drop a cookie after an idle day
+    session_cookies: bool = False  # every visit has a new cookie
     accounts: float = 0.45  # of people
     sign_ins: float = 0.25  # of an account holder's visits
     stays_signed_in: float = 0.8  # of cookies
@@ -84,6 +92,8 @@ class Site:
 
     # Dirt.
     crawler_clicks: float = 0.015  # for each click by a person
+    bot_clicks: float = 0.0  # for each click by a person; a bot keeps no cookie and sends an ordinary agent
+    bot_addresses: int = 5
     late: float = 0.01  # of visits
     resent: float = 0.005  # of clicks
     placeholder_logins: float = 0.004  # of cookies

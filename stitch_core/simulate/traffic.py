@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from stitch_core.errors import StitchError
+from stitch_core.simulate.addresses import hashed_texts
 from stitch_core.simulate.audience import audience_clicks
-from stitch_core.simulate.crawlers import crawler_clicks
+from stitch_core.simulate.crawlers import bot_clicks, crawler_clicks
 from stitch_core.simulate.dice import Dice
 from stitch_core.simulate.site import Site
 
@@ -49,8 +50,17 @@ def simulate(site: Site, people: int, days: int, seed: int) -> Traffic:
     dice = Dice(seed)
     human = audience_clicks(site, people, days, dice)
     crawled = crawler_clicks(site, round(site.crawler_clicks * len(human)), days, dice)
-    clicks = _delivered(site, pl.concat([human, crawled], how="diagonal"), dice)
+    made = pl.concat([human, crawled, bot_clicks(site, human, days, dice)], how="diagonal")
+    clicks = _delivered(site, _obscured(site, made, dice), dice)
     return Traffic(_as_recorded(site, clicks), _truth(human, dice))
+
+
+def _obscured(site: Site, clicks: pl.DataFrame, dice: Dice) -> pl.DataFrame:
+    """The clicks without what the site hashes, or fails to note."""
+    if site.hashes_ip:
+        clicks = clicks.with_columns(ip=hashed_texts(clicks["ip"], dice))
+    whole = pl.Series(~dice.chance(site.bare_clicks, len(clicks)))
+    return clicks.with_columns(pl.when(whole).then(pl.col("user_agent", "lat", "lon")))
 
 
 def _delivered(site: Site, clicks: pl.DataFrame, dice: Dice) -> pl.DataFrame:

@@ -11,6 +11,7 @@ from stitch_core.simulate.dice import Dice, by_weight, zipf
 from stitch_core.simulate.geography import Cities
 from stitch_core.simulate.people import NO_OFFICE, People
 from stitch_core.simulate.site import Site
+from stitch_core.simulate.trips import Trips, draw_trips
 
 
 class Place(IntEnum):
@@ -18,6 +19,7 @@ class Place(IntEnum):
     OFFICE = 1
     HAUNT = 2
     HOTEL = 3
+    KIOSK = 4
 
 
 # Visits in each local hour, from midnight.
@@ -31,8 +33,8 @@ BURST_SPREAD_DAYS = 1.0
 OVERTIME = 0.08
 REMOTE_DAYS = 0.3
 LAPTOP_MOBILITY = 0.25  # relative to a phone's
-TRIP_EVERY_DAYS = 14
-LONGEST_TRIP_DAYS = 5
+HEAVY_OUTINGS = 0.4  # of a heavy user's free-time visits, on any device of their own
+TRIP_OUTINGS = 0.5  # of a phone's visits on a trip
 HAUNTS_A_PERSON = 25
 HOUSEHOLD_HAUNTS = 0.3
 POPULAR_HAUNTS = 0.45
@@ -50,7 +52,7 @@ class Visits:
     place: Array
     city: Array
     district: Array
-    spot: Array  # with `place`, names one home line, office, venue or hotel
+    spot: Array  # with `place`, names one home line, office, venue, hotel or kiosk
 
     def __len__(self) -> int:
         return len(self.person)
@@ -61,11 +63,12 @@ def draw_visits(site: Site, cities: Cities, people: People, browsers: Browsers, 
     person = np.repeat(np.arange(len(people)), counts)
     browser = _choose_browsers(browsers, person, dice)
     local_day = _local_days(site, person, browsers.kind[browser], days, dice)
-    day = (local_day - cities.utc_offset_h[people.city[person]] / 24) % days
+    trips = draw_trips(site, cities, people, browsers, browser, local_day, dice)
+    day = (local_day - cities.utc_offset_h[trips.city] / 24) % days
+    place = _places(site, people, person, browsers.kind[trips.browser], trips.away, local_day, dice)
+    district, spot = _whereabouts(cities, people, person, place, trips, dice)
     order = np.lexsort((day, person))
-    browser, local_day, day = browser[order], local_day[order], day[order]
-    place = _places(site, people, person, browsers.kind[browser], local_day, dice)
-    return Visits(person, browser, day, place, *_whereabouts(cities, people, person, place, local_day, dice))
+    return Visits(*(column[order] for column in (person, trips.browser, day, place, trips.city, district, spot)))
 
 
 def _choose_browsers(browsers: Browsers, person: Array, dice: Dice) -> Array:
@@ -89,46 +92,43 @@ def _local_days(site: Site, person: Array, kind: Array, days: int, dice: Dice) -
     return np.asarray(date + rng.normal(hour, OWN_HOUR_SPREAD_H) / 24)
 
 
-def _places(site: Site, people: People, person: Array, kind: Array, local_day: Array, dice: Dice) -> Array:
+def _places(site: Site, people: People, person: Array, kind: Array, away: Array, local_day: Array, dice: Dice) -> Array:
     date, hour = np.floor(local_day).astype(np.int64), local_day % 1 * 24
     office_day = (people.office[person] != NO_OFFICE) & (dice.unit("remote", person, date) >= REMOTE_DAYS)
     at_work = office_day & (date % 7 < WORK_DAYS) & (hour > WORK_START_H - 1) & (hour < WORK_END_H + 1)
-    period, date_in_period = np.divmod(date, TRIP_EVERY_DAYS)
-    since_leaving = date_in_period - dice.below(TRIP_EVERY_DAYS, "departure", person, period)
-    away = (since_leaving >= 0) & (since_leaving <= dice.below(LONGEST_TRIP_DAYS, "stay", person, period))
-    away &= (dice.unit("trip", person, period) < site.travellers) & (kind != Kind.FAMILY_COMPUTER)
-    mobility = np.select([kind == Kind.PHONE, kind == Kind.FAMILY_COMPUTER], [1.0, 0.0], LAPTOP_MOBILITY)
-    return np.select(
-        [
-            away,
-            at_work & np.isin(kind, (Kind.PHONE, Kind.WORK_COMPUTER)),
-            dice.chance(site.outings * mobility, len(kind)),
-        ],
-        [Place.HOTEL, Place.OFFICE, Place.HAUNT],
-        Place.HOME,
-    )
+    mobility = np.where(kind == Kind.PHONE, 1.0, LAPTOP_MOBILITY)
+    outings = np.where(people.is_heavy[person], max(HEAVY_OUTINGS, site.outings), site.outings * mobility)
+    rules = [
+        (kind == Kind.KIOSK, Place.KIOSK),
+        (kind == Kind.FAMILY_COMPUTER, Place.HOME),
+        (at_work & ~away & np.isin(kind, (Kind.PHONE, Kind.WORK_COMPUTER)), Place.OFFICE),
+        (dice.chance(np.where(away, TRIP_OUTINGS * mobility, outings), len(kind)), Place.HAUNT),
+        (away, Place.HOTEL),
+    ]
+    return np.select([applies for applies, _ in rules], [place for _, place in rules], Place.HOME)
 
 
 def _whereabouts(
-    cities: Cities, people: People, person: Array, place: Array, local_day: Array, dice: Dice
-) -> tuple[Array, Array, Array]:
-    """The city, district and spot of each visit."""
-    period = np.floor(local_day).astype(np.int64) // TRIP_EVERY_DAYS
-    destination = by_weight(dice.unit("destination", person, period), cities.weight)
-    city = np.where(place == Place.HOTEL, destination, people.city[person])
-    hotel = city * HOTELS_A_CITY + dice.below(HOTELS_A_CITY, "hotel", person, period)
-    venue = _haunts(cities, people, person, dice)
-    spot = np.choose(place, [people.line[person], people.office[person], venue, hotel])
-    elsewhere = cities.district(city, dice.unit("district", place, spot))
-    district = np.choose(place, [people.district[person], elsewhere, venue // VENUES_A_DISTRICT, elsewhere])
-    return city, district, spot
+    cities: Cities, people: People, person: Array, place: Array, trips: Trips, dice: Dice
+) -> tuple[Array, Array]:
+    """The district and spot of each visit."""
+    hotel = trips.city * HOTELS_A_CITY + dice.below(HOTELS_A_CITY, "hotel", trips.trip)
+    venue = _haunts(cities, people, person, trips, dice)
+    spot = np.choose(place, [people.line[person], people.office[person], venue, hotel, people.kiosk[person]])
+    district = np.select(
+        [place == Place.HOME, place == Place.HAUNT],
+        [people.district[person], venue // VENUES_A_DISTRICT],
+        cities.district(trips.city, dice.unit("district", place, spot)),
+    )
+    return district, spot
 
 
-def _haunts(cities: Cities, people: People, person: Array, dice: Dice) -> Array:
-    """A venue for each visit: one of the person's or the household's, near home or anywhere in the city."""
+def _haunts(cities: Cities, people: People, person: Array, trips: Trips, dice: Dice) -> Array:
+    """A venue for each visit: one of the person's or the household's, near home or anywhere in the city they are in."""
     count = len(person)
     regular = np.where(dice.chance(HOUSEHOLD_HAUNTS, count), -1 - people.household[person], person)
     haunt = (regular, zipf(dice.rng.random(count), HAUNTS_A_PERSON))
-    across_town = cities.district(people.city[person], dice.unit("haunt district", *haunt))
-    district = np.where(dice.unit("popular", *haunt) < POPULAR_HAUNTS, across_town, people.district[person])
+    across_town = cities.district(trips.city, dice.unit("haunt district", *haunt))
+    near_home = ~trips.away & (dice.unit("popular", *haunt) >= POPULAR_HAUNTS)
+    district = np.where(near_home, people.district[person], across_town)
     return np.asarray(district * VENUES_A_DISTRICT + zipf(dice.unit("venue", *haunt), VENUES_A_DISTRICT))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from stitch_core.errors import StitchError
 from stitch_core.simulate import SITES, Site, Traffic, random_site, simulate
+from stitch_core.simulate.people import mean_visits_a_day
 from streams.results.folder import make_folder
 
 MOST_CLICKS = 20_000_000
@@ -41,7 +42,8 @@ def _site_named(name: str, seed: int) -> Site:
 def _check_size(site: Site, people: int, days: int) -> None:
     if days > MOST_DAYS:
         raise StitchError(f"days is {days}. Set it to {MOST_DAYS} or less.")
-    most_people = int(MOST_CLICKS / (max(days * site.visits_a_day, 1) * site.clicks_a_visit))
+    clicks_a_person = max(days * mean_visits_a_day(site), 1) * site.clicks_a_visit * (1 + site.bot_clicks)
+    most_people = int(MOST_CLICKS / clicks_a_person)
     if people > most_people:
         raise StitchError(
             f"{people:,} people in {days} days would make over {MOST_CLICKS:,} clicks, which are all held in memory. "

@@ -8,13 +8,16 @@ import pytest
 from stitch_core.simulate import SITES, Site, simulate
 from stitch_core.simulate.audience import PLACEHOLDERS
 from stitch_core.simulate.geography import COUNTRIES
+from stitch_core.simulate.presets import INTRANET
 
 PEOPLE, DAYS = 2000, 14
 # One person a home, always there and on a fixed line. Each test switches one way of sharing back on.
 SECLUDED = Site(
     housemates=0, in_flats=0, workers=0, travellers=0, outings=0, wifi=1, relay=0, vpn=0, dynamic_homes=0, ipv6=0
 )
+SECLUDED = replace(SECLUDED, heavy_users=0, kiosk_users=0, sparse_relay=0)
 PERSONS = pl.col("person_id").n_unique()
+ON_A_PHONE = pl.col("user_agent").str.contains("Mobile")
 TIME = pl.col("timestamp").str.to_datetime(time_zone="UTC")
 
 
@@ -63,6 +66,72 @@ def test_secluded_people_share_no_address():
 )
 def test_each_kind_of_network_puts_several_people_on_one_address(rates, least_crowd):
     assert crowds(owned(replace(SECLUDED, **rates)), "ip").max() >= least_crowd
+
+
+def test_a_heavy_user_has_dozens_of_addresses_and_many_are_on_several_of_their_devices():
+    clicks = owned(replace(SECLUDED, heavy_users=0.05, second_browsers=0, in_app_browsers=0))
+    addresses = clicks.group_by("person_id", "ip").agg(kinds=ON_A_PHONE.n_unique())
+    people = addresses.group_by("person_id").agg(pl.len(), shared=(pl.col("kinds") > 1).sum())
+    heavy = people.filter(pl.col("len") >= 24)
+    assert 0.03 < len(heavy) / PEOPLE < 0.06
+    assert heavy["shared"].median() >= 5
+    assert people["len"].median() == 1
+
+
+def test_a_trip_takes_several_devices_to_another_citys_hotels_carriers_and_positions():
+    site = replace(SECLUDED, travellers=1, visits_a_day=3, computers=1, positions="gps", located=1, abroad=1)
+    # Most of a traveller's visits are made at home, and cities lie far apart.
+    clicks = owned(site).with_columns(away=(pl.col("lon") - pl.col("lon").median().over("person_id")).abs() > 1)
+    trips = clicks.filter("away").group_by("person_id").agg(pl.col("ip").n_unique(), kinds=ON_A_PHONE.n_unique())
+    assert len(trips) > 0.8 * PEOPLE
+    assert (trips["kinds"] > 1).mean() > 0.3
+    assert trips["ip"].median() >= 2
+    assert (clicks.group_by("person_id", "ip").agg(pl.col("away").n_unique())["away"] > 1).mean() < 0.02
+
+
+@pytest.mark.parametrize("share", [0.05, 0.5])
+def test_a_sparse_relay_puts_two_or_three_strangers_on_an_address_however_many_use_it(share):
+    clicks = owned(replace(SECLUDED, sparse_relay=share))
+    users = crowds(clicks.filter(pl.col("ip").n_unique().over("person_id") > 1), "ip")
+    assert len(users) > share * PEOPLE
+    assert 2 <= users.mean() <= 3
+    assert users.max() <= 12
+
+
+def test_a_kiosk_is_one_machine_and_address_with_a_cookie_a_visit_and_many_accounts():
+    clicks = owned(replace(SECLUDED, kiosk_users=0.2, release_every_days=10_000))
+    at_kiosks = clicks.filter(PERSONS.over("ip") >= 10, TIME.dt.day() < 13)  # before the one release
+    kiosks = at_kiosks.group_by("ip").agg(pl.col("user_agent", "user_id").drop_nulls().n_unique())
+    assert len(kiosks) >= 5
+    assert kiosks["user_agent"].max() == 1
+    assert kiosks["user_id"].median() >= 2
+    lives = at_kiosks.group_by("visitor_id").agg(life=TIME.max() - TIME.min())["life"]
+    assert lives.dt.total_minutes().max() < 120
+
+
+@pytest.mark.parametrize(("addresses", "fewest", "most"), [(3, 3, 3), (1_000_000, 10_000, 20_000)])
+def test_a_bot_takes_a_cookie_a_hit_with_an_ordinary_agent_and_has_no_owner(addresses, fewest, most):
+    site = replace(SECLUDED, crawler_clicks=0, resent=0, bot_clicks=0.2, bot_addresses=addresses)
+    clicks = labelled(site)
+    bots, human = clicks.filter(pl.col("person_id").is_null()), clicks.drop_nulls("person_id")
+    assert len(bots) == bots["visitor_id"].n_unique() == round(0.2 * len(human))
+    assert fewest <= bots["ip"].n_unique() <= most
+    assert set(bots["user_agent"]) <= set(human["user_agent"])
+    assert bots["user_id"].is_null().all()
+    assert not any(named.bot_clicks for named in SITES.values())
+
+
+def test_an_intranet_has_short_sessions_rare_agents_and_a_point_a_region():
+    clicks = owned(INTRANET)
+    sessions = clicks.group_by("visitor_id").agg(pl.len(), life=TIME.max() - TIME.min())
+    assert sessions["len"].median() <= 2
+    assert sessions["life"].dt.total_minutes().max() < 120
+    users = crowds(clicks, "user_agent")
+    assert (users <= 3).sum() > 0.5 * len(users) > 100
+    assert len(users) > 2 * len(crowds(owned(replace(INTRANET, detailed_agents=False)), "user_agent"))
+    assert len(crowds(clicks, "lat", "lon")) <= INTRANET.cities + len(COUNTRIES)
+    assert clicks["ip"].is_null().all()
+    assert 0.15 < clicks.select((pl.col("user_agent").is_null() & pl.col("lat").is_null()).mean()).item() < 0.25
 
 
 def test_an_ipv6_device_rotates_its_low_half(shop):

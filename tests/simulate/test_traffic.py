@@ -2,7 +2,7 @@
 
 import ipaddress
 import json
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import timedelta
 from urllib.parse import urlsplit
 
@@ -11,11 +11,22 @@ import pytest
 
 from stitch_core.simulate import SITES, Site, random_site, simulate
 from stitch_core.simulate.audience import PLACEHOLDERS
+from stitch_core.simulate.presets import INTRANET
 from stitch_core.simulate.traffic import FIELDS, START
 
-EVERY_SITE = SITES | {f"random-{seed}": random_site(seed) for seed in range(8)}
+EVERY_SITE = SITES | {"intranet": INTRANET} | {f"random-{seed}": random_site(seed) for seed in range(8)}
 SIGNALS = {"ip", "user_agent", "lat", "lon", "url"}
 PEOPLE, DAYS = 200, 7
+CDNS_AND_RELAYS = [
+    ipaddress.ip_network(network)
+    for networks in (
+        ("172.224.0.0/12", "104.28.0.0/16", "146.75.0.0/16", "2a09:bac0::/29", "2a02:26f7::/32", "2606:54c0::/28"),
+        ("104.16.0.0/13", "108.162.192.0/18", "173.245.48.0/20", "188.114.96.0/20", "151.101.0.0/16"),
+        ("104.64.0.0/10", "184.24.0.0/13", "95.100.0.0/15", "96.16.0.0/15", "88.221.0.0/16", "2600:1400::/24"),
+        ("99.84.0.0/16", "65.8.0.0/16", "108.156.0.0/14", "205.251.192.0/18", "2600:9000::/28"),
+    )
+    for network in networks
+]
 
 
 @pytest.fixture(scope="module", params=EVERY_SITE)
@@ -52,8 +63,15 @@ def test_clicks_stay_within_the_days_asked_for(traffic):
     assert START <= times.min() <= times.max() < START + timedelta(days=DAYS)
 
 
-def test_addresses_are_public_and_hosts_are_examples(traffic):
-    assert all(ipaddress.ip_address(ip).is_global for ip in traffic.clicks["ip"].drop_nulls().unique())
+@pytest.mark.parametrize("site", EVERY_SITE.values(), ids=EVERY_SITE)
+def test_addresses_are_public_and_not_a_cdns_or_a_relays(site):
+    texts = simulate(replace(site, has_ip=True, hashes_ip=False), PEOPLE, DAYS, seed=1).clicks["ip"].unique()
+    addresses = [ipaddress.ip_address(text) for text in texts]
+    assert all(address.is_global for address in addresses)
+    assert [address for address in addresses if any(address in network for network in CDNS_AND_RELAYS)] == []
+
+
+def test_hosts_are_examples(traffic):
     assert all(urlsplit(url).hostname.endswith(".example.com") for url in traffic.clicks["url"].drop_nulls().unique())
 
 
@@ -76,6 +94,15 @@ def test_missing_signals_are_missing(name, missing):
 def test_a_masked_address_keeps_only_its_network():
     addresses = simulate(Site(masks_ip=True), PEOPLE, DAYS, seed=1).clicks["ip"]
     assert addresses.str.contains(r"^(\d+\.\d+\.\d+\.0|(\w+:){3}:)$").all()
+
+
+def test_hashing_keeps_which_addresses_are_equal_and_nothing_else():
+    plain, hashed = (simulate(Site(hashes_ip=hashes), PEOPLE, DAYS, seed=1).clicks for hashes in (False, True))
+    assert hashed.drop("ip").equals(plain.drop("ip"))
+    assert hashed["ip"].str.contains(r"^[0-9a-f]{16}$").all()
+    both = pl.DataFrame({"plain": plain["ip"], "hashed": hashed["ip"]})
+    assert both.n_unique() == plain["ip"].n_unique() == hashed["ip"].n_unique()
+    assert hashed["ip"].str.head(8).n_unique() == hashed["ip"].n_unique()
 
 
 @pytest.mark.parametrize("seed", range(25))
