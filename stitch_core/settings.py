@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from ipaddress import ip_network
 from typing import Any, TypeVar
 
 from stitch_core.errors import StitchError
@@ -63,6 +64,16 @@ def _field_map(text: str) -> tuple[tuple[str, str], ...]:
     return pairs
 
 
+def _ranges(text: str) -> tuple[str, ...]:
+    ranges = []
+    for word in text.replace(",", " ").split():
+        try:
+            ranges.append(str(ip_network(word, strict=False)))
+        except ValueError:
+            raise ValueError(f"addresses or ranges, such as 198.51.100.0/24,2001:db8::/32. {word!r} is none") from None
+    return tuple(ranges)
+
+
 def _date_order(text: str) -> str:
     if text not in ("", "dmy", "mdy"):
         raise ValueError("dmy for the day first, or mdy for the month first")
@@ -93,7 +104,14 @@ class InputSettings:
         "client-hop",
         "",
         lambda text: count(text) if text else 0,
-        "Which address of an X-Forwarded-For list is the client's, from the right. Unset, the leftmost public one.",
+        "Which address of an X-Forwarded-For list is the client's, from the right. Unset, the first that is public "
+        "and no known proxy's.",
+    )
+    proxies: tuple[str, ...] = setting(
+        "proxies", "", _ranges, "The public ranges of the site's own CDN or load balancers, separated by commas."
+    )
+    relays: tuple[str, ...] = setting(
+        "relays", "", _ranges, "Further ranges that strangers share, such as a VPN's exits, separated by commas."
     )
     encoding: str = setting(
         "encoding", "", lambda text: text and _encoding(text), "The encoding of text files that are not UTF-8."

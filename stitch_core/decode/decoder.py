@@ -74,11 +74,11 @@ class Decoder:
         if self.settings.client_hop:
             fields["ip"] = ips.hop_from_right(fields["ip"], self.settings.client_hop)
         if self.locator:
-            self.locator.fill(fields)
+            self.locator.fill(fields, ips.reader(self.settings))
         times_us, orders = dates.read(fields["timestamp"], self.settings.date_order, serial_days=table.from_spreadsheet)
         times_us[list(fields.rejected)] = 0
         columns = Columns(*map(fields.__getitem__, CLICK_FIELDS))
-        clicks, accepted, reasons, ignored = normalise(columns, times_us, self.settings.placeholders)
+        clicks, accepted, reasons, ignored = normalise(columns, times_us, self.settings)
         rejects = [
             Reject(int(table.indices[row]), fields.rejected.get(row, reason).value, table.item(row))
             for row, reason in reasons.items()

@@ -23,6 +23,7 @@ class Binding:
     source: Source
     header: Header
     mapped: dict[str, list[str]]
+    settings: InputSettings
 
     @property
     def paths(self) -> dict[str, list[str]]:
@@ -37,7 +38,7 @@ class Binding:
 
     def read(self, table: Table, positions: Sequence[int]) -> Fields:
         values = Values(table, self.header)
-        fields = Fields({name: values.first_of(paths) for name, paths in self.paths.items()}, positions)
+        fields = Fields({name: values.first_of(paths) for name, paths in self.paths.items()}, positions, self.settings)
         mapped = {name: fields[name] for name in self.mapped}
         self.source.refine(fields)
         for name, column in mapped.items():
@@ -50,6 +51,7 @@ class Binding:
 
 class FieldMap:
     def __init__(self, settings: InputSettings) -> None:
+        self._settings = settings
         self._mapped: dict[str, list[str]] = {}
         for name, path in settings.field_map:
             self._mapped.setdefault(name, []).extend([] if path == NOWHERE else [path])
@@ -78,9 +80,9 @@ class FieldMap:
     def bind(self, names: Sequence[str]) -> Binding:
         header = Header(names)
         if canonical.CONVERTED in names:
-            return Binding(canonical.SOURCE, header, {})
+            return Binding(canonical.SOURCE, header, {}, self._settings)
         marked = (one for one in self._sources if any(all(map(header.find, mark.split())) for mark in one.marks))
-        return Binding(next(marked, self._fallback), header, self._mapped)
+        return Binding(next(marked, self._fallback), header, self._mapped, self._settings)
 
 
 def _chosen(name: str) -> Sequence[Source]:

@@ -10,6 +10,7 @@ from stitch_core.decode.columns import Columns, texts
 from stitch_core.decode.fields import agents, consent, dates, ids, ips, positions, times, urls
 from stitch_core.decode.hashes import text_hashes
 from stitch_core.decode.results import Note, Reason
+from stitch_core.settings import InputSettings
 
 # What each normaliser's answers give to a row, under the same names.
 _ROW_FIELDS = {
@@ -25,20 +26,21 @@ _PHRASES = [note.phrase for note in Note]
 
 
 def normalise(
-    columns: Columns, times_us: Array, placeholders: tuple[str, ...]
+    columns: Columns, times_us: Array, settings: InputSettings
 ) -> tuple[Clicks, Array, dict[int, Reason], Counter[str]]:
     """The clicks, whether each entry gave one, why the others did not, and what was ignored in the clicks."""
     visitor_ids, user_ids = ids.visitor_texts(columns.visitor_id), texts(columns.user_id, int)
     # Each answer has `whole`, a hash of all that was decoded, and `note`, which says why any of it is ignored.
     answers = {
-        "visitor_id": ids.normalise(visitor_ids, placeholders),
-        "user_id": ids.normalise(user_ids, placeholders),
-        "ip": ips.normalise(columns.ip),
+        "visitor_id": ids.normalise(visitor_ids, settings.placeholders),
+        "user_id": ids.normalise(user_ids, settings.placeholders),
+        "ip": ips.reader(settings).normalise(columns.ip),
         "user_agent": agents.normalise(columns.user_agent),
         "position": positions.normalise(columns.lat, columns.lon),
         "url": urls.normalise(columns.url),
         "consent": consent.normalise(columns.consent),
     }
+    _drop_shared_positions(answers["position"], answers["ip"])
     rows = _rows(times_us, text_hashes(texts(columns.event_id, int)), answers)
     notes = answers["visitor_id"]["note"]
     is_nobodys = (notes == Note.PLACEHOLDER.value) | (notes == Note.HEARTBEAT.value)
@@ -50,6 +52,13 @@ def normalise(
     reasons = dict(zip(np.flatnonzero(~accepted).tolist(), map(_reason, times_us[~accepted].tolist()), strict=True))
     ignored = _ignored({field: answer[accepted] for field, answer in answers.items()})
     return clicks.take(np.flatnonzero(accepted)), accepted, reasons, ignored
+
+
+def _drop_shared_positions(places: Array, addresses: Array) -> None:
+    """Most positions are GeoIP's, which gives one point to all the strangers behind a relay's or a proxy's address."""
+    shared = np.flatnonzero(ips.is_shared(addresses) & (places["whole"] != 0))
+    places["lat"][shared] = places["lon"][shared] = 0
+    places["note"][shared] = addresses["note"][shared]
 
 
 def _rows(time_us: Array, event_ids: Array, answers: dict[str, Array]) -> Array:

@@ -48,10 +48,13 @@ class Note(IntEnum):
     GEOIP_DEFAULT = 8
     SERVER_LIBRARY = 9
     HEARTBEAT = 10
+    RELAY_OR_VPN = 11
+    CDN_OR_PROXY = 12
 
     @property
     def phrase(self) -> str:
-        return self.name.lower().replace("_", " ").replace("geoip", "GeoIP")
+        words = self.name.lower().replace("_", " ")
+        return words.replace("geoip", "GeoIP").replace("vpn", "VPN").replace("cdn", "CDN")
 
 
 @dataclass(frozen=True, slots=True)

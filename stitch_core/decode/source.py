@@ -9,6 +9,7 @@ from typing import Any
 from stitch_core.arrays import Array
 from stitch_core.decode.columns import Column
 from stitch_core.decode.results import Reason
+from stitch_core.settings import InputSettings
 
 # The name under which an event finds the batch or capture record that it came in.
 ENVELOPE = "stitch_envelope"
@@ -23,6 +24,7 @@ class Fields:
 
     columns: dict[str, Column]
     positions: Sequence[int]  # each row's line or offset
+    settings: InputSettings = field(default_factory=InputSettings)
     ignored: dict[str, list[int]] = field(default_factory=dict)  # rows, by what was set aside in them
     rejected: dict[int, Reason] = field(default_factory=dict)
     seen: Counter[str] = field(default_factory=Counter)

@@ -19,6 +19,8 @@ from streams.log_options import Log
 _REJECTED, _NO_DAY = -2, -1
 _RUN_BYTES = 16 << 20
 _PLAIN = InputSettings()
+# Settings that change no record: a worker applies its own.
+_NO_CONVERSION = ("placeholders", "proxies", "relays", "encoding")
 
 
 def raw_by_day(
@@ -48,7 +50,7 @@ def raw_by_day(
 
 def _is_canonical(block: Block, settings: InputSettings) -> bool:
     chunk, decoded = block
-    plain = settings == InputSettings(placeholders=settings.placeholders, encoding=settings.encoding)
+    plain = settings == InputSettings(**{name: getattr(settings, name) for name in _NO_CONVERSION})
     one_each = chunk.table is None and decoded.read == len(chunk.records)
     return plain and one_each and decoded.seen.keys() <= {SOURCE + canonical.SOURCE.names[0]}
 

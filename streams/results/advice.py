@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from stitch_core.decode.fields.ips import normalise
+from stitch_core.decode.fields import ips
 from stitch_core.decode.results import Note
 from stitch_core.decode.source import MADE_VISITORS
 from stitch_core.decode.sources.access_log import COOKIES
@@ -29,7 +29,7 @@ def advice(survey: Survey, settings: InputSettings, visitors: int) -> list[str]:
     return [
         *_on_files(survey, settings),
         *_on_visitors(survey, settings, visitors),
-        *_on_addresses(survey, visitors),
+        *_on_addresses(survey, settings, visitors),
         *_on_unread_fields(survey, settings),
         *_on_signals(survey, settings),
     ]
@@ -74,9 +74,15 @@ def _on_visitors(survey: Survey, settings: InputSettings, visitors: int) -> Iter
         yield "No visitor has a second click. Check that visitor_id is a cookie, and not a request's id."
 
 
-def _on_addresses(survey: Survey, visitors: int) -> Iterator[str]:
+def _on_addresses(survey: Survey, settings: InputSettings, visitors: int) -> Iterator[str]:
+    if 2 * (proxied := survey.ignored["ip: CDN or proxy"]) > survey.clicks:
+        yield (
+            f"{share(proxied, survey.clicks)} of clicks come from a CDN or proxy, so their address and position link "
+            "nothing. Log the client's address: the X-Forwarded-For header, or Cloudflare's CF-Connecting-IP. "
+            "If it is in the log already, name it: --map ip=FIELD."
+        )
     for ip, count in survey.busy_ips.most_common(1):
-        note = normalise([ip])["note"][0]
+        note = ips.reader(settings).normalise([ip])["note"][0]
         if 2 * count > survey.clicks and (note == Note.NOT_PUBLIC or (note == Note.NONE and visitors >= _CROWD)):
             shown = ascii(ip)[1:-1]
             yield f"{share(count, survey.clicks)} of clicks come from {shown[:80]}: {_CLIENTS_ADDRESS}"

@@ -44,6 +44,7 @@ def test_a_map_comes_from_flags_or_from_toml(stitch):
     [
         (("--map", "cookie=id"), "must be FIELD=PATH"),
         (("--map", "visitor_id=cookei"), "has a value at 'cookei'"),
+        (("--proxies", "1.2.3.0/24,1.2.3"), "'1.2.3' is none"),
         (("--encoding", "hex"), "text encoding"),
         (("--geoip", LOG), "cannot be read as a .mmdb"),
         (("--since", "7d"), "kafka:TOPIC"),
@@ -75,6 +76,10 @@ def test_geoip_places_a_click_only_where_it_knows_the_city(stitch):
             "94% of clicks come from 10.0.0.5: log the client's address",
         ),
         ([json.dumps(click(f"v{n}", ip=HOME)) for n in range(60)], f"100% of clicks come from {HOME}"),
+        (
+            [json.dumps(click(f"v{n}", ip=f"172.68.{n}.9" if n > 2 else HOME)) for n in range(10)],
+            "70% of clicks come from a CDN or proxy, so their address and position link nothing. Log the client's",
+        ),
         ([log_line({"timestamp": TIME, "ip": HOME})], "made from IP and user agent"),
         ([json.dumps(ga4({"timestamp": TIME, "visitor_id": "a"}))], "only logins"),
         (

@@ -18,7 +18,7 @@ def address(ip):
     ("form", "plain"),
     [
         *((form, HOME) for form in (f" {HOME} ", f"{HOME}:5678", f"::FFFF:{HOME}", f"[::ffff:{HOME}]:1")),
-        *((form, HOME) for form in ("::ffff:490e:c958", f"{HOME}, 10.0.0.7", f"unknown, {HOME}, 8.8.8.8")),
+        *((form, HOME) for form in ("::ffff:490e:c958", f"{HOME}, 10.0.0.7", f"unknown, 8.8.8.8, {HOME}")),
         *((form, HOME_V6) for form in ("2605:2700:0000:0003:A:B:C:D", f"[{HOME_V6}]:443")),
     ],
 )

@@ -197,7 +197,10 @@ def test_ga4_rows_that_share_a_time_are_different_events():
 def test_a_logs_extra_fields_are_known_by_their_looks(tail, cookie, ip):
     found = decoded(log_line(CLICK, tail))
     assert found.spelled.visitor_id == [cookie] if cookie else found.seen["made visitors"] == 1
-    assert found.clicks.rows["ip"] == decoded(CLICK | {"ip": ip or CLICK["ip"]}).clicks.rows["ip"]
+    # Forwarded addresses count only where the peer is a proxy: any other wrote them itself.
+    assert found.clicks.rows["ip"] == decoded(CLICK).clicks.rows["ip"]
+    proxied = decoded(log_line(CLICK | {"ip": "10.0.0.2"}, tail))
+    assert proxied.clicks.rows["ip"] == decoded(CLICK | {"ip": ip}).clicks.rows["ip"]
 
 
 def test_a_log_without_a_cookie_makes_visitors_from_address_and_agent():

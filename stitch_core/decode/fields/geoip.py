@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from stitch_core.decode.columns import texts
-from stitch_core.decode.fields.ips import client_address
+from stitch_core.decode.fields.ips import AddressReader
 from stitch_core.decode.source import Fields
 
 Point = tuple[float, float]
@@ -14,13 +14,15 @@ _LONGEST_IP = 500
 class Locator:
     def __init__(self, look_up: Callable[[str], Point | None]) -> None:
         """`look_up` takes a plain public address, and answers only where it knows the city."""
-        self._locate = lru_cache(maxsize=1 << 16)(lambda ip: (address := client_address(ip)) and look_up(address))
+        self._locate = lru_cache(maxsize=1 << 16)(
+            lambda reader, ip: (address := reader.client_address(ip)) and look_up(address)
+        )
 
-    def fill(self, fields: Fields) -> None:
+    def fill(self, fields: Fields, reader: AddressReader) -> None:
         lats, lons, unknown = list(fields["lat"]), list(fields["lon"]), []
         for row, ip in enumerate(texts(fields["ip"])):
             if ip and lats[row] in (None, "") and lons[row] in (None, ""):
-                if point := self._locate(ip[:_LONGEST_IP]):
+                if point := self._locate(reader, ip[-_LONGEST_IP:]):
                     lats[row], lons[row] = point
                 else:
                     unknown.append(row)

@@ -1,16 +1,18 @@
 """IP addresses in the forms that logs hold them, as a hash of the address and one of its network."""
 
 import re
-from bisect import bisect_right
-from ipaddress import ip_network
+from functools import lru_cache
+from itertools import chain
 from socket import AF_INET, AF_INET6, inet_pton  # only parses, and many times faster than `ipaddress`
 
 from stitch_core.arrays import Array
 from stitch_core.decode.columns import UNUSABLE, Column, texts
 from stitch_core.decode.fields.placeholders import is_placeholder
+from stitch_core.decode.fields.ranges import Ranges
 from stitch_core.decode.hashes import number_hash, text_hash
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import Note
+from stitch_core.settings import InputSettings
 
 _Address = tuple[int, int, Note]  # ip, network, note
 
@@ -23,25 +25,17 @@ _REMOVED = re.compile(r"[\W_x]*|\W*(?:redacted|removed|hidden|masked|filtered|wi
 _MOST_HOPS = 16
 _IPV6_KIND = 128  # a prefix is hashed with its length, plus this for IPv6
 
-# Spelled out because `ipaddress.is_global` is slow, and differs between releases of Python.
-_NOT_PUBLIC = (
-    *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.0.0.0/24"),
-    *("192.0.2.0/24", "192.168.0.0/16", "198.18.0.0/15", "198.51.100.0/24", "203.0.113.0/24", "224.0.0.0/3"),
-)
-_NOT_PUBLIC_V6 = ("::/3", "2001::/23", "2001:db8::/32", "3fff::/20", "4000::/2", "8000::/1")
 _IPV4_PREFIXES = (0xFFFF, 0x64FF9B << 64)  # the 96 bits before a mapped address, and before one behind NAT64
+_SHARED = (Note.RELAY_OR_VPN, Note.CDN_OR_PROXY)
 
 
-def _edges(networks: tuple[str, ...]) -> list[int]:
-    """Where each network starts and ends, so that an address inside one has an odd number of edges at or below it."""
-    return [edge for network in map(ip_network, networks) for edge in (int(network[0]), int(network[-1]) + 1)]
+def reader(settings: InputSettings) -> "AddressReader":
+    return _reader(settings.proxies, settings.relays)
 
 
-_EDGES, _EDGES_V6 = _edges(_NOT_PUBLIC), _edges(_NOT_PUBLIC_V6)
-
-
-def normalise(column: Column) -> Array:
-    return _MEMO.column(texts(column, int))
+@lru_cache(maxsize=2)
+def _reader(proxies: tuple[str, ...], relays: tuple[str, ...]) -> "AddressReader":
+    return AddressReader(Ranges(proxies, relays))
 
 
 def hop_from_right(column: Column, hop: int) -> Column:
@@ -49,46 +43,120 @@ def hop_from_right(column: Column, hop: int) -> Column:
     return [text.rsplit(",", hop)[-hop:][0] if "," in text else text for text in texts(column, int)]
 
 
-def client_address(text: str) -> str | None:
-    """The public address in any of the forms, in plain form. A masked one counts if its /24 or /48 is known."""
-    hop = next((hop for hop in _hops(text) if any(_address(hop)[:2])), "")
-    if not _address(hop)[1]:
-        return None
-    host = _host(hop)
-    if octets := _IPV4.fullmatch(host):
-        known = [str(int(octet)) for octet in octets.groups() if octet.isdigit()]
-        return ".".join([*known, "0"][:4]) if len(known) >= 3 else None
-    unmasked, masked_groups = _unmasked(host)
-    return unmasked if masked_groups <= 5 else None
+def is_shared(answers: Array) -> Array:
+    """Which of the answers of `normalise` are a relay's or a proxy's."""
+    shared: Array = (answers["note"] == Note.RELAY_OR_VPN.value) | (answers["note"] == Note.CDN_OR_PROXY.value)
+    return shared
 
 
-def _read(text: str) -> tuple[int, ...]:
-    text = text.strip()
-    if not text:
-        return 0, 0, 0, Note.NONE
-    if UNUSABLE in text:
-        return 0, 0, 0, Note.UNUSABLE
-    return text_hash(text), *(_plain(text) or (_client(text) if "," in text else _address(text)))
+class AddressReader:
+    def __init__(self, ranges: Ranges) -> None:
+        self._ranges = ranges
+        self._memo = Memo(self._read, whole="Q", ip="Q", network="Q", note="B")
 
+    def normalise(self, column: Column) -> Array:
+        return self._memo.column(texts(column, int))
 
-def _plain(text: str) -> _Address | None:
-    """A short cut for an address with nothing around it, since a log has a new one every few clicks."""
-    try:
-        if ":" in text:
-            return _from_ipv6(int.from_bytes(inet_pton(AF_INET6, text)), 128)
-        return _from_ipv4(int.from_bytes(inet_pton(AF_INET, text)), 32)
-    except OSError:
-        return None
+    def client_address(self, text: str) -> str | None:
+        """The public address in any of the forms, in plain form. A masked one counts if its /24 or /48 is known."""
+        hop, (_, network, note) = self._client(text)
+        if not network and note not in _SHARED:
+            return None
+        host = _host(hop)
+        if octets := _IPV4.fullmatch(host):
+            known = [str(int(octet)) for octet in octets.groups() if octet.isdigit()]
+            return ".".join([*known, "0"][:4]) if len(known) >= 3 else None
+        unmasked, masked_groups = _unmasked(host)
+        return unmasked if masked_groups <= 5 else None
 
+    def _read(self, text: str) -> tuple[int, ...]:
+        text = text.strip()
+        if not text:
+            return 0, 0, 0, Note.NONE
+        if UNUSABLE in text:
+            return 0, 0, 0, Note.UNUSABLE
+        return text_hash(text), *(self._plain(text) or self._client(text)[1])
 
-def _client(forwarded_for: str) -> _Address:
-    """Proxies append, so the client is the leftmost hop that is public."""
-    hops = list(map(_address, _hops(forwarded_for)))
-    return next((hop for hop in hops if hop[0] or hop[1]), hops[0])
+    def _plain(self, text: str) -> _Address | None:
+        """A short cut for an address with nothing around it, since a log has a new one every few clicks."""
+        try:
+            if ":" in text:
+                return self._from_ipv6(int.from_bytes(inet_pton(AF_INET6, text)), 128)
+            return self._from_ipv4(int.from_bytes(inet_pton(AF_INET, text)), 32)
+        except (OSError, ValueError):
+            return None
 
+    def _client(self, forwarded_for: str) -> tuple[str, _Address]:
+        """The rightmost hop that is public and no known proxy's, and what it gives.
 
-def _hops(forwarded_for: str) -> list[str]:
-    return [hop.strip() for hop in forwarded_for.split(",", _MOST_HOPS)[:_MOST_HOPS]]
+        Each proxy appends the address from which it was reached, so the client wrote all that is left of that hop.
+        """
+        passed = []
+        for hop in map(str.strip, reversed(forwarded_for.rsplit(",", _MOST_HOPS)[-_MOST_HOPS:])):
+            _, network, note = address = self._plain(hop) or self._address(hop)
+            if network or note == Note.RELAY_OR_VPN:
+                return hop, address
+            passed.append((hop, address))
+        # A hashed address may be the client's. Failing that, name the proxy nearest to the client.
+        hashed = (one for one in passed if one[1][0])
+        proxies = (one for one in reversed(passed) if one[1][2] == Note.CDN_OR_PROXY)
+        return next(chain(hashed, proxies), passed[-1])
+
+    def _address(self, text: str) -> _Address:
+        host = _host(text)
+        if octets := _IPV4.fullmatch(host):
+            address = self._ipv4(octets.groups())
+        elif is_placeholder(host) or _REMOVED.fullmatch(host):
+            address = 0, 0, Note.REMOVED
+        elif host in ("localhost", "unix:"):  # the second is nginx's word for a local socket
+            address = 0, 0, Note.NOT_PUBLIC
+        else:
+            address = self._ipv6(host) if ":" in host else None
+        return address or (text_hash(f"opaque {text}"), 0, Note.NONE)
+
+    def _ipv4(self, octets: tuple[str, ...]) -> _Address | None:
+        number = bits = 0
+        for octet in octets:
+            if not octet.isdigit():
+                break
+            value = int(octet)
+            if value > 255:
+                return None
+            bits += 8
+            number |= value << (32 - bits)
+        return self._from_ipv4(number, bits)
+
+    def _from_ipv4(self, number: int, known_bits: int) -> _Address:
+        if not number:
+            return 0, 0, Note.REMOVED
+        if note := self._ranges.of_ipv4(number):
+            return 0, 0, note
+        network = number_hash(number >> 8, min(known_bits, 24))
+        # Anonymisers zero the last octet far more often than a client has such an address.
+        if not number & 0xFF:
+            return 0, network, Note.MASKED
+        return number_hash(number, 32), network, Note.NONE
+
+    def _ipv6(self, host: str) -> _Address | None:
+        unmasked, masked_groups = _unmasked(host)
+        try:
+            packed = inet_pton(AF_INET6, unmasked)
+        except OSError:
+            return None
+        return self._from_ipv6(int.from_bytes(packed), 128 - 16 * masked_groups)
+
+    def _from_ipv6(self, number: int, known_bits: int) -> _Address:
+        if number >> 32 in _IPV4_PREFIXES:
+            return self._from_ipv4(number & 0xFFFF_FFFF, max(known_bits - 96, 0))
+        if not number:
+            return 0, 0, Note.REMOVED
+        if note := self._ranges.of_ipv6(number):
+            return 0, 0, note
+        network = number_hash(number >> 80, _IPV6_KIND + min(known_bits, 48))
+        if known_bits < 128 or not number % (1 << 80):
+            return 0, network, Note.MASKED
+        # A device keeps changing the low half of its address.
+        return number_hash(number >> 64, _IPV6_KIND + 64), network, Note.NONE
 
 
 def _host(text: str) -> str:
@@ -100,69 +168,5 @@ def _host(text: str) -> str:
     return host
 
 
-def _address(text: str) -> _Address:
-    host = _host(text)
-    if octets := _IPV4.fullmatch(host):
-        address = _ipv4(octets.groups())
-    elif is_placeholder(host) or _REMOVED.fullmatch(host):
-        address = 0, 0, Note.REMOVED
-    elif host == "localhost":
-        address = 0, 0, Note.NOT_PUBLIC
-    else:
-        address = _ipv6(host) if ":" in host else None
-    return address or (text_hash(f"opaque {text}"), 0, Note.NONE)
-
-
-def _ipv4(octets: tuple[str, ...]) -> _Address | None:
-    number = bits = 0
-    for octet in octets:
-        if not octet.isdigit():
-            break
-        value = int(octet)
-        if value > 255:
-            return None
-        bits += 8
-        number |= value << (32 - bits)
-    return _from_ipv4(number, bits)
-
-
-def _from_ipv4(number: int, known_bits: int) -> _Address:
-    if not number:
-        return 0, 0, Note.REMOVED
-    if bisect_right(_EDGES, number) % 2:
-        return 0, 0, Note.NOT_PUBLIC
-    network = number_hash(number >> 8, min(known_bits, 24))
-    # Anonymisers zero the last octet far more often than a client has such an address.
-    if not number & 0xFF:
-        return 0, network, Note.MASKED
-    return number_hash(number, 32), network, Note.NONE
-
-
 def _unmasked(host: str) -> tuple[str, int]:
     return _MASKED_GROUP.subn("0", host.partition("%")[0].removesuffix("/128"))
-
-
-def _ipv6(host: str) -> _Address | None:
-    unmasked, masked_groups = _unmasked(host)
-    try:
-        packed = inet_pton(AF_INET6, unmasked)
-    except OSError:
-        return None
-    return _from_ipv6(int.from_bytes(packed), 128 - 16 * masked_groups)
-
-
-def _from_ipv6(number: int, known_bits: int) -> _Address:
-    if number >> 32 in _IPV4_PREFIXES:
-        return _from_ipv4(number & 0xFFFF_FFFF, max(known_bits - 96, 0))
-    if not number:
-        return 0, 0, Note.REMOVED
-    if bisect_right(_EDGES_V6, number) % 2:
-        return 0, 0, Note.NOT_PUBLIC
-    network = number_hash(number >> 80, _IPV6_KIND + min(known_bits, 48))
-    if known_bits < 128 or not number % (1 << 80):
-        return 0, network, Note.MASKED
-    # A device keeps changing the low half of its address.
-    return number_hash(number >> 64, _IPV6_KIND + 64), network, Note.NONE
-
-
-_MEMO = Memo(_read, whole="Q", ip="Q", network="Q", note="B")

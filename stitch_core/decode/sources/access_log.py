@@ -4,8 +4,8 @@ import re
 from functools import lru_cache
 
 from stitch_core.decode.columns import texts
+from stitch_core.decode.fields import ips
 from stitch_core.decode.fields.dates import MONTHS
-from stitch_core.decode.fields.ips import client_address
 from stitch_core.decode.hashes import id_hash
 from stitch_core.decode.source import MADE_VISITORS, Fields, Source
 from stitch_core.decode.sources.log_line import LINE
@@ -38,8 +38,10 @@ def _refine(fields: Fields) -> None:
     found = sum(map(bool, cookies))
     fields.seen.update({MADE_VISITORS: len(cookies) - found, COOKIES: found})
     if found < len(cookies):
-        rows = zip(cookies, texts(fields["ip"]), texts(fields["user_agent"]), strict=True)
-        fields["visitor_id"] = [cookie or _made_visitor(ip[:200], agent[:1000]) for cookie, ip, agent in rows]
+        reader, hop = ips.reader(fields.settings), fields.settings.client_hop
+        addresses = ips.hop_from_right(fields["ip"], hop) if hop else texts(fields["ip"])
+        rows = zip(cookies, addresses, texts(fields["user_agent"]), strict=True)
+        fields["visitor_id"] = [cookie or _made_visitor(reader, ip[-200:], agent[:1000]) for cookie, ip, agent in rows]
 
 
 def _target(request: str) -> str | None:
@@ -54,9 +56,9 @@ def _iso_day(start: str) -> str:
 
 
 @lru_cache(maxsize=16_384)
-def _made_visitor(hops: str, agent: str) -> str:
+def _made_visitor(reader: ips.AddressReader, hops: str, agent: str) -> str:
     """A hash, since the feed shows visitor ids and must hold no address."""
-    return f"synthetic-{id_hash(f'{client_address(hops) or hops} {agent}'):016x}"
+    return f"synthetic-{id_hash(f'{reader.client_address(hops) or hops} {agent}'):016x}"
 
 
 SOURCE = Source(
