@@ -117,7 +117,13 @@ class InputSettings:
         "encoding", "", lambda text: text and _encoding(text), "The encoding of text files that are not UTF-8."
     )
     placeholders: tuple[str, ...] = setting(
-        "placeholders", "", words, "The site's own ids that mean nobody, separated by commas."
+        "placeholders",
+        "",
+        words,
+        "The site's own ids that mean nobody, or patterns such as guest-*, separated by commas.",
+    )
+    consent_category: str = setting(
+        "consent-category", "", str.strip, "The category that counts in Segment's and RudderStack's consent objects."
     )
 
 

@@ -14,11 +14,21 @@ def reject_line(place: str, reason: str, record: bytes) -> bytes:
     """
     kept = record[:MAX_RECORD_BYTES]
     text = kept.decode(errors="replace")
-    # A file's name need not be UTF-8 either.
-    line: dict[str, object] = {"place": place.encode(errors="replace").decode(), "reason": reason, "record": text}
+    line: dict[str, object] = {"record": text}
     if len(kept) < len(record):
         line["truncated"] = True
     elif text.encode() != kept:
         line["record_base64"] = b64encode(kept).decode()
+    return _line(place, reason, line)
+
+
+def forgotten_line(place: str, reason: str) -> bytes:
+    """Stands for the record of someone who was to be forgotten."""
+    return _line(place, reason, {"record": "", "forgotten": True})
+
+
+def _line(place: str, reason: str, rest: dict[str, object]) -> bytes:
+    # A file's name need not be UTF-8 either.
+    line = {"place": place.encode(errors="replace").decode(), "reason": reason, **rest}
     # In ASCII, since some readers end a line at U+0085 or U+2028.
     return json.dumps(line, separators=(",", ":")).encode()

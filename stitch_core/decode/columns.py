@@ -14,6 +14,8 @@ Column = list[Any]
 UNUSABLE = "\0"
 # As a visitor id, it keeps an event out of every visit and profile.
 HEARTBEAT = "\0heartbeat"
+# The same, for an event whose visitor is not to be followed.
+ANONYMOUS = "\0anonymous"
 codecs.register_error("unusable", lambda error: (UNUSABLE, error.end))
 
 

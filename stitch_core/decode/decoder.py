@@ -22,7 +22,7 @@ from stitch_core.settings import CLICK_FIELDS, InputSettings
 
 SOURCE = "source "
 # A spreadsheet rounds long numbers so, which gives many people one id.
-_ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?E\+\d\d")
+_ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?[Ee]\+\d\d")
 
 
 class Decoder:
@@ -66,7 +66,7 @@ class Decoder:
         fields = binding.read(table, [positions[index] for index in table.indices])
         if table.from_spreadsheet:
             for name in ("visitor_id", "user_id"):
-                rounded = [type(text) is str and "E+" in text and _ROUNDED_ID.fullmatch(text) for text in fields[name]]
+                rounded = [type(text) is str and "+" in text and _ROUNDED_ID.fullmatch(text) for text in fields[name]]
                 fields.clear([name], rounded, to=UNUSABLE)
         return self._normalise(fields, table, binding.source.names[0])
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from stitch_core.decode.results import MAPPED
 from stitch_core.decode.source import Fields, LineFormat, Source
 from stitch_core.decode.sources import SOURCES, canonical
-from stitch_core.decode.tables import Header, Table, Values, fold, heads
+from stitch_core.decode.tables import ANY_KEY, Header, Table, Values, fold, heads
 from stitch_core.errors import StitchError
 from stitch_core.settings import CLICK_FIELDS, InputSettings
 
 # A container is known by its bytes, so naming one chooses nothing.
 _ANY_SOURCE = ("auto", "json", "jsonl", "csv", "tsv", "parquet")
-MAPPED = "mapped "
 # As a path of --map, it leaves a field unread.
 NOWHERE = "-"
 
@@ -33,8 +33,10 @@ class Binding:
 
     def names(self, fields: Iterable[str] = ()) -> set[str]:
         """The names that are read, for these fields or for all."""
-        paths = self.paths
-        return {steps[0] for name in fields or paths for steps in map(self.header.find, paths[name]) if steps}
+        by_field = self.paths
+        paths = [path for name in fields or by_field for path in by_field[name]]
+        flattened = {name for path in paths if path.endswith(ANY_KEY) for name in self.header.keys_under(path).values()}
+        return flattened | {steps[0] for steps in map(self.header.find, paths) if steps}
 
     def read(self, table: Table, positions: Sequence[int]) -> Fields:
         values = Values(table, self.header)
@@ -46,6 +48,7 @@ class Binding:
             # A source may still make a visitor of its own, since a click needs one.
             made = fields[name] if self.mapped[name] or name == "visitor_id" else column
             fields[name] = [own if value is None else value for value, own in zip(column, made, strict=True)]
+        self.source.vet(fields)
         return fields
 
 
@@ -65,6 +68,7 @@ class FieldMap:
         ]
         paths += [*CLICK_FIELDS, canonical.CONVERTED, *(path for _, path in settings.field_map)]
         self._read = {fold(head) for path in paths for head in heads(path)}
+        self._read_below = tuple(fold(path) for path in paths if path.endswith(ANY_KEY))
 
     @property
     def takes_canonical_as_it_is(self) -> bool:
@@ -75,7 +79,7 @@ class FieldMap:
         return [source.line for source in self._sources if source.line]
 
     def is_read(self, name: str) -> bool:
-        return fold(name) in self._read
+        return fold(name) in self._read or fold(name).startswith(self._read_below)
 
     def bind(self, names: Sequence[str]) -> Binding:
         header = Header(names)

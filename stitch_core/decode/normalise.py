@@ -22,6 +22,8 @@ _ROW_FIELDS = {
 }
 _EVIDENCE = ("ip", "network", "lat", "lon", "site", "section", "topic", "page")
 _TIME_FAULTS = {times.ABSENT: Reason.NO_TIME, times.UNREADABLE: Reason.BAD_TIME, dates.AMBIGUOUS: Reason.AMBIGUOUS_DATE}
+# By a visitor id's note: whether its click is kept, as nobody's.
+_IS_NOBODY = np.array([note in (Note.PLACEHOLDER, Note.HEARTBEAT, Note.ANONYMOUS_TRACKING) for note in Note])
 _PHRASES = [note.phrase for note in Note]
 
 
@@ -30,10 +32,13 @@ def normalise(
 ) -> tuple[Clicks, Array, dict[int, Reason], Counter[str]]:
     """The clicks, whether each entry gave one, why the others did not, and what was ignored in the clicks."""
     visitor_ids, user_ids = ids.visitor_texts(columns.visitor_id), texts(columns.user_id, int)
+    visitor_reader, login_reader = ids.readers(settings.placeholders)
+    visitors = visitor_reader.normalise(visitor_ids)
+    logins = ids.without_cookies(login_reader.normalise(user_ids), visitors)
     # Each answer has `whole`, a hash of all that was decoded, and `note`, which says why any of it is ignored.
     answers = {
-        "visitor_id": ids.normalise(visitor_ids, settings.placeholders),
-        "user_id": ids.normalise(user_ids, settings.placeholders),
+        "visitor_id": visitors,
+        "user_id": logins,
         "ip": ips.reader(settings).normalise(columns.ip),
         "user_agent": agents.normalise(columns.user_agent),
         "position": positions.normalise(columns.lat, columns.lon),
@@ -42,11 +47,10 @@ def normalise(
     }
     _drop_shared_positions(answers["position"], answers["ip"])
     rows = _rows(times_us, text_hashes(texts(columns.event_id, int)), answers)
-    notes = answers["visitor_id"]["note"]
-    is_nobodys = (notes == Note.PLACEHOLDER.value) | (notes == Note.HEARTBEAT.value)
+    is_nobodys = _IS_NOBODY[visitors["note"]]
     has_id = (rows["visitor"] != 0) | (rows["account"] != 0) | is_nobodys
     accepted = has_id & (rows["time_us"] > 0)
-    clicks = Clicks(rows, ids.names(rows["visitor"], visitor_ids), ids.names(rows["account"], user_ids))
+    clicks = Clicks(rows, visitor_reader.names(visitors, visitor_ids), login_reader.names(logins, user_ids))
     if accepted.all():
         return clicks, accepted, {}, _ignored(answers)
     reasons = dict(zip(np.flatnonzero(~accepted).tolist(), map(_reason, times_us[~accepted].tolist()), strict=True))

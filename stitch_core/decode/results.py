@@ -12,6 +12,9 @@ from stitch_core.arrays import Array
 from stitch_core.clicks import Clicks
 from stitch_core.decode.columns import Columns
 
+# In `Decoded.seen`, before a field's name: the records that had a value at its path of --map.
+MAPPED = "mapped "
+
 
 class Reason(StrEnum):
     """Why a record is rejected. Users match on these phrases, and they never hold a record's data."""
@@ -50,6 +53,9 @@ class Note(IntEnum):
     HEARTBEAT = 10
     RELAY_OR_VPN = 11
     CDN_OR_PROXY = 12
+    UNTRUSTED_HOPS = 13
+    ANONYMOUS_TRACKING = 14
+    SAME_AS_THE_VISITOR_ID = 15
 
     @property
     def phrase(self) -> str:
@@ -80,6 +86,10 @@ class Decoded:
     def read(self) -> int:
         """Each event of a batch counts as a record."""
         return len(self.clicks) + len(self.rejects)
+
+    def matched(self, field: str) -> bool:
+        """Whether any record had a value at this field's path of --map."""
+        return self.seen[MAPPED + field] > 0
 
     @staticmethod
     def merge(parts: Sequence["Decoded"], rejects: Sequence[Reject]) -> "Decoded":

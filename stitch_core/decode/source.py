@@ -68,3 +68,4 @@ class Source:
     paths: Mapping[str, str]  # canonical fields, and others that `refine` reads: where each is, in order of choice
     refine: Callable[[Fields], None] = lambda _: None
     line: LineFormat | None = None
+    vet: Callable[[Fields], None] = lambda _: None  # runs last, so it also holds for what --map names

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import repeat
 from typing import Any
 
@@ -17,6 +17,8 @@ _PUNCTUATION = re.compile(r"[\W_]")
 # What databases write for a missing value counts as missing where another field can stand in.
 _NULLS = ("\\N", "NULL")
 _ABSENT = (None, "", *_NULLS)
+# Ends the path of an object whose keys are the site's own. A warehouse makes a column of each.
+ANY_KEY = ".*"
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,12 @@ class Header:
                 return name, *path[len(head) :].split(".")[1:]
         return ()
 
+    def keys_under(self, path: str) -> dict[str, str]:
+        """For a path that ends in `ANY_KEY`: the flattened columns below it, by their keys."""
+        start = fold(path)
+        below = {name: own for name, own in self._folded.items() if name.startswith(start) and name != start}
+        return {name.removeprefix(start): own for name, own in below.items()}
+
 
 class Values:
     """Reads paths in one table. A step may cross an object, JSON held as text, a list, or a list of keys and values."""
@@ -81,13 +89,26 @@ class Values:
     def first_of(self, paths: Iterable[str]) -> Column:
         """For each row, the value at the first path that has one."""
         found: Column | None = None
-        for steps in filter(None, map(self._header.find, paths)):
+        for read in filter(None, map(self._reader, paths)):
             if not found or (found[0] is None and found.count(None) == len(found)):
-                found = self._at(steps)
+                found = read()
             elif not all(found) or any(word in found for word in _NULLS):
-                pairs = zip(found, self._at(steps), strict=True)
+                pairs = zip(found, read(), strict=True)
                 found = [new if new is not None and old in _ABSENT else old for old, new in pairs]
         return [None] * len(self._table.indices) if found is None else found
+
+    def _reader(self, path: str) -> Callable[[], Column] | None:
+        if path.endswith(ANY_KEY) and (columns := self._header.keys_under(path)):
+            return partial(self._gathered, columns)
+        steps = self._header.find(path.removesuffix(ANY_KEY))
+        return partial(self._at, steps) if steps else None
+
+    def _gathered(self, columns: dict[str, str]) -> Column:
+        """One object a row, of the columns that have a value in it."""
+        rows = zip(*map(self._table.column, columns.values()), strict=True)
+        return [
+            {key: cell for key, cell in zip(columns, row, strict=True) if cell not in _ABSENT} or None for row in rows
+        ]
 
     def _at(self, steps: tuple[str, ...]) -> Column:
         if len(steps) == 1:

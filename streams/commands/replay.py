@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from stitch_core.decode.mentions import Mentions
 from stitch_core.messages import Tally
 from stitch_core.pipeline import Pipeline
 from stitch_core.settings import Settings
@@ -14,9 +15,9 @@ from streams.logs import open_logs, today
 from streams.models import DEFAULT, load_model
 from streams.options import ForgetOptions, ModelChoice, ReplayOptions
 from streams.progress import progress
-from streams.rejects import reject_line
 from streams.results.folder import replacing
 from streams.results.graph import write_graph
+from streams.results.rejected import kept_rejects
 from streams.results.summary import Summary, summarise
 from streams.results.writer import ResultWriter, identity_frame, write_csv
 
@@ -42,10 +43,12 @@ def replay(
     with (
         replacing(out, last="summary.json") as folder,
         (folder / "merges.jsonl").open("wb") as merges,
-        (folder / "rejected.jsonl").open("wb") as rejected,
-        open_logs(logs, settings, lambda *reject: rejected.writelines([reject_line(*reject), b"\n"])) as log,
+        kept_rejects(folder) as rejects,
+        open_logs(logs, settings, rejects.add) as log,
         progress("Stitching", log.read - log.rejected) as advance,
     ):
+        names = set(forgotten.names_in(log)) if rejects.count else ()
+        rejects.write(folder / "rejected.jsonl", Mentions(names).are_in)
         writer = ResultWriter(merges)
         for message in pipeline.run(forgotten.applied_to(log), step_s):
             writer.take(message)

@@ -17,6 +17,7 @@ from streams.inputs.files import name_of
 from streams.inputs.folders import files_of
 from streams.inputs.pool import DecodingPool
 from streams.inputs.survey import Survey
+from streams.inputs.urls import refuse_url
 from streams.log_options import Log, TopicLog
 
 
@@ -27,6 +28,9 @@ class Block(NamedTuple):
 
 def expanded(logs: Sequence[Log]) -> list[Log]:
     """With each folder's files in its place."""
+    for log in logs:
+        if isinstance(log, TopicLog) or not log.exists():
+            refuse_url(str(log), "A log", "Copy it to this machine, pipe it in as -, or name a topic as kafka:TOPIC.")
     return [one for log in logs for one in ([log] if isinstance(log, TopicLog) else files_of(log))]
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from stitch_core.decode import Decoded, Reason
 from stitch_core.decode.columns import UNUSABLE, as_text
 from stitch_core.decode.decoder import SOURCE
-from stitch_core.decode.field_map import MAPPED, NOWHERE
+from stitch_core.decode.field_map import NOWHERE
 from stitch_core.decode.json_records import DOCUMENTS
+from stitch_core.decode.results import MAPPED
 from stitch_core.decode.sources import canonical
 from stitch_core.decode.tables import fold
 from stitch_core.errors import StitchError
@@ -112,8 +113,14 @@ class Survey:
     def check(self, settings: InputSettings) -> None:
         if not self.clicks:
             raise StitchError(self._nothing_usable())
-        if path := self.unfound(settings).get("visitor_id"):
+        unfound = self.unfound(settings)
+        if path := unfound.get("visitor_id"):
             raise StitchError(f"No record in {self._names} has a value at {path!r}. Check --map visitor_id.")
+        if path := unfound.get("consent"):
+            raise StitchError(
+                f"No record in {self._names} has a value at {path!r}, so no refusal would be seen. "
+                "Check --map consent, or drop it if these logs hold no consent."
+            )
         anonymous = self.reasons[Reason.NO_ID]
         if anonymous and not self.signals["visitor_id"] and list(self.sources) == ["canonical"]:
             raise StitchError(f"No record in {self._names} has a visitor_id, only logins. {_FIXES[Reason.NO_ID]}")

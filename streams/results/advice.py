@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from stitch_core.decode.fields import ips
 from stitch_core.decode.results import Note
 from stitch_core.decode.source import MADE_VISITORS
-from stitch_core.decode.sources.access_log import COOKIES
+from stitch_core.decode.sources.access_log import COOKIES, NOT_SERVED, UNCHECKED
+from stitch_core.decode.sources.categories import NOT_LISTED
 from stitch_core.decode.tables import fold
 from stitch_core.settings import InputSettings
 from streams.inputs.survey import Survey
@@ -81,6 +82,11 @@ def _on_addresses(survey: Survey, settings: InputSettings, visitors: int) -> Ite
             "nothing. Log the client's address: the X-Forwarded-For header, or Cloudflare's CF-Connecting-IP. "
             "If it is in the log already, name it: --map ip=FIELD."
         )
+    if 2 * (forwarded := survey.ignored["ip: untrusted hops"]) > survey.clicks:
+        yield (
+            f"{share(forwarded, survey.clicks)} of clicks list several public addresses, and only the last counts. "
+            "If that is your own proxy's, name its ranges with --proxies, or count your proxies with --client-hop."
+        )
     for ip, count in survey.busy_ips.most_common(1):
         note = ips.reader(settings).normalise([ip])["note"][0]
         if 2 * count > survey.clicks and (note == Note.NOT_PUBLIC or (note == Note.NONE and visitors >= _CROWD)):
@@ -112,5 +118,17 @@ def _on_signals(survey: Survey, settings: InputSettings) -> Iterator[str]:
         yield "A GA4 export has no IP, user agent or position, so expect only logins (user_id) to link browsers."
     if signals["ip"] and not signals["position"] and not settings.geoip:
         yield "No click has a position. --geoip FILE.mmdb finds one from the IP."
-    if not signals["user_id"]:
+    if 2 * (unlisted := survey.ignored[NOT_LISTED]) > signals["consent"]:
+        yield (
+            f"Clicks whose consent does not list {settings.consent_category!r} count as refusals: {unlisted:,}. "
+            "Check --consent-category."
+        )
+    if not signals["user_id"] and survey.ignored[UNCHECKED] and "user_id" not in dict(settings.field_map):
+        yield (
+            "The log's HTTP user is not taken as a login, since nginx logs any name that a client sends. If every path "
+            "asks for a password, add --map user_id=remote_user. If the server is Apache, add --format apache."
+        )
+    elif not signals["user_id"] and survey.ignored[NOT_SERVED]:
+        yield "No HTTP user is a login, since none has a status of 2xx or 304. A JSON log needs a field named status."
+    elif not signals["user_id"]:
         yield "No click has a login, so no model can be trained or checked. If there is one: --map user_id=FIELD."

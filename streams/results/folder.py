@@ -6,9 +6,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from stitch_core.errors import StitchError
+from streams.inputs.urls import refuse_url
 
 
 def make_folder(folder: Path) -> None:
+    refuse_url(folder, "--out", "Write to this machine, and then copy the result there.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError):

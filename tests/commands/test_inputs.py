@@ -45,6 +45,7 @@ def test_a_map_comes_from_flags_or_from_toml(stitch):
         (("--map", "cookie=id"), "must be FIELD=PATH"),
         (("--map", "visitor_id=cookei"), "has a value at 'cookei'"),
         (("--proxies", "1.2.3.0/24,1.2.3"), "'1.2.3' is none"),
+        (("--map", "consent=privacy.grantd"), "has a value at 'privacy.grantd', so no refusal would be seen"),
         (("--encoding", "hex"), "text encoding"),
         (("--geoip", LOG), "cannot be read as a .mmdb"),
         (("--since", "7d"), "kafka:TOPIC"),
@@ -80,6 +81,8 @@ def test_geoip_places_a_click_only_where_it_knows_the_city(stitch):
             [json.dumps(click(f"v{n}", ip=f"172.68.{n}.9" if n > 2 else HOME)) for n in range(10)],
             "70% of clicks come from a CDN or proxy, so their address and position link nothing. Log the client's",
         ),
+        ([json.dumps(click("a", ip=f"{HOME}, 34.120.0.5"))], "100% of clicks list several public addresses"),
+        ([log_line({"timestamp": TIME, "ip": HOME, "user_id": "ann"})], "add --map user_id=remote_user"),
         ([log_line({"timestamp": TIME, "ip": HOME})], "made from IP and user agent"),
         ([json.dumps(ga4({"timestamp": TIME, "visitor_id": "a"}))], "only logins"),
         (
@@ -99,8 +102,67 @@ def test_the_summary_says_what_matters_about_the_data(stitch, lines, said):
 
 def test_parquet_has_the_ids_as_they_came(stitch):
     ids = ["007", "=1+1", "'=a", "9007199254740993"]
-    write_log(LOG, [click(name, user_id=name) for name in ids])
+    write_log(LOG, [click(name, user_id=login) for name, login in zip(ids, reversed(ids), strict=True)])
     stitch(*REPLAY)
     rows = pl.read_parquet(OUT / "identities.parquet")
     assert rows.columns == pl.read_csv(OUT / "identities.csv").columns
     assert sorted(rows["visitor_id"]) == sorted(rows["user_id"]) == sorted(ids)
+
+
+@pytest.mark.parametrize("command", ["replay", "train", "backtest"])
+def test_a_consent_path_that_matches_nothing_is_refused(stitch, command):
+    write_log(LOG, [click("a", user_id="ann", privacy={"granted": False})])
+    outcome = stitch(command, LOG, "--out", OUT, "--map", "consent=privacy.grantd")
+    assert (outcome.code, OUT.exists()) == (2, False)
+    assert "Check --map consent" in outcome.err
+
+
+def test_a_consent_path_need_match_only_once(stitch):
+    write_log(LOG, [click("a"), click("b", privacy={"granted": False})])
+    assert stitch(*REPLAY, "--map", "consent=privacy.granted").code == 0
+    assert results.summary(OUT)["signals"]["consent"] == 1
+
+
+@pytest.mark.parametrize("write", [pl.DataFrame.write_csv, pl.DataFrame.write_parquet, pl.DataFrame.write_ndjson])
+def test_a_warehouse_tables_consent_columns_are_read(stitch, write):
+    prefix = "context_consent_category_preferences_"
+    columns = {
+        "anonymous_id": ["a", "b", "c"],
+        f"{prefix}ads": [False, True, None],
+        f"{prefix}stats": [False, True, None],
+    }
+    write(pl.DataFrame(columns | {"timestamp": [TIME] * 3}), LOG)
+    stitch(*REPLAY)
+    assert results.summary(OUT)["signals"]["consent"] == 2
+    assert "does not list 'statz' count as refusals: 2." in stitch(*REPLAY, "--consent-category", "statz").out
+
+
+def test_a_login_is_one_account_in_a_table_of_floats_and_one_of_integers(stitch):
+    LOG.mkdir()
+    (LOG / "pages.csv").write_text("timestamp,visitor_id,user_id\n1,laptop,812.0\n2,tablet,\n")
+    (LOG / "identifies.csv").write_text("timestamp,visitor_id,user_id\n3,laptop,812\n4,phone,812\n")
+    stitch(*REPLAY)
+    logins = {visitor: row.user_id for visitor, row in results.checked_table(OUT).items()}
+    assert logins == {"laptop": "812", "phone": "812", "tablet": None}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("replay", LOG, "--out", "s3://bucket/x"),
+        ("backtest", LOG, "--out", "gs://bucket"),
+        ("experiments", LOG, "--out", "abfss://box@account/x"),
+        ("train", LOG, "--out", "s3://bucket/model.json"),
+        ("features", LOG, "--out", "s3://bucket/plot.svg"),
+        ("simulate", "--people", "20", "--days", "1", "--out", "file:///x"),
+        ("replay", "s3://bucket/clicks", "--out", OUT),
+        ("replay", LOG, "https://name:secret@example.com/clicks", "--out", OUT),
+        ("replay", "kafka://broker/clicks", "--out", OUT),
+    ],
+)
+def test_a_url_is_refused_and_makes_no_folder(stitch, arguments):
+    write_log(LOG, [click("a")])
+    outcome = stitch(*arguments)
+    assert (outcome.code, list(Path().iterdir())) == (2, [LOG])
+    assert "is a URL" in outcome.err
+    assert "secret" not in outcome.err

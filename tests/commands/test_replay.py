@@ -1,4 +1,5 @@
 import gzip
+import json
 from pathlib import Path
 
 import pytest
@@ -79,9 +80,11 @@ def test_no_cell_would_run_in_a_spreadsheet_and_every_id_can_be_read_back(stitch
         'a,"b"': 'a,"b"',
         "é": "é",
     }
-    write_log(LOG, [click(name, user_id=name) for name in cells])
+    write_log(LOG, [click(name, user_id=login) for name, login in zip(cells, reversed(cells), strict=True)])
     stitch(*REPLAY)
-    assert {visitor: row.user_id for visitor, row in results.table(OUT).items()} == {c: c for c in cells.values()}
+    assert {visitor: row.user_id for visitor, row in results.table(OUT).items()} == dict(
+        zip(cells.values(), reversed(cells.values()), strict=True)
+    )
     assert {event["user_id"] for event in results.json_lines(OUT / "merges.jsonl")} == cells.keys()
 
 
@@ -102,3 +105,24 @@ def test_a_result_is_replaced_only_by_a_finished_one(stitch, monkeypatch, error,
     stitch(*REPLAY)
     assert list(results.checked_table(OUT)) == ["b"]
     assert results.files(OUT).keys() == before.keys()
+
+
+def test_a_forgotten_persons_rejected_records_are_counted_and_not_written(stitch):
+    late = {"timestamp": "yesterday", "ip": HOME}
+    hers = [
+        json.dumps(late | {"visitor_id": "new-cookie", "user_id": "René@Example.com"}),
+        json.dumps(late | {"visitor_id": "her-phone"}),  # only a later click shows whose device it is
+        json.dumps({"visitor_id": '"listed-7"', "ip": HOME})[:-3],
+        f'{HOME} - - [02/Mar/2026:04:00:00 +0000] "GET /?to=ren%C3%A9%40example.com',
+    ]
+    others = [json.dumps({"visitor_id": "listed-77"}), "{her phones"]
+    clicks = [click("her-phone", user_id="rené@example.com"), click("his-phone", user_id="bob")]
+    LOG.write_bytes(b"\n".join([*map(str.encode, hers + others), *lines(clicks)]))
+    Path("ids").write_text('{"user_id": " RENÉ@example.com"}\n{"visitor_id": "listed-7"}\n', encoding="utf-8")
+    assert stitch(*REPLAY, "--forget", "ids").code == 0
+
+    assert list(results.checked_table(OUT)) == ["his-phone"]
+    rejected = results.json_lines(OUT / "rejected.jsonl")
+    assert [line["record"] for line in rejected] == [""] * len(hers) + others
+    assert rejected[0] == {"place": "clicks.jsonl:1", "reason": "unusable timestamp", "record": "", "forgotten": True}
+    assert not [name for name, content in results.files(OUT).items() if HOME.encode() in content]

@@ -91,3 +91,8 @@ def test_geoip_gives_no_position_for_a_shared_address(ip):
     locator = Locator(lambda _: (51.51, -0.12))
     assert decoded(ip, locator).clicks.rows["lat"].tolist() == [0]
     assert decoded(HOME, locator).clicks.rows["lat"].tolist() == [515_100]
+
+
+def test_passing_over_a_public_address_is_counted():
+    assert decoded(f"{VICTIM}, {HOME}, {EDGE}").ignored == {"ip: untrusted hops": 1}
+    assert decoded(f"10.1.1.1, {HOME}, {HOME}").ignored == {}

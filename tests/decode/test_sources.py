@@ -38,8 +38,8 @@ def field(name, *records, **options):
     return getattr(decoded(*records, **options).spelled, name)
 
 
-def ids(record):
-    spelled = decoded(record).spelled
+def ids(record, **options):
+    spelled = decoded(record, **options).spelled
     return spelled.visitor_id[0], spelled.user_id[0]
 
 
@@ -111,6 +111,40 @@ def test_a_devices_clock_is_corrected_only_where_no_server_has():
     assert later_s(captured(event, sent_at="2031-01-01T00:00:05Z")) == -5
     assert later_s(captured(without(event, "timestamp") | {"offset": 1500})) == -1.5
     assert later_s(captured(posthog(CLICK), now="2031-01-01T00:00:00Z")) == 0
+
+
+def test_a_raw_batchs_timestamps_are_corrected_and_delivered_ones_are_not():
+    batch = {"sentAt": "2031-01-01T00:00:05Z", "receivedAt": TIME}
+    call = segment(CLICK | {"timestamp": "2031-01-01T00:00:00Z"})
+    assert later_s({"batch": [call], **batch}) == -5
+    assert later_s({"batch": [call | {"sentAt": "2031-01-01T00:00:02Z"}], "receivedAt": TIME}) == -2
+    for by_server in ({"originalTimestamp": "2031-01-01T00:00:00Z"}, {"receivedAt": TIME}):
+        assert later_s({"batch": [segment(CLICK) | by_server], **batch}) == 0
+    assert later_s({"batch": [segment(CLICK)], "sentAt": batch["sentAt"]}) == 0
+
+
+CHECKED = [{"source": "apache"}, {"field_map": (("user_id", "remote_user"),)}]
+
+
+@pytest.mark.parametrize("source", ["auto", "combined", "nginx"])
+def test_a_name_that_the_server_may_not_have_checked_is_no_login(source):
+    found = decoded(log_line(CLICK), log_line(ANONYMOUS), source=source)
+    assert (found.clicks.rows["account"].tolist(), found.ignored) == ([0, 0], {"user_id: unchecked HTTP user": 1})
+
+
+@pytest.mark.parametrize("checked", CHECKED)
+@pytest.mark.parametrize("status", [200, 204, 304, 301, 400, 401, 403, 404, 429, 499, 503, "-"])
+def test_a_checked_name_is_a_login_only_where_the_request_was_served(checked, status):
+    as_json = {"time_iso8601": TIME, "remote_addr": CLICK["ip"], "remote_user": "ann", "status": status}
+    found = decoded(log_line(CLICK, status=status), as_json, **checked)
+    served = status in (200, 204, 304)
+    assert found.spelled.user_id == ["ann" if served else None] * 2
+    assert found.ignored == ({} if served else {"user_id: request not served": 2})
+
+
+def test_a_login_that_the_application_logs_holds_whatever_the_status():
+    line = log_line(CLICK, ' "uid=v; login=bob"', status=404)
+    assert ids(line, field_map=(("user_id", "extra.login"),)) == ("v", "bob")
 
 
 def test_rudderstacks_own_fields():
@@ -211,12 +245,12 @@ def test_a_log_without_a_cookie_makes_visitors_from_address_and_agent():
 
 def test_a_log_lines_other_traps():
     line = log_line(CLICK | {"timestamp": "2026-03-01T20:00:00-08:00"})
-    assert (later_s(line), later_s("shop.example:443 " + line), ids(line)[1]) == (0, 0, "ann")
+    assert (later_s(line), later_s("shop.example:443 " + line), ids(line, source="apache")[1]) == (0, 0, "ann")
     assert len(set(rows(line, line))) == 2, "two requests can give one line"
     for escaped in (r"A \"b\" \xc3\xa9 \\", r"A \x22b\x22 \xC3\xA9 \x5C"):
         assert field("user_agent", log_line(CLICK | {"user_agent": escaped})) == ['A "b" é \\']
     assert field("url", line.replace("GET https://shop.example/a/b HTTP/1.1", r"\x16\x03")) == [None]
-    assert decoded(log_line(CLICK | {"url": "/a.css?v=2"})).ignored == {"url: asset": 1}
+    assert decoded(log_line(ANONYMOUS | {"url": "/a.css?v=2"})).ignored == {"url: asset": 1}
     assert decoded(line[:-9]).rejects[0].reason == "not a whole access log line"
     assert field("visitor_id", line + " a1 b2", field_map=(("visitor_id", "extra.2"),)) == ["b2"]
 
@@ -225,7 +259,7 @@ def test_a_log_lines_other_traps():
 @pytest.mark.parametrize("prefix", ["shop.example ", "web-1 | ", "Mar  2 04:00:00 web nginx[71]: ", "nginx: "])
 def test_what_comes_before_a_log_line_is_skipped(prefix, user):
     line = log_line(CLICK | {"user_id": user, "ip": "9.9.9.9, 10.0.0.1"})
-    assert (rows(prefix + line), ids(prefix + line)[1]) == (rows(line), user)
+    assert (rows(prefix + line), ids(prefix + line, source="apache")[1]) == (rows(line), user)
 
 
 def test_a_log_line_is_read_wherever_it_may_end_and_rejected_elsewhere():

@@ -82,9 +82,9 @@ def ga4(click, **more):
     } | more
 
 
-def log_line(click, tail=""):
+def log_line(click, tail="", status=200):
     time = datetime.fromisoformat(click["timestamp"]).strftime("%d/%b/%Y:%H:%M:%S %z")
-    request = f'"GET {click.get("url") or "/"} HTTP/1.1" 200 512 "-" "{click.get("user_agent") or "-"}"'
+    request = f'"GET {click.get("url") or "/"} HTTP/1.1" {status} 512 "-" "{click.get("user_agent") or "-"}"'
     return f"{click.get('ip') or '-'} - {click.get('user_id') or '-'} [{time}] {request}{tail}"
 
 

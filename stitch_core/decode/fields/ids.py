@@ -1,17 +1,23 @@
-"""Visitor ids and logins: exact text, unless it means nobody."""
+"""Visitor ids and logins: their text in one spelling, unless it means nobody."""
 
-from functools import lru_cache, partial
+import re
+from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
 from stitch_core.arrays import Array, run_bounds
 from stitch_core.clicks import Names
-from stitch_core.decode.columns import HEARTBEAT, UNUSABLE, Column, texts
-from stitch_core.decode.fields.placeholders import bare, is_placeholder
+from stitch_core.decode.columns import ANONYMOUS, HEARTBEAT, UNUSABLE, Column, texts
+from stitch_core.decode.fields.nobody import matcher, means_nobody
 from stitch_core.decode.hashes import id_hash
 from stitch_core.decode.limits import MAX_ID_CHARACTERS
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import Note
+from stitch_core.decode.spelling import is_email, respell_login, respell_visitor
+
+_MARKS = {"": Note.NONE, HEARTBEAT: Note.HEARTBEAT, ANONYMOUS: Note.ANONYMOUS_TRACKING}
+_GUEST_PREFIX = re.compile(r"\$?(?:anon|anonymous|guest|visitor|device|cookie)[-_:.]", re.IGNORECASE)
 
 
 def visitor_texts(column: Column) -> list[str]:
@@ -21,30 +27,57 @@ def visitor_texts(column: Column) -> list[str]:
     return texts(column, int)
 
 
-def normalise(ids: list[str], placeholders: tuple[str, ...]) -> Array:
-    return _memo(placeholders).column(ids)
+class IdReader:
+    """Reads visitor ids or logins, by the `respell` that it is given."""
 
+    def __init__(self, respell: Callable[[str], str], placeholders: tuple[str, ...]) -> None:
+        self._respell, self._is_listed = respell, matcher(placeholders) if placeholders else None
+        self._memo = Memo(self._read, whole="Q", cookie="Q", respelled="?", note="B")
 
-def names(keys: Array, ids: list[str]) -> Names:
-    """The text behind each key but 0, given one key and one text a click."""
-    present = np.flatnonzero(keys)
-    order = present[np.argsort(keys[present])]
-    chosen = order[run_bounds(keys[order])[:-1]]
-    return Names(keys[chosen], np.fromiter(map(ids.__getitem__, chosen.tolist()), object, len(chosen)))
+    def normalise(self, ids: list[str]) -> Array:
+        return self._memo.column(ids)
+
+    def names(self, answers: Array, ids: list[str]) -> Names:
+        """The text behind each key but 0, given one answer and one text a click."""
+        keys = answers["whole"]
+        present = np.flatnonzero(keys)
+        order = present[np.argsort(keys[present])]
+        chosen = order[run_bounds(keys[order])[:-1]]
+        found = np.fromiter(map(ids.__getitem__, chosen.tolist()), object, len(chosen))
+        for at in np.flatnonzero(answers["respelled"][chosen]).tolist():
+            found[at] = self._respell(found[at])
+        return Names(keys[chosen], found)
+
+    def _read(self, text: str) -> tuple[int, int, bool, Note]:
+        if text in _MARKS:
+            return 0, 0, False, _MARKS[text]
+        if UNUSABLE in text or len(text) > MAX_ID_CHARACTERS:
+            return 0, 0, False, Note.UNUSABLE
+        name = self._respell(text)
+        if means_nobody(name) or (self._is_listed and (self._is_listed(name) or self._is_listed(text))):
+            return 0, 0, False, Note.PLACEHOLDER
+        key = id_hash(name)
+        return key, _cookie_key(name, key), name != text, Note.NONE
 
 
 @lru_cache(maxsize=2)
-def _memo(placeholders: tuple[str, ...]) -> Memo:
-    return Memo(partial(_read, frozenset(map(bare, placeholders))), whole="Q", note="B")
+def readers(placeholders: tuple[str, ...]) -> tuple[IdReader, IdReader]:
+    """One for visitor ids, and one for logins."""
+    return IdReader(respell_visitor, placeholders), IdReader(respell_login, placeholders)
 
 
-def _read(placeholders: frozenset[str], text: str) -> tuple[int, int]:
-    if not text:
-        return 0, Note.NONE
-    if text == HEARTBEAT:
-        return 0, Note.HEARTBEAT
-    if UNUSABLE in text or len(text) > MAX_ID_CHARACTERS:
-        return 0, Note.UNUSABLE
-    if is_placeholder(text, placeholders):
-        return 0, Note.PLACEHOLDER
-    return id_hash(text), Note.NONE
+def without_cookies(logins: Array, visitors: Array) -> Array:
+    """Some sites send the visitor's own cookie as the login until there is one. That is no account."""
+    is_cookie = (logins["cookie"] == visitors["cookie"]) & (logins["cookie"] != 0)
+    if is_cookie.any():
+        logins = logins.copy()
+        logins["whole"][is_cookie], logins["note"][is_cookie] = 0, Note.SAME_AS_THE_VISITOR_ID
+    return logins
+
+
+def _cookie_key(name: str, key: int) -> int:
+    """Equal for a cookie and for a guest's login made of it. An e-mail address is no cookie."""
+    if is_email(name):
+        return 0
+    prefix = _GUEST_PREFIX.match(name)
+    return id_hash(name[prefix.end() :]) if prefix else key

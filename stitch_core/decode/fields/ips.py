@@ -92,8 +92,13 @@ class AddressReader:
         Each proxy appends the address from which it was reached, so the client wrote all that is left of that hop.
         """
         passed = []
-        for hop in map(str.strip, reversed(forwarded_for.rsplit(",", _MOST_HOPS)[-_MOST_HOPS:])):
-            _, network, note = address = self._plain(hop) or self._address(hop)
+        from_right = map(str.strip, reversed(forwarded_for.rsplit(",", _MOST_HOPS)[-_MOST_HOPS:]))
+        hops = ((hop, self._plain(hop) or self._address(hop)) for hop in from_right)
+        for hop, address in hops:
+            ip, network, note = address
+            # Some servers log the client's address twice, which hides no other.
+            if ip and network and any(left[1] and left[0] != ip for _, left in hops):
+                return hop, (ip, network, Note.UNTRUSTED_HOPS)
             if network or note == Note.RELAY_OR_VPN:
                 return hop, address
             passed.append((hop, address))

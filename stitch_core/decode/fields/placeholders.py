@@ -17,7 +17,6 @@ def bare(text: str) -> str:
     return text.lower()
 
 
-def is_placeholder(text: str, extra: frozenset[str] = frozenset()) -> bool:
-    """`extra` holds further placeholders, each already `bare`."""
+def is_placeholder(text: str) -> bool:
     word = bare(text)
-    return word in _WORDS or word in extra or not word.strip("0-")
+    return word in _WORDS or not word.strip("0-")

@@ -16,13 +16,19 @@ _ASSET = re.compile(
     re.IGNORECASE,
 )
 _ABSENT = ("-", '""')
+# The answers that come only after a password was checked. A redirect or an error may be sent before that.
+_SERVED = re.compile(r"2\d\d|304")
 COOKIES = "cookies from an extra field"
+UNCHECKED, NOT_SERVED = "user_id: unchecked HTTP user", "user_id: request not served"
 
 
 def _refine(fields: Fields) -> None:
-    for name in ("user_id", "user_agent", "visitor_id", "forwarded"):
+    for name in ("user_id", "http_user", "user_agent", "visitor_id", "forwarded"):
         if any(fields[name]):
             fields[name] = [None if value in _ABSENT else value for value in fields[name]]
+    # nginx logs any name that a client sends, also where it asks for none. Apache logs only those that it checked.
+    if fields.settings.source == "apache":
+        fields["user_id"] = [own or name for own, name in fields.rows("user_id", "http_user")]
     # Two requests can give the same line.
     fields["event_id"] = [own or position for own, position in zip(fields["event_id"], fields.positions, strict=True)]
     fields["timestamp"] = [_iso_day(time[:12]) + time[12:] for time in texts(fields["timestamp"], int)]
@@ -42,6 +48,16 @@ def _refine(fields: Fields) -> None:
         addresses = ips.hop_from_right(fields["ip"], hop) if hop else texts(fields["ip"])
         rows = zip(cookies, addresses, texts(fields["user_agent"]), strict=True)
         fields["visitor_id"] = [cookie or _made_visitor(reader, ip[-200:], agent[:1000]) for cookie, ip, agent in rows]
+
+
+def _vet(fields: Fields) -> None:
+    """A server logs the name that was tried, also when it refuses the password."""
+    if not any(fields["http_user"]):
+        return
+    rows = list(zip(fields["http_user"], fields["user_id"], texts(fields["status"], int), strict=True))
+    fields.ignored[UNCHECKED] = [row for row, (name, login, _) in enumerate(rows) if name and not login]
+    refused = [name and login == name and not _SERVED.fullmatch(status) for name, login, status in rows]
+    fields.clear(["user_id"], refused, counted_as=NOT_SERVED)
 
 
 def _target(request: str) -> str | None:
@@ -68,13 +84,15 @@ SOURCE = Source(
         "event_id": "request_id",
         "timestamp": "time_local time_iso8601 msec time",
         "visitor_id": "cookie_uid",
-        "user_id": "remote_user",
         "ip": "remote_addr",
         "user_agent": "http_user_agent",
         "url": "request_uri",
         "request": "request",
+        "http_user": "remote_user",
+        "status": "status",
         "forwarded": "http_x_forwarded_for",
     },
     refine=_refine,
     line=LINE,
+    vet=_vet,
 )

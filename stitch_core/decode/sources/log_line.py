@@ -15,7 +15,7 @@ from stitch_core.decode.sources.log_extras import hops_and_cookies, read_extras,
 from stitch_core.decode.spans import BACKSLASH, QUOTE, find, laid_out, span_texts
 
 _HEAD_NAMES = ("remote_addr", "remote_user")
-_SPAN_NAMES = ("head", "time_local", "request_uri", "http_referer", "http_user_agent", "tail")
+_SPAN_NAMES = ("head", "time_local", "request_uri", "status", "http_referer", "http_user_agent", "tail")
 _TAIL_NAMES = ("http_x_forwarded_for", "cookie_uid", "extra")
 _NAMES = (*_HEAD_NAMES, *_SPAN_NAMES[1:-1], *_TAIL_NAMES)
 _SPANS = len(_SPAN_NAMES)
@@ -97,19 +97,21 @@ def _fill(line: Array, spans: Array) -> bool:
     spans[2, 0] = min(find(line, closes + 3, at, _SPACE, -1) + 1, at)
     spans[2, 1] = find(line, spans[2, 0], at, _SPACE, -1)
     at += 1
+    spans[3, 0] = min(at + 1, end)
+    spans[3, 1] = find(line, spans[3, 0], end, _SPACE, -1)
     for _ in range(2):  # the status and the size
         if at + 1 >= end or line[at] != _SPACE or line[at + 1] == _SPACE:
             return False
         at = find(line, at + 1, end, _SPACE, -1)
     if at == end:  # the common log format
         return True
-    for span in range(3, 5):
+    for span in range(4, 6):
         if not _opens_quote(line, at):
             return False
         spans[span, 0] = at + 2
         spans[span, 1] = find(line, at + 2, end, QUOTE, BACKSLASH)
         at = spans[span, 1] + 1
-    spans[5, 0], spans[5, 1] = at, end
+    spans[6, 0], spans[6, 1] = at, end
     return bool(at == end or (at < end and line[at] == _SPACE))
 
 

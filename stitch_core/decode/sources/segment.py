@@ -1,7 +1,9 @@
 """Segment and RudderStack: calls, batches of calls, and their warehouse tables."""
 
 from stitch_core.decode.source import ENVELOPE, Fields, Source
+from stitch_core.decode.sources.categories import read_consent
 from stitch_core.decode.sources.shared import correct_clock
+from stitch_core.decode.tables import ANY_KEY
 
 _CLIENTS = ("web", "browser", "mobile", "client")
 _NO_VIEWS = ("identify", "alias", "group")
@@ -12,6 +14,15 @@ def _context(path: str) -> str:
 
 
 def _refine(fields: Fields) -> None:
+    if any(fields["batch_received"]):
+        # In a batch as it was sent, `timestamp` is on the device's clock. A server that corrects it also
+        # gives the call an `originalTimestamp` or its own `receivedAt`.
+        raw = [
+            None if own or original else at
+            for at, own, original in fields.rows("batch_received", "own_received", "original")
+        ]
+        fields["timestamp"] = correct_clock(fields["timestamp"], fields["sent"], raw)
+    read_consent(fields)
     if not all(fields["timestamp"]):
         derived = correct_clock(fields["original"], fields["sent"], fields["received"])
         choices = zip(fields["timestamp"], derived, fields["received"], fields["sent"], strict=True)
@@ -61,6 +72,11 @@ SOURCE = Source(
         "original": "originalTimestamp",
         "sent": f"sentAt {ENVELOPE}.sentAt",
         "received": f"receivedAt {ENVELOPE}.receivedAt",
+        "own_received": "receivedAt",
+        "batch_received": f"{ENVELOPE}.receivedAt",
+        "preferences": _context(f"consent.categoryPreferences{ANY_KEY}"),
+        "allowed": _context("consentManagement.allowedConsentIds"),
+        "denied": _context("consentManagement.deniedConsentIds"),
     },
     refine=_refine,
 )

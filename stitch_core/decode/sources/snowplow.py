@@ -1,11 +1,14 @@
 """Snowplow's enriched events: the TSV of its topics, and JSON or tables with the same names."""
 
+import re
 from collections.abc import Sequence
 from itertools import repeat
 from operator import contains
+from typing import Any
 
 from stitch_core.arrays import Array
-from stitch_core.decode.columns import HEARTBEAT
+from stitch_core.decode.columns import ANONYMOUS, HEARTBEAT
+from stitch_core.decode.fields.placeholders import is_placeholder
 from stitch_core.decode.grid import Grid
 from stitch_core.decode.results import Reason
 from stitch_core.decode.source import Cells, Fields, LineFormat, Source
@@ -14,9 +17,11 @@ from stitch_core.decode.spans import Escape
 
 _WIDTH = 131
 _TSV_COLUMNS = {
+    "platform": 1,
     "collector_tstamp": 3,
     "event": 5,
     "event_id": 6,
+    "v_tracker": 9,
     "user_id": 12,
     "user_ipaddress": 13,
     "user_fingerprint": 14,
@@ -36,6 +41,8 @@ _TSV_COLUMNS = {
     "true_tstamp": 130,
 }
 _PLACES = tuple(_TSV_COLUMNS.values())
+_SESSION = "contexts_com_snowplowanalytics_snowplow_client_session_1"
+_ANONYMOUS_SESSION = re.compile(r"""user_?id['"]: ?['"]00000000-0000-0000-0000-0{12}""", re.IGNORECASE)
 
 
 def _read(records: Sequence[bytes]) -> tuple[Cells, Array]:
@@ -49,11 +56,27 @@ def _fault(record: bytes) -> Reason | None:
 
 def _refine(fields: Fields) -> None:
     drop_country_points(fields)
+    if fields["visitor_id"] != fields["own_cookie"]:
+        rows = fields.rows("visitor_id", "own_cookie", "user_id", "tracker", "platform", "url", "session")
+        anonymous = [
+            visitor != own and is_placeholder(str(user or "")) and _is_anonymous(*details)
+            for visitor, own, user, *details in rows
+        ]
+        fields.clear(["visitor_id"], anonymous, to=ANONYMOUS)
     if "page_ping" in fields["event"]:
         fields.clear(["url"], [event == "page_ping" for event in fields["event"]])
         # A heartbeat may be the only event to carry a login. Without one it is nobody's, so it prolongs no visit.
         idle = [event == "page_ping" and not user for event, user in fields.rows("event", "user_id")]
         fields.clear(["visitor_id"], idle, to=HEARTBEAT)
+
+
+def _is_anonymous(tracker: Any, platform: Any, url: Any, session: Any) -> bool:
+    """Of an event with only the collector's cookie: whether its tracker has an id of its own, and withheld it.
+
+    A browser's tracker leaves its id out under anonymous tracking, and an app's sends zeros. A pixel never has one.
+    """
+    in_browser = str(tracker).startswith("js-") if tracker else platform == "web" if platform else bool(url)
+    return in_browser or bool(session and _ANONYMOUS_SESSION.search(str(session)))
 
 
 SOURCE = Source(
@@ -70,6 +93,11 @@ SOURCE = Source(
         "event": "event event_name",
         "country": "geo_country",
         "city": "geo_city",
+        "own_cookie": "domain_userid",
+        "tracker": "v_tracker",
+        "platform": "platform",
+        # The contexts are long. Behind `domain_userid`, they are read only where that is missing.
+        "session": f"domain_userid {_SESSION} contexts",
     },
     refine=_refine,
     line=LineFormat(tuple(_TSV_COLUMNS), _read, _fault),

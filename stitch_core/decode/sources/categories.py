@@ -1,0 +1,62 @@
+"""Consent, from the categories that a visitor accepted or refused in Segment's and RudderStack's consent objects."""
+
+from typing import Any
+
+from stitch_core.clicks import Consent
+from stitch_core.decode.fields import consent
+from stitch_core.decode.json_records import embedded
+from stitch_core.decode.source import Fields
+from stitch_core.decode.tables import fold
+
+NOT_LISTED = "consent: category not listed"
+# Consent tools report these as accepted whatever the visitor chose. The first is OneTrust's.
+_ALWAYS_ON = ("c0001", "necessary", "strictlynecessary", "strictlynecessarycookies", "essential", "essentialservices")
+
+Choices = dict[str, bool]
+
+
+def read_consent(fields: Fields) -> None:
+    """Fills `consent` from `preferences`, `allowed` and `denied`, where a record has none of its own."""
+    columns = [fields[name] for name in ("preferences", "allowed", "denied")]
+    if all(column.count(None) == len(column) for column in columns):
+        return
+    category = fold(fields.settings.consent_category)
+    answers, unlisted = list(fields["consent"]), []
+    known: dict[str, tuple[bool | None, bool]] = {}  # few visitors differ in their choices
+    for row, parts in enumerate(zip(*map(embedded, columns), strict=True)):
+        if answers[row] in (None, "") and parts != (None, None, None):
+            if (key := repr(parts)) not in known:
+                known[key] = _answer(parts, category)
+            answers[row], is_unlisted = known[key]
+            if is_unlisted:
+                unlisted.append(row)
+    fields["consent"], fields.ignored[NOT_LISTED] = answers, unlisted
+
+
+def _answer(parts: tuple[Any, ...], category: str) -> tuple[bool | None, bool]:
+    """Yes, no or not stated, and whether it is no because the category is not listed."""
+    preferences, allowed, denied = parts
+    choices = _from_lists(allowed, denied) if preferences is None else _from_preferences(preferences)
+    if not choices:
+        # Segment takes an empty object as a refusal. RudderStack's lists are empty until the visitor has chosen.
+        return (None if preferences is None else False), False
+    if category in choices:
+        return choices[category], False
+    if category:
+        # RudderStack's older libraries list only what was refused.
+        return (None, False) if preferences is None and allowed is None else (False, True)
+    chosen = {accepted for name, accepted in choices.items() if name not in _ALWAYS_ON or not accepted}
+    return (chosen.pop() if len(chosen) == 1 else None), False
+
+
+def _from_preferences(preferences: Any) -> Choices:
+    if type(preferences) is not dict:
+        return {}
+    stated = consent.normalise(list(preferences.values()))["consent"].tolist()
+    return {fold(name): answer == Consent.GRANTED for name, answer in zip(preferences, stated, strict=True)}
+
+
+def _from_lists(allowed: Any, denied: Any) -> Choices:
+    """Either may also be an object, with the ids as its keys."""
+    lists = ((allowed, True), (denied, False))
+    return {fold(str(name)): accepted for names, accepted in lists if type(names) in (list, dict) for name in names}

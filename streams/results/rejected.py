@@ -1,0 +1,35 @@
+"""A replay's rejected.jsonl, without the records of people who were to be forgotten."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+
+from streams.rejects import forgotten_line, reject_line
+
+
+class Rejects:
+    """Keeps the records until the whole log is read, since only then are a forgotten login's devices known."""
+
+    def __init__(self, scratch: IO[bytes]) -> None:
+        self._scratch, self.count = scratch, 0
+
+    def add(self, place: str, reason: str, record: bytes) -> None:
+        pickle.dump((place, reason, record), self._scratch)
+        self.count += 1
+
+    def write(self, path: Path, is_forgotten: Callable[[bytes], bool]) -> None:
+        self._scratch.seek(0)
+        with path.open("wb") as file:
+            for _ in range(self.count):
+                place, reason, record = pickle.load(self._scratch)
+                line = forgotten_line(place, reason) if is_forgotten(record) else reject_line(place, reason, record)
+                file.writelines([line, b"\n"])
+
+
+@contextmanager
+def kept_rejects(folder: Path) -> Iterator[Rejects]:
+    with TemporaryFile(dir=folder) as scratch:
+        yield Rejects(scratch)
