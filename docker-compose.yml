@@ -35,8 +35,13 @@ services:
       dockerfile: deploy/Dockerfile
     environment:
       STITCH_BROKER: kafka:19092
-      # A worker guesses about people only when told to: STITCH_MODEL=default docker compose up
+      # Only the first start sets the model. For guesses, run `stitch rollout default`.
       STITCH_MODEL: ${STITCH_MODEL:-logins-only}
+      # Inside a container the API cannot bind to loopback, so it needs a token. Set your own on a shared machine.
+      STITCH_HTTP: 0.0.0.0:6066
+      STITCH_TOKEN: ${STITCH_TOKEN:-local-trial}
+    ports:
+      - "127.0.0.1:6066:6066"
     volumes:
       - worker:/data
     depends_on:

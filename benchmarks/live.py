@@ -15,7 +15,6 @@ from benchmarks.bench import Bench
 from benchmarks.logs import Log
 from benchmarks.meter import Cost, Meter, new_process
 from benchmarks.table import check_equal
-from stitch_core.settings import Settings
 from streams.api.options import Address, HttpOptions
 from streams.client import updates, visit_changes
 from streams.inputs import raw_by_day
@@ -98,7 +97,7 @@ async def _work(site: Site, model: str, options: WorkerOptions) -> Cost:
         await cluster.ensure(cluster.topics.of_worker(options))
         async with asyncio.TaskGroup() as group:
             meter = Meter()
-            group.create_task(run_pipeline(cluster, loaded, options, Settings(), stop, http))
+            group.create_task(run_pipeline(cluster, loaded, options, {}, stop, http))
             while sum((await cluster.ends(cluster.partitions(site.topic))).values()) < site.records:
                 await asyncio.sleep(0.5)
             await cluster.catch_up(STAGES)

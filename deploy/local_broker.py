@@ -1,6 +1,6 @@
-"""A one-node Kafka on loopback, from Kafka's own jars. It needs Java 17 and, once, Maven.
+"""Kafka on loopback, from Kafka's own jars. It needs Java 17 and, once, Maven.
 
-`python deploy/local_broker.py [PORT]` runs it until interrupted, and keeps its data in .broker/.
+`python deploy/local_broker.py [PORT]` runs one node until interrupted, and keeps its data in .broker/.
 """
 
 import base64
@@ -13,9 +13,10 @@ import tempfile
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 HOME = Path(__file__).resolve().parent.parent / ".broker"
 JARS = HOME / "jars"
@@ -36,11 +37,30 @@ def free_port() -> int:
         return int(server.getsockname()[1])
 
 
+class Node(NamedTuple):
+    """A broker's place in its cluster, in which every node is a controller too."""
+
+    number: int
+    controller_ports: Sequence[int]  # by number
+    cluster_id: str
+
+    @classmethod
+    def cluster(cls, size: int) -> list[Self]:
+        ports = [free_port() for _ in range(size)]
+        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        return [cls(number, ports, cluster_id) for number in range(size)]
+
+
 class LocalBroker:
     """A broker with its data and its log in `folder`. It can be stopped and started again."""
 
     def __init__(
-        self, folder: Path, port: int = 0, overrides: Mapping[str, object] | None = None, formatting: Sequence[str] = ()
+        self,
+        folder: Path,
+        port: int = 0,
+        overrides: Mapping[str, object] | None = None,
+        formatting: Sequence[str] = (),
+        node: Node | None = None,
     ) -> None:
         """Listeners among `overrides` add to its own. `formatting` is more arguments for Kafka's storage tool."""
         if missing := missing_tools():
@@ -50,11 +70,14 @@ class LocalBroker:
         _fetch_jars()
         port = port or free_port()
         self.address = f"127.0.0.1:{port}"
-        properties = _properties(folder, port)
+        node = node or Node.cluster(1)[0]
+        self.node_id = node.number + 1
+        properties = _properties(folder, port, node)
         listeners = [properties["listeners"], *filter(None, [(overrides or {}).get("listeners")])]
         properties |= {**(overrides or {}), "listeners": ",".join(map(str, listeners))}
-        self._properties = _configure(folder, properties, formatting)
+        self._properties = _configure(folder, properties, [f"--cluster-id={node.cluster_id}", *formatting])
         self._log = folder / "broker.log"
+        self._process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
         with self._log.open("wb") as output:
@@ -67,6 +90,8 @@ class LocalBroker:
             raise
 
     def stop(self, grace_s: float = 30) -> None:
+        if self._process is None:
+            return
         if grace_s:
             self._process.terminate()
             with suppress(subprocess.TimeoutExpired):
@@ -87,6 +112,19 @@ def local_broker(folder: Path, port: int = 0, overrides: Mapping[str, object] | 
     """Run a broker, and give its address."""
     with LocalBroker(folder, port, overrides) as broker:
         yield broker.address
+
+
+@contextmanager
+def local_cluster(
+    folder: Path, size: int, overrides: Mapping[str, object] | None = None
+) -> Iterator[list[LocalBroker]]:
+    brokers = [LocalBroker(folder / str(node.number), 0, overrides, node=node) for node in Node.cluster(size)]
+    with ExitStack() as stack:
+        for broker in brokers:
+            stack.callback(broker.stop, grace_s=0)  # the last ones would wait in vain for a majority
+        with ThreadPoolExecutor(size) as threads:  # none is up before a majority is
+            list(threads.map(LocalBroker.start, brokers))
+        yield brokers
 
 
 def _run(command: list[str]) -> None:
@@ -110,23 +148,24 @@ def _java(main: str) -> list[str]:
     return ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", str(JARS / "*"), main]
 
 
-def _properties(folder: Path, port: int) -> dict[str, object]:
-    controller = f"127.0.0.1:{free_port()}"
+def _properties(folder: Path, port: int, node: Node) -> dict[str, object]:
+    controllers = [f"127.0.0.1:{port}" for port in node.controller_ports]
+    replicas = min(3, len(controllers))
     return {
-        "node.id": 1,
+        "node.id": node.number + 1,
         "process.roles": "broker,controller",
-        "listeners": f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://{controller}",
+        "listeners": f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://{controllers[node.number]}",
         "controller.listener.names": "CONTROLLER",
-        "controller.quorum.voters": f"1@{controller}",
+        "controller.quorum.voters": ",".join(f"{number}@{at}" for number, at in enumerate(controllers, 1)),
         "log.dirs": (folder / "data").resolve().as_posix(),
         "auto.create.topics.enable": "false",
         "group.initial.rebalance.delay.ms": 0,
         "log.cleaner.dedupe.buffer.size": 16 << 20,
         "offsets.topic.num.partitions": 1,
-        "offsets.topic.replication.factor": 1,
-        "transaction.state.log.min.isr": 1,
+        "offsets.topic.replication.factor": replicas,
+        "transaction.state.log.min.isr": max(1, replicas - 1),
         "transaction.state.log.num.partitions": 1,
-        "transaction.state.log.replication.factor": 1,
+        "transaction.state.log.replication.factor": replicas,
     }
 
 
@@ -135,9 +174,7 @@ def _configure(folder: Path, properties: Mapping[str, object], formatting: Seque
     path = folder / "server.properties"
     path.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
     if not (folder / "data" / "meta.properties").exists():
-        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        arguments = ["format", f"--cluster-id={cluster_id}", "--config", str(path), *formatting]
-        _run([*_java("kafka.tools.StorageTool"), *arguments])
+        _run([*_java("kafka.tools.StorageTool"), "format", "--config", str(path), *formatting])
     return path
 
 

@@ -13,9 +13,10 @@ from stitch_core.errors import StitchError
 from stitch_core.settings import InputSettings, Settings
 from streams import settings
 from streams.api.options import HttpOptions
-from streams.live.options import CommandOptions, KafkaOptions, WorkerOptions
+from streams.live.options import CommandOptions, KafkaOptions, RolloutOptions, WorkerOptions
 from streams.log_options import TopicSpan, logs_of
 from streams.options import BacktestOptions, ComparisonOptions, ForgetOptions, ModelChoice, ReplayOptions, TrainOptions
+from streams.threads import ThreadOptions, limit_threads
 
 LOGS = {
     "logs": {
@@ -51,12 +52,13 @@ class Command:
     help: str
     declarations: tuple[type, ...] = ()
     arguments: dict[str, dict[str, Any]] = field(default_factory=dict)
+    on_site: bool = False  # Kafka holds its `Settings`, so in their place it gets the texts of those that were given
 
     @property
     def all_declarations(self) -> tuple[type, ...]:
         """Any log may be a topic, and carries how to reach it."""
         for_logs = (TopicSpan, KafkaOptions) if "logs" in self.arguments else ()
-        return tuple(dict.fromkeys((*self.declarations, *for_logs)))
+        return tuple(dict.fromkeys((*self.declarations, *for_logs, ThreadOptions)))
 
 
 COMMANDS = {
@@ -117,8 +119,30 @@ COMMANDS = {
             "--seed": {"type": int, "default": 0, "metavar": "N", "help": "One seed, the same files. Default: 0."},
         },
     ),
-    "worker": Command("Run the pipeline on Kafka.", (ModelChoice, KafkaOptions, WorkerOptions, Settings, HttpOptions)),
-    "publish": Command("Put a log on the input topic, in order of day.", (KafkaOptions, InputSettings), LOGS),
+    "worker": Command(
+        "Run the pipeline on Kafka. A site's first worker stores its model and settings there, for all later ones.",
+        (ModelChoice, KafkaOptions, WorkerOptions, Settings, HttpOptions),
+        on_site=True,
+    ),
+    "rollout": Command(
+        "Put a model in force on the live pipeline.",
+        (KafkaOptions, CommandOptions, RolloutOptions),
+        {
+            "model": {"metavar": "MODEL", "help": "A file from `stitch train`, default, or logins-only."},
+            "--dry-run": {"action": "store_true", "help": "Show the merges and splits that would follow, and stop."},
+        },
+    ),
+    "settings": Command(
+        "Show the live pipeline's settings, and what the given ones would change and erase.",
+        (KafkaOptions, Settings),
+        {"--apply": {"action": "store_true", "help": "Make the change."}},
+        on_site=True,
+    ),
+    "publish": Command(
+        "Put a log on the topic PREFIX.clicks, in order of day.",
+        (KafkaOptions, InputSettings),
+        LOGS | {"--again": {"action": "store_true", "help": "Also send the records that were published before."}},
+    ),
     "tail": Command(
         "Print the feed as JSON lines, from its start, and follow it.",
         (KafkaOptions,),
@@ -174,7 +198,11 @@ def _run(flags: argparse.Namespace) -> None:
     command = COMMANDS[flags.command]
     every = {declaration for other in COMMANDS.values() for declaration in other.all_declarations}
     file = settings.read_file(getattr(flags, "config", None) or os.environ.get("STITCH_CONFIG"), every)
-    declared = [settings.load(declaration, flags, file) for declaration in command.declarations]
+    limit_threads(settings.load(ThreadOptions, flags, file).threads)
+    declared = [
+        (settings.given if command.on_site and declaration is Settings else settings.load)(declaration, flags, file)
+        for declaration in command.declarations
+    ]
     if "logs" in command.arguments:
         flags.logs = logs_of(flags.logs, *(settings.load(one, flags, file) for one in (KafkaOptions, TopicSpan)))
     names = [argument.lstrip("-").replace("-", "_") for argument in command.arguments]

@@ -55,7 +55,14 @@ def _as_flag(value: Any) -> str:
 
 
 def load(declaration: type, flags: argparse.Namespace, file: dict[str, str]) -> Any:
-    values = {}
+    texts = given(declaration, flags, file)
+    named = ((declared, texts.get(declared.metadata["name"])) for declared in fields(declaration))
+    return declaration(**{it.name: it.metadata["parse"](text) for it, text in named if text is not None})
+
+
+def given(declaration: type, flags: argparse.Namespace, file: dict[str, str]) -> dict[str, str]:
+    """The text of each setting that the user has set, by name. Each is valid by itself."""
+    texts = {}
     for declared in fields(declaration):
         name = declared.metadata["name"]
         variable = "STITCH_" + name.upper().replace("-", "_")
@@ -67,8 +74,9 @@ def load(declaration: type, flags: argparse.Namespace, file: dict[str, str]) -> 
         for source, text in sources.items():
             if text is not None:
                 try:
-                    values[declared.name] = declared.metadata["parse"](text)
+                    declared.metadata["parse"](text)
                 except ValueError as error:
                     raise StitchError(f"{source} is {text!r}, but must be {error}.") from None
+                texts[name] = text
                 break
-    return declaration(**values)
+    return texts

@@ -17,5 +17,5 @@ configMapGenerator:
   - name: stitch-settings
     literals:
       - STITCH_BROKER=kafka:9092
-      # default, or the path of a trained model, makes the workers publish guesses.
+      # For the site's first start. `stitch rollout` changes the model afterwards.
       - STITCH_MODEL=logins-only

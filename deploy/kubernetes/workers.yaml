@@ -36,7 +36,7 @@ spec:
             - name: STITCH_HTTP
               value: 0.0.0.0:6066
             # Otherwise it starts a thread for each of the node's cores.
-            - name: NUMBA_NUM_THREADS
+            - name: STITCH_THREADS
               value: "2"
           envFrom:
             - configMapRef:

@@ -5,6 +5,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'up{job="stitch", instance="a"}', values: 1x80}
+      - {series: 'stitch_stalled_tasks{instance="a"}', values: 0x80}
       - {series: 'stitch_lag_records{stage="decode", partition="0"}', values: 900000-10000x80}
       - {series: 'stitch_lag_records{stage="profile", partition="0"}', values: 2x80}
       - {series: 'stitch_lag_records{stage="match", partition="0"}', values: 0x80}
@@ -26,6 +27,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'up{job="stitch", instance="a"}', values: 0x80}
+      - {series: 'stitch_stalled_tasks{instance="b"}', values: 1x80}
       - {series: 'stitch_lag_records{stage="decode", partition="0"}', values: 0+1000x80}
       - {series: 'stitch_lag_records{stage="profile", partition="0"}', values: 2x80}
       - {series: 'stitch_lag_records{stage="match", partition="0"}', values: 0x80}
@@ -43,6 +45,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="StitchWorkerDown"}', value: 1}
           - {labels: '{alertname="StitchStageMissing"}', value: 1}
+          - {labels: '{alertname="StitchStalled"}', value: 1}
           - {labels: '{alertname="StitchFallingBehind"}', value: 1}
           - {labels: '{alertname="StitchSlowMerges"}', value: 1}
           - {labels: '{alertname="StitchNoClicks"}', value: 1}

@@ -17,6 +17,13 @@ groups:
         annotations:
           summary: "No worker reports on {{ $labels.stage }}, so the feed stands still. Check Kafka and --stages."
 
+      - alert: StitchStalled
+        expr: stitch_stalled_tasks > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has work and makes no progress. Its /readyz and its log say why."
+
       - alert: StitchFallingBehind
         expr: >-
           sum by (stage) (max by (stage, partition) (stitch_lag_records)) > 1000

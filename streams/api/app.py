@@ -29,7 +29,7 @@ class _Lookup(msgspec.Struct, forbid_unknown_fields=True):
 class Backend:
     view: Callable[[], GraphView | None]
     is_alive: Callable[[], bool]
-    is_ready: Callable[[], bool]
+    troubles: Callable[[], list[str]]  # why the worker is not ready
     metrics: Callable[[], bytes]
 
 
@@ -79,10 +79,10 @@ class _Routes:
         self._backend = backend
 
     async def health(self, _: web.Request) -> web.Response:
-        return _probe(self._backend.is_alive())
+        return _probe([] if self._backend.is_alive() else ["The worker's loop stands still."])
 
     async def readiness(self, _: web.Request) -> web.Response:
-        return _probe(self._backend.is_ready())
+        return _probe(self._backend.troubles())
 
     async def metrics(self, _: web.Request) -> web.Response:
         return web.Response(body=self._backend.metrics(), headers={"Content-Type": CONTENT_TYPE_LATEST})
@@ -96,6 +96,8 @@ class _Routes:
     async def lookup(self, request: web.Request) -> web.Response:
         try:
             asked = msgspec.json.decode(await request.read(), type=_Lookup)
+        except web.RequestPayloadError:
+            raise web.HTTPBadRequest(text="the body is cut off, or not what its Content-Encoding says.") from None
         except (ValueError, msgspec.MsgspecError) as error:
             raise web.HTTPBadRequest(text=f'{error}. Send {{"visitor_ids": [...], "user_ids": [...]}}.') from None
         return _json(self._view().lookup(list(map(str, asked.visitor_ids)), list(map(str, asked.user_ids))))
@@ -108,8 +110,8 @@ class _Routes:
         return view
 
 
-def _probe(passes: bool) -> web.Response:
-    return _json({"ok": passes}, 200 if passes else 503)
+def _probe(troubles: list[str]) -> web.Response:
+    return _json({"ok": False, "why": troubles}, 503) if troubles else _json({"ok": True})
 
 
 def _json(answer: object, status: int = 200) -> web.Response:

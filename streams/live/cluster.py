@@ -6,11 +6,12 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import msgspec
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
+from aiokafka.admin import NewPartitions, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import InvalidPartitionsError, KafkaError, TopicAlreadyExistsError, for_code
 
 from stitch_core.errors import StitchError
+from streams.live.admin import Admin, TopicState
 from streams.live.connection import Servers
 from streams.live.options import KafkaOptions
 from streams.live.reader import Reader, stop_consumer
@@ -38,7 +39,7 @@ class Cluster:
         self.servers = Servers.of(options)
         self.topics = Topics(options.prefix, options.input_topic)
         self.sizes: dict[str, int] = {}  # partitions by topic, as of the last `refresh`
-        self._admin = AIOKafkaAdminClient(**self.servers.arguments)
+        self._admin = Admin(**self.servers.arguments)
         self._offsets = AIOKafkaConsumer(**self.servers.arguments)
         self._coordinator: int | None = None
 
@@ -54,6 +55,8 @@ class Cluster:
                 yield cluster
             except KafkaError as error:
                 raise StitchError(f"Kafka at {options.broker} failed: {error}") from error
+            except TimeoutError as error:
+                raise StitchError(str(error) or f"Kafka at {options.broker} did not answer in time.") from error
 
     async def _start(self) -> None:
         try:
@@ -69,9 +72,13 @@ class Cluster:
         described = await self._admin.describe_topics()
         self.sizes = {topic["topic"]: len(topic["partitions"]) for topic in described if not topic["error_code"]}
 
+    async def topic_states(self, names: Sequence[str]) -> dict[str, TopicState]:
+        return await self._admin.topic_states(names)
+
     async def answers(self) -> bool:
+        """Whether any broker does."""
         try:
-            await asyncio.wait_for(self._admin.describe_cluster(), CONNECT_TIMEOUT_S)
+            await asyncio.wait_for(self.topic_states([]), CONNECT_TIMEOUT_S)
         except (KafkaError, TimeoutError):
             return False
         return True
@@ -81,14 +88,17 @@ class Cluster:
             raise StitchError(f"{self.servers} has no topic {topic}. Start `stitch worker` first, or check --prefix.")
         return [TopicPartition(topic, partition) for partition in range(self.sizes[topic])]
 
+    def inputs(self, stage: str) -> list[TopicPartition]:
+        """The partitions that a stage reads. For decode they are those of every topic of clicks."""
+        topics = self.topics.click_inputs if stage == "decode" else [self.topics.input(stage)]
+        return [partition for topic in topics for partition in self.partitions(topic)]
+
     async def ensure(self, topics: Sequence[Topic]) -> None:
         """Create the topics that are missing. Those that exist keep their settings."""
-        if (own := self.topics.own_input) and own not in self.sizes:
-            raise StitchError(
-                f"--input-topic is {own!r}, but Kafka at {self.servers} has no such topic. Check the name."
-            )
         self._check_sizes(topics)
-        await self._check_policies([it for it in topics if it.fixed_policy and it.name in self.sizes.keys() - {own}])
+        await self._check_policies(
+            [it for it in topics if it.fixed_policy and it.name in self.sizes.keys() - {self.topics.own_input}]
+        )
         if missing := [topic for topic in topics if topic.name not in self.sizes]:
             await self._create(missing)
             await self._await_sizes({topic.name: 1 for topic in missing})
@@ -164,9 +174,12 @@ class Cluster:
     async def beginnings(self, partitions: Sequence[TopicPartition]) -> Offsets:
         return dict(await self._offsets.beginning_offsets(partitions))
 
-    async def records(self, topic: str, offsets: Mapping[int, int] | None = None) -> AsyncIterator[ConsumerRecord]:
+    async def records(
+        self, topic: str, offsets: Mapping[int, int] | None = None, only: int | None = None
+    ) -> AsyncIterator[ConsumerRecord]:
         """The committed records that the topic still has, a partition at a time, from `offsets` to its present end."""
-        for partition, end in (await self.ends(self.partitions(topic))).items():
+        partitions = [partition for partition in self.partitions(topic) if only in (None, partition.partition)]
+        for partition, end in (await self.ends(partitions)).items():
             offset = (offsets or {}).get(partition.partition, 0)
             async with Reader.open(self.servers, partition, offset, may_skip=True) as reader:
                 while reader.position < end:
@@ -195,6 +208,6 @@ class Cluster:
     async def catch_up(self, stages: Sequence[str]) -> None:
         """Wait until what is in the first stage's input now has gone through all of `stages`."""
         for stage in stages:
-            ends = await self.ends(self.partitions(self.topics.input(stage)))
+            ends = await self.ends(self.inputs(stage))
             while not await self.has_reached(ends):
                 await asyncio.sleep(0.1)

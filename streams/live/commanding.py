@@ -2,15 +2,12 @@
 
 import asyncio
 import logging
-import random
 from collections.abc import Sequence
 
 import msgspec
-from aiokafka.errors import KafkaError
 
 from stitch_core.errors import StitchError
-from stitch_core.messages import Adopt, Command, Forget, Receipt
-from stitch_core.model import Model
+from stitch_core.messages import Command, Forget, Receipt
 from streams.live import routes, wire
 from streams.live.cluster import Cluster
 from streams.live.fragments import Assembler
@@ -18,9 +15,8 @@ from streams.live.logs import quiet_libraries
 from streams.live.options import CommandOptions, KafkaOptions
 from streams.live.reader import Reader
 from streams.live.task import Task, Work
-from streams.live.writer import TRANSACTION_TIMEOUT_S, open_producer, send, unkeyed
+from streams.live.writer import open_producer, send, unkeyed
 
-_ATTEMPTS = 10
 _decode = msgspec.json.Decoder(Command).decode
 _log = logging.getLogger(__name__)
 
@@ -75,6 +71,7 @@ async def run_commands(task: Task, ended: asyncio.Event) -> None:
                     commands.append(_decode(record.value or b""))
                 except (ValueError, RecursionError, msgspec.MsgspecError):
                     _log.warning("Offset %d of %s is no command, and is passed over.", record.offset, task.input.topic)
+            task.waits_for = "the clicks from before a command" if commands else None
             if commands and not await _clicks_pass(task.cluster, ended):
                 return
             if reader.position > task.checkpoint.offset:
@@ -92,22 +89,3 @@ async def _clicks_pass(cluster: Cluster, ended: asyncio.Event) -> bool:
         return False
     finally:
         passed.cancel()
-
-
-async def announce_model(cluster: Cluster, model: Model) -> None:
-    """Tell all match partitions in one transaction. Workers that start together fence each other, and so take turns."""
-    outputs = routes.to_all(cluster, "model", "match", [Adopt(model.encode().decode())])
-    for attempt in range(1, _ATTEMPTS + 1):
-        try:
-            async with (
-                asyncio.timeout(TRANSACTION_TIMEOUT_S),
-                open_producer(cluster.servers, f"{cluster.topics.prefix}.model") as producer,
-            ):
-                await producer.begin_transaction()
-                await send(producer, outputs)
-                await producer.commit_transaction()
-            return
-        except (KafkaError, TimeoutError) as error:
-            if attempt == _ATTEMPTS:
-                raise StitchError(f"Kafka at {cluster.servers} would not take the model: {error!r}") from error
-            await asyncio.sleep(random.random() * attempt)

@@ -1,17 +1,20 @@
 """Runs one partition of the input: decodes its records, and passes them on a turn at a time."""
 
 import asyncio
+import logging
 import time
 from collections import Counter
+from contextlib import suppress
 
 import msgspec
 import numpy as np
 from aiokafka import ConsumerRecord
+from aiokafka.errors import UnknownTopicOrPartitionError
 
 from stitch_core.decode import Decoder
 from stitch_core.messages import Arrival
 from streams.live import routes
-from streams.live.reader import Reader
+from streams.live.reader import LostRecordsError, Reader
 from streams.live.rejected import rejected_record
 from streams.live.task import Task, Work
 from streams.live.turns import LOOKAHEAD, Backlog, Gate, Piece
@@ -20,9 +23,29 @@ from streams.live.writer import unkeyed
 _LOG_APPEND_TIME = 1
 # Each commit here causes one in every later task, and a commit costs as much as a few hundred clicks.
 _PACE_S, _FEW_RECORDS = 0.12, 500
+_log = logging.getLogger(__name__)
 
 
 async def run_decode(task: Task, ended: asyncio.Event, decoder: Decoder, key: bytes) -> None:
+    """In a topic that was deleted and created again the old offsets mean nothing, so it returns to start at 0."""
+    known_id, topic_id = task.checkpoint.topic_id, await _topic_id(task)
+    if not known_id or topic_id in ("", known_id):
+        task.checkpoint = msgspec.structs.replace(task.checkpoint, topic_id=topic_id or known_id)
+        with suppress(LostRecordsError):  # the topic ends before the offset
+            await _decode_until(ended, task, decoder, key)
+            return
+    _log.warning("%s was replaced, so %s reads it from its start.", task.input.topic, task.name)
+    task.checkpoint = msgspec.structs.replace(task.checkpoint, topic_id=await _topic_id(task))
+    await task.commit(Work(0, 0))
+
+
+async def _topic_id(task: Task) -> str:
+    if not (state := (await task.cluster.topic_states([task.input.topic])).get(task.input.topic)):
+        raise UnknownTopicOrPartitionError(task.input.topic)
+    return state.id
+
+
+async def _decode_until(ended: asyncio.Event, task: Task, decoder: Decoder, key: bytes) -> None:
     async with Reader.open(
         task.cluster.servers, task.input, task.checkpoint.offset, may_skip=True, bare=True
     ) as reader:
@@ -58,13 +81,14 @@ class _Decoder:
     async def pass_on(self) -> None:
         backlog = self._backlog
         if not backlog.must_wait or await self._may_take_turn():
-            self._gate = None
+            self._gate = self._task.waits_for = None
             if len(backlog) or self._standing() != self._announced:
                 await self._commit(await asyncio.to_thread(backlog.take_turn))
 
     async def _may_take_turn(self) -> bool:
         if self._gate is None or self._gate.turn != self._backlog.next_turn:
             self._gate = Gate(self._task.cluster, self._task.input, self._backlog.next_turn)
+            self._task.waits_for = "earlier days to pass the other partitions and the profile stage"
         if await self._gate.opens_soon():
             return True
         if self._standing() != self._announced:

@@ -14,7 +14,6 @@ from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
-from stitch_core.errors import StitchError
 from streams.live.connection import Servers
 
 STOP_TIMEOUT_S = 20
@@ -76,7 +75,9 @@ def _credentials(security: Mapping[str, Any]) -> faust.SASLCredentials | faust.S
 class WorkerApp(faust.App):
     BootStrategy = _Boot
 
-    def __init__(self, servers: Servers, group: str, timeout_s: int, stages: Mapping[str, Agent]) -> None:
+    def __init__(
+        self, servers: Servers, group: str, timeout_s: int, stages: Mapping[str, Agent], on_join: Callable[[], None]
+    ) -> None:
         super().__init__(
             group,
             broker=[f"kafka://{server}" for server in servers.addresses.split(",")],
@@ -87,13 +88,14 @@ class WorkerApp(faust.App):
             consumer_auto_offset_reset="earliest",
             table_standby_replicas=0,
             web_enabled=False,
+            env={},  # or variables with common names, such as BROKER_URL and APP_VERSION, would override these
         )
         self._stages = {agent.topic: agent for agent in stages.values()}
         self._inboxes: dict[str, Any] = {agent.topic: self.channel() for agent in stages.values()}
         self._leases: dict[TP, Lease] = {}
         self._serving: dict[TP, asyncio.Lock] = {}
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._leaving = False
+        self._leaving, self._on_join = False, on_join
         for name, agent in stages.items():
             self._add_agent(name, agent)
 
@@ -155,17 +157,21 @@ class WorkerApp(faust.App):
         """Work goes on through a rebalance: most partitions stay, and the new owner of another fences this one."""
 
     async def _on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        self._on_join()
         for lost in self._leases.keys() - assigned:
             self._leases.pop(lost).ended.set()
         for gained in () if self._leaving else sorted(assigned - self._leases.keys()):
             if gained.partition >= self._stages[gained.topic].partitions:
-                self._fail(StitchError(f"{gained.topic} has gained partitions. Restart the workers."))
-                return
+                continue  # the worker is about to notice the new partitions itself, and start again with them
             self._leases[gained] = Lease(gained.partition, asyncio.Event())
             await self._inboxes[gained.topic].put(self._leases[gained])
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)
+
+    def _init_fixups(self) -> list[Any]:
+        """Faust would load Django wherever DJANGO_SETTINGS_MODULE is set."""
+        return []
 
     def _create_directories(self) -> None:
         """Faust stores nothing."""

@@ -114,3 +114,10 @@ class WorkerOptions:
 @dataclass(frozen=True)
 class CommandOptions:
     wait_s: int = setting("wait", "5m", duration_s, "How long to wait for the workers to carry the command out.")
+
+
+@dataclass(frozen=True)
+class RolloutOptions:
+    predicates: tuple[str, ...] = setting(
+        "predicates", "", words, "The Python functions that the model's rules use. Give every worker these first."
+    )

@@ -4,13 +4,18 @@ import asyncio
 import gc
 import logging
 import uuid
-from collections.abc import Awaitable, Sequence
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
+
+from aiokafka.errors import KafkaError
+from msgspec import structs
 
 from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
+from stitch_core.match.own import with_functions
 from stitch_core.model import Model
 from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
@@ -20,83 +25,164 @@ from streams.api.server import listen, serving
 from streams.inputs.decoders import open_decoder
 from streams.live import routes
 from streams.live.cluster import Cluster
-from streams.live.commanding import announce_model, run_commands
+from streams.live.commanding import run_commands
 from streams.live.decoding import run_decode
 from streams.live.folders import delete_unused
+from streams.live.joining import check_start, join_site
 from streams.live.keys import agree_on_key
-from streams.live.monitor import Monitor
-from streams.live.options import NO_STAGES, WorkerOptions
+from streams.live.limits import reserve_files
+from streams.live.monitor import START, Monitor
+from streams.live.options import NO_STAGES, STAGES, WorkerOptions
+from streams.live.plans import Plan, PlanWatch
 from streams.live.replica import Replica
+from streams.live.site import Site, Texts
 from streams.live.stepping import run_stage
-from streams.live.worker import Runner, work
+from streams.live.worker import HOPELESS, RETRY_PAUSE_S, Runner, work
+from streams.live.writer import describe_failure
 from streams.rules import load_functions
 
+Result = TypeVar("Result")
 _log = logging.getLogger("streams.live.worker")
 
 
 async def run_pipeline(
     cluster: Cluster,
-    model: Model,
+    model: Model | None,
     options: WorkerOptions,
-    settings: Settings,
+    given: Texts,
     stop: asyncio.Event,
     http: HttpOptions | None = None,
 ) -> None:
-    http, topics = http or HttpOptions(), cluster.topics
+    """`model` and the settings in `given` found a new site. At a site that exists, they are only checked."""
+    http = http or HttpOptions()
+    check_start(cluster, model, given, options)
     with listen(http) as listener:
-        await cluster.ensure(topics.of_worker(options))
-        await cluster.grow(topics.changelog("decode"), cluster.sizes[topics.clicks.name])
-        monitor, replica, folder = Monitor(cluster), Replica(cluster), Path(options.state_dir, topics.prefix)
-        runners = _runners(model, options, settings, await agree_on_key(cluster, options.hash_key))
-        runners = {stage: monitor.watching(stage, runner) for stage, runner in runners.items()}
-        backend = Backend(
-            view=lambda: replica.view,
-            is_alive=monitor.is_alive,
-            is_ready=lambda: monitor.has_broker and (replica.view is not None or not options.lookups),
-            metrics=monitor.metrics,
-        )
-        if "graph" in options.stages:
-            options = replace(options, stages=(*options.stages, "commands"))
-        announce = partial(announce_model, cluster, model) if "match" in (options.stages or runners) else None
+        await cluster.ensure(cluster.topics.of_worker(options))
+        stages = _stages(cluster, options)
+        reserve_files(sum(cluster.sizes[cluster.topics.input(stage)] for stage in stages))
+        plans, replica = PlanWatch(cluster), Replica(cluster)
+        monitor = Monitor(cluster, plans)
+
+        def troubles() -> list[str]:
+            is_loading = options.lookups and replica.view is None
+            return monitor.troubles() or ["The copy of the graph is not loaded yet."] * is_loading
+
+        backend = Backend(lambda: replica.view, monitor.is_alive, troubles, monitor.metrics)
+        worker = _Worker(cluster, replace(options, stages=stages), given, plans, monitor, stop)
         # A chunk's records set off full collections, which would each walk all that numba and Faust have loaded.
         gc.freeze()
         _log.info("The HTTP API is on port %d.", listener.getsockname()[1])
         follow = replica.follow if options.lookups else asyncio.Event().wait
         async with serving(make_app(backend, http.token), listener, follow) as served:
-            beside = [asyncio.shield(served), monitor.poll()]
-            if options.stages == NO_STAGES:
-                await _with_helpers(stop.wait(), beside, stop)
+            beside = [asyncio.shield(served), monitor.poll(), plans.follow()]
+            if stages:
+                beside.append(delete_unused(Path(options.state_dir, cluster.topics.prefix), options.scrub_after_s))
+            await _with_helpers(worker.run(model), beside, stop)
+
+
+def _stages(cluster: Cluster, options: WorkerOptions) -> tuple[str, ...]:
+    """Those that were chosen, and those that go with them."""
+    chosen = () if options.stages == NO_STAGES else options.stages or STAGES
+    companions = {"decode": cluster.topics.click_stages, "graph": ("graph", "commands")}
+    return tuple(stage for name in chosen for stage in companions.get(name, (name,)))
+
+
+@dataclass(frozen=True)
+class _Worker:
+    cluster: Cluster
+    options: WorkerOptions
+    given: Texts
+    plans: PlanWatch
+    monitor: Monitor
+    stop: asyncio.Event
+
+    async def run(self, model: Model | None) -> None:
+        """Work until `stop` is set. Whenever the plan changes, all tasks are given up and built anew."""
+        if not (key := await self._unless_stopped(partial(self._join, model))):
+            return
+        if not self.options.stages:
+            await self.stop.wait()
+        while not self.stop.is_set() and (plan := await self._unless_stopped(self._prepare)):
+            runners = _runners(plan.site, plan.site.settings(self.given), self.options, key)
+            runners = {stage: self.monitor.watching(stage, runner) for stage, runner in runners.items()}
+            ended = asyncio.Event()
+            ends = [self.stop.wait(), self.plans.until_outdated(plan)]
+            await _with_helpers(work(self.cluster, self.options, runners, ended, self.monitor.stalls), ends, ended)
+
+    async def _join(self, model: Model | None) -> bytes:
+        """Gives the key of the site's hashes."""
+        key = await agree_on_key(self.cluster, self.options.hash_key)
+        if not self.options.stages:  # one that only answers lookups founds no site
+            await self.plans.current()
+        await join_site(self.cluster, model, self.given)
+        return key
+
+    async def _prepare(self) -> Plan:
+        """Give each partition of the clicks one in its changelog."""
+        plan, topics = await self.plans.current(), self.cluster.topics
+        for stage in topics.click_stages:
+            self.cluster.sizes[topics.input(stage)] = partitions = plan.inputs[topics.input(stage)].partitions
+            await self.cluster.grow(topics.changelog(stage), partitions)
+        return plan
+
+    async def _unless_stopped(self, step: Callable[[], Awaitable[Result]]) -> Result | None:
+        """Try a step of the start until Kafka lets it through. Meanwhile the probes say why it has not."""
+        trying, stopping = asyncio.create_task(self._keep_trying(step)), asyncio.create_task(self.stop.wait())
+        await asyncio.wait([trying, stopping], return_when=asyncio.FIRST_COMPLETED)
+        stopping.cancel()
+        if trying.cancel():
+            await asyncio.wait([trying])
+            return None
+        return trying.result()
+
+    async def _keep_trying(self, step: Callable[[], Awaitable[Result]]) -> Result:
+        self.monitor.stalls.waiting(START, "it waits for the site's record or its input topics.")
+        while True:
+            try:
+                result = await step()
+            except HOPELESS:
+                raise
+            except (KafkaError, TimeoutError) as error:
+                _log.warning("The worker cannot start yet: %s", describe_failure(error))
+                self.monitor.stalls.failing(START, describe_failure(error), patience_s=0)
+                await asyncio.sleep(RETRY_PAUSE_S)
             else:
-                beside.append(delete_unused(folder, options.scrub_after_s))
-                await _with_helpers(work(cluster, options, runners, stop, announce), beside, stop)
+                self.monitor.stalls.moved(START)
+                return result
 
 
-def _runners(model: Model, options: WorkerOptions, settings: Settings, key: bytes) -> dict[str, Runner]:
+def _runners(site: Site, settings: Settings, options: WorkerOptions, key: bytes) -> dict[str, Runner]:
     matchers, functions = options.match_partitions, load_functions(settings.predicates)
     run = partial(run_stage, scrub_after_s=options.scrub_after_s)
+
+    def match(partition: int) -> MatchStage:
+        model = structs.replace(site.model, rules=with_functions(site.model.rules, functions))
+        return MatchStage(model, partition, matchers, functions)
+
+    # `publish` writes canonical clicks, whatever the site's own topic holds.
+    canonical = replace(settings, source="auto", field_map=())
     return {
         "decode": partial(run_decode, decoder=open_decoder(settings), key=key),
-        "profile": partial(run, build=lambda _: ProfileStage(settings, key, model.browsing), route=routes.from_profile),
-        "match": partial(
-            run, build=lambda at: MatchStage(model, at, matchers, functions), route=routes.from_match, gathers=True
-        ),
+        "backfill": partial(run_decode, decoder=open_decoder(canonical), key=key),
+        "profile": partial(run, build=lambda _: ProfileStage(settings, key, site.browsing), route=routes.from_profile),
+        "match": partial(run, build=match, route=routes.from_match, gathers=True),
         "graph": partial(
             run,
-            build=lambda _: GraphStage(model, settings, uuid.uuid4().hex[:12], matchers, key),
+            build=lambda _: GraphStage(site.model, settings, uuid.uuid4().hex[:12], matchers, key),
             route=routes.from_graph,
         ),
         "commands": run_commands,
     }
 
 
-async def _with_helpers(main: Awaitable[object], helpers: Sequence[Awaitable[None]], stop: asyncio.Event) -> None:
-    """A helper ends only by failing. The worker then stops in good order, and raises its error."""
+async def _with_helpers(main: Awaitable[object], helpers: Sequence[Awaitable[object]], stop: asyncio.Event) -> None:
+    """When a helper ends, `stop` is set, which ends `main` in good order. If the helper failed, that is raised."""
     tasks = [asyncio.ensure_future(helper) for helper in helpers]
     for task in tasks:
         task.add_done_callback(lambda _: stop.set())
     try:
         await main
     finally:
-        failed = [task for task in tasks if not task.cancel()]
-    for task in failed:
+        ended = [task for task in tasks if not task.cancel()]
+    for task in ended:
         task.result()

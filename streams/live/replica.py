@@ -6,25 +6,20 @@ So every worker can answer, wherever the graph runs, and only with what was comm
 import asyncio
 from contextlib import suppress
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from stitch_core.graph import GraphStage
 from stitch_core.graph.view import GraphView
 from stitch_core.model import LOGINS_ONLY
 from stitch_core.settings import Settings
-from streams.live import wire
+from streams.live.changelogs import GapError, Unread
 from streams.live.cluster import Cluster
 from streams.live.reader import Reader
-from streams.live.segments import key_of, patches_in, with_erasures
-from streams.live.store import CHECKPOINT, Checkpoint
+from streams.live.segments import patches_in, with_erasures
 
 _RETRY_PAUSE_S = 3
 _LAYOUTS = with_erasures(GraphStage(LOGINS_ONLY, Settings(), epoch="").tables)
-
-
-class _GapError(Exception):
-    """Compaction removed a segment before this copy had read it."""
 
 
 class Replica:
@@ -35,12 +30,12 @@ class Replica:
     async def follow(self) -> None:
         """Runs until it is cancelled. While Kafka is away, the last view stays."""
         while True:
-            with suppress(KafkaError, TimeoutError, _GapError):
+            with suppress(KafkaError, TimeoutError, GapError):
                 await self._follow_from_start()
             await asyncio.sleep(_RETRY_PAUSE_S)
 
     async def _follow_from_start(self) -> None:
-        unread = _Unread()
+        unread = Unread()
         async with Reader.open(self._servers, self._changelog, may_skip=True) as reader:
             while not unread.live or reader.has_backlog:
                 unread.add(await reader.read())
@@ -51,28 +46,6 @@ class Replica:
                 loaded = unread.live.stop
                 unread.add(await reader.read())
                 load_fragments(view, unread.take(loaded))
-
-
-class _Unread:
-    def __init__(self) -> None:
-        self.live = range(0)  # as of the last checkpoint, which ends each commit
-        self._fragments: dict[bytes, bytes] = {}
-
-    def add(self, records: list[ConsumerRecord]) -> None:
-        for record in records:
-            if record.key == CHECKPOINT:
-                self.live = range(*wire.unpack(record.value, Checkpoint).fragments)
-            elif record.value is not None:
-                self._fragments[record.key] = record.value
-
-    def take(self, first: int) -> list[bytes]:
-        """The fragments of whole commits, from this number on."""
-        try:
-            taken = [self._fragments[key_of(number)] for number in range(first, self.live.stop)]
-        except KeyError:
-            raise _GapError from None
-        self._fragments = {key: value for key, value in self._fragments.items() if key >= key_of(self.live.stop)}
-        return taken
 
 
 def load_fragments(view: GraphView, fragments: list[bytes]) -> None:

@@ -1,8 +1,10 @@
 """One task's durable state: a partition of a changelog, and its copy in RocksDB."""
 
 import asyncio
+import errno
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -29,6 +31,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     turn: int = -1
     fragments: tuple[int, int] = (0, 0)
     counts: dict[str, int] = {}
+    topic_id: str = ""  # of a topic of clicks, in which the offsets hold
 
 
 class _Mark(msgspec.Struct, frozen=True):
@@ -42,7 +45,7 @@ class Store:
     """The changelog is the truth. The copy only saves reading all of it again, and may be lost or out of date."""
 
     def __init__(self, folder: Path, changelog: TopicPartition) -> None:
-        self.changelog = changelog
+        self.changelog, self._folder = changelog, folder
         options = Options(raw_mode=True)
         options.create_if_missing(True)
         options.set_write_buffer_size(16 << 20)
@@ -53,23 +56,35 @@ class Store:
         options.set_enable_blob_gc(True)
         options.set_blob_gc_age_cutoff(1.0)  # or a purge would leave deleted values in the newer files
         folder.mkdir(parents=True, exist_ok=True)
-        try:
+        with self._explained():
             self._db = Rdict(str(folder), options)
-        except Exception as error:  # rocksdict raises nothing narrower
-            raise StitchError(f"{folder} cannot be opened ({error}). Delete it: Kafka has all it holds.") from None
         self._held = folders.hold(folder)
 
     def close(self) -> None:
-        self._db.close()
+        with suppress(Exception):  # it repeats the error of an earlier write, and the copy may be lost anyway
+            self._db.close()
         os.close(self._held)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # rocksdict raises nothing narrower
+            raise StitchError(f"{self._folder} cannot be used ({error}). {_fix(str(error))}") from None
+
+    def _get(self, key: bytes) -> bytes | None:
+        with self._explained():
+            value: bytes | None = self._db.get(key)
+        return value
 
     async def catch_up(self, cluster: Cluster) -> Checkpoint | None:
         """Bring the copy up to date, and give the last checkpoint. Earlier writers must have been fenced."""
         end = (await cluster.ends([self.changelog]))[self.changelog]
-        mark = wire.unpack(stored, _Mark) if (stored := self._db.get(_MARK)) else _Mark()
+        mark = wire.unpack(stored, _Mark) if (stored := self._get(_MARK)) else _Mark()
         last = await self._copy(cluster, mark.offset, end) if mark.lineage else None
         if last is None or last[0].lineage != mark.lineage:
-            self._db.delete_range(b"", b"\xff")
+            with self._explained():
+                self._db.delete_range(b"", b"\xff")
             last = await self._copy(cluster, 0, end)
         await asyncio.to_thread(self._purge, last[0].fragments[0] if last else 0)
         if last is None:
@@ -90,7 +105,7 @@ class Store:
 
     def fragments(self, numbers: range) -> Iterator[bytes]:
         for number in numbers:
-            if (fragment := self._db.get(key_of(number))) is None:
+            if (fragment := self._get(key_of(number))) is None:
                 raise StitchError(
                     f"{self.changelog.topic} has lost records. Its cleanup.policy must be compact alone. "
                     "Publish the log again under a new --prefix."
@@ -103,15 +118,16 @@ class Store:
 
     def _purge(self, first: int) -> None:
         """Take the fragments before this number out of the files, where a deleted value would otherwise linger."""
-        if self._db.get(_PURGED) == key_of(first):
+        if self._get(_PURGED) == key_of(first):
             return
-        # Kafka's compaction may have removed tombstones that this copy never saw.
-        self._db.delete_range(key_of(0), key_of(first))
-        self._db.flush()
         thorough = CompactOptions()
         thorough.set_bottommost_level_compaction(BottommostLevelCompaction.force_optimized())
-        self._db.compact_range(None, None, thorough)
-        self._db.put(_PURGED, key_of(first))
+        with self._explained():
+            # Kafka's compaction may have removed tombstones that this copy never saw.
+            self._db.delete_range(key_of(0), key_of(first))
+            self._db.flush()
+            self._db.compact_range(None, None, thorough)
+            self._db.put(_PURGED, key_of(first))
 
     def _write(self, changes: Changes, mark: _Mark | None = None) -> None:
         batch = WriteBatch(raw_mode=True)
@@ -122,4 +138,13 @@ class Store:
                 batch.put(key, value)
         if mark:
             batch.put(_MARK, wire.pack(mark))
-        self._db.write(batch)
+        with self._explained():
+            self._db.write(batch)
+
+
+def _fix(error: str) -> str:
+    if os.strerror(errno.EMFILE) in error:
+        return "Raise this process's limit on open files."
+    if any(os.strerror(code) in error for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
+        return "Make room, or give --state-dir a larger disk. Nothing is lost: Kafka has all that it holds."
+    return "Delete it: Kafka has all that it holds."

@@ -42,13 +42,14 @@ class Task:
         self.checkpoint = Checkpoint(lineage=uuid.uuid4().hex)
         self._producer, self._store, self.segments = producer, store, Segments({})
         self.on_commit: Callable[[Work], None] = lambda _: None
+        self.waits_for: str | None = None  # set while it is other tasks that must move first
 
     @classmethod
     @asynccontextmanager
     async def take_over(cls, cluster: Cluster, stage: str, partition: int, folder: Path) -> AsyncIterator["Task"]:
         """Fence the last owner, and only then read what it committed, so that it can add nothing afterwards."""
         name = f"{stage}-{partition}"
-        async with open_producer(cluster.servers, f"{cluster.topics.prefix}.{name}") as producer:
+        async with open_producer(cluster.servers, cluster.topics.transactional_id(stage, partition)) as producer:
             with closing(Store(folder / name, TopicPartition(cluster.topics.changelog(stage), partition))) as store:
                 task = cls(cluster, stage, partition, producer, store)
                 task.checkpoint = await store.catch_up(cluster) or task.checkpoint
@@ -94,6 +95,7 @@ class Task:
             turn=work.turn,
             fragments=(self.segments.live.start, self.segments.live.stop),
             counts=dict(Counter(self.checkpoint.counts) + work.counts),
+            topic_id=self.checkpoint.topic_id,
         )
         return changes | {CHECKPOINT: wire.pack(checkpoint)}, checkpoint
 

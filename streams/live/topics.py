@@ -43,8 +43,25 @@ class Topics:
 
     @property
     def clicks(self) -> Topic:
-        name = self.own_input or f"{self.prefix}.clicks"
-        return Topic(name, CLICK_PARTITIONS, _kept(7) | {"message.timestamp.type": "LogAppendTime"})
+        """Where `publish` writes. Workers read it even if the site has a topic of its own."""
+        return Topic(f"{self.prefix}.clicks", CLICK_PARTITIONS, _kept(7) | {"message.timestamp.type": "LogAppendTime"})
+
+    @property
+    def click_stages(self) -> tuple[str, ...]:
+        """The stages that decode clicks, each from one topic."""
+        return ("decode",) if self.input("decode") == self.clicks.name else ("decode", "backfill")
+
+    @property
+    def click_inputs(self) -> list[str]:
+        return [self.input(stage) for stage in self.click_stages]
+
+    @property
+    def published(self) -> Topic:
+        return Topic(f"{self.prefix}.published", 1, _kept(400), fixed=True)
+
+    @property
+    def site(self) -> Topic:
+        return Topic(f"{self.prefix}.site", 1, _COMPACTED, fixed=True)
 
     @property
     def rejected(self) -> Topic:
@@ -71,12 +88,18 @@ class Topics:
         return Topic(f"{self.prefix}.key", 1, _COMPACTED, fixed=True)
 
     def input(self, stage: str) -> str:
-        return self.clicks.name if stage == "decode" else f"{self.prefix}.{stage}.input"
+        if stage == "decode":
+            return self.own_input or self.clicks.name
+        return self.clicks.name if stage == "backfill" else f"{self.prefix}.{stage}.input"
 
     def changelog(self, stage: str) -> str:
         if stage == "decode" and self.own_input:  # it holds offsets, which mean nothing in another topic
             return f"{self.prefix}.decode.{self.own_input}.changelog"
-        return f"{self.prefix}.{stage}.changelog"
+        return f"{self.prefix}.{'decode' if stage == 'backfill' else stage}.changelog"
+
+    def transactional_id(self, stage: str, partition: int) -> str:
+        """One for each partition of a changelog, so that its writers fence each other and nobody else."""
+        return f"{self.changelog(stage).removesuffix('.changelog')}-{partition}"
 
     def of_stage(self, stage: str, partitions: int) -> list[Topic]:
         return [
@@ -87,9 +110,9 @@ class Topics:
     def of_worker(self, options: WorkerOptions) -> list[Topic]:
         return [
             *(self.clicks, self.rejected, self.visits, self.merges, self.identities),
-            Topic(self.changelog("decode"), CLICK_PARTITIONS, _COMPACTED),
+            *(Topic(self.changelog(stage), CLICK_PARTITIONS, _COMPACTED) for stage in self.click_stages),
             *self.of_stage("profile", options.profile_partitions),
             *self.of_stage("match", options.match_partitions),
             *self.of_stage("graph", 1),
-            *(*self.of_stage("commands", 1), self.receipts, self.key),
+            *(*self.of_stage("commands", 1), self.receipts, self.key, self.site),
         ]

@@ -130,7 +130,7 @@ class Gate:
     def __init__(self, cluster: Cluster, own: TopicPartition, turn: int) -> None:
         self.turn = turn
         self._cluster = cluster
-        self._siblings = [partition for partition in cluster.partitions(own.topic) if partition != own]
+        self._siblings = [partition for partition in cluster.inputs("decode") if partition != own]
         self._sibling_ends: Offsets | None = None
         self._profile_ends: Offsets | None = None
         self._asked = 0

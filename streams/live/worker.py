@@ -14,16 +14,21 @@ from stitch_core.errors import StitchError
 from streams.live.cluster import Cluster
 from streams.live.faust_app import Agent, Lease, WorkerApp
 from streams.live.options import WorkerOptions
+from streams.live.stalls import Stalls
 from streams.live.task import Task
+from streams.live.writer import describe_failure
 
 # Longer than a heartbeat: a task that was fenced by a new owner should learn of that before it fences back.
 RETRY_PAUSE_S = 3
-WATCH_INTERVAL_S = 10
-_HOPELESS = (
+HOPELESS = (
     errors.GroupAuthorizationFailedError,
     errors.MessageSizeTooLargeError,
     errors.TopicAuthorizationFailedError,
     errors.TransactionalIdAuthorizationFailed,
+)
+_GROUP = "the consumer group"
+_NO_GROUP = (
+    "Kafka has not let this worker join. With under three brokers, set its offsets.topic.replication.factor to 1."
 )
 _log = logging.getLogger(__name__)
 
@@ -35,44 +40,45 @@ async def work(
     options: WorkerOptions,
     runners: Mapping[str, Runner],
     stop: asyncio.Event,
-    prepare: Callable[[], Awaitable[None]] | None = None,
+    stalls: Stalls | None = None,
 ) -> None:
     """Serve the chosen stages, or else all in `runners`, whose topics exist, until `stop` is set."""
+    stalls, agents = stalls or Stalls(), {}
     with _own(Path(options.state_dir, cluster.topics.prefix)) as folder:
-        if prepare:
-            await prepare()
-        agents = {}
         for stage in options.stages or runners:
-            topic = cluster.topics.input(stage)
-            agents[stage] = Agent(topic, cluster.sizes[topic], partial(_serve, cluster, folder, stage, runners[stage]))
-        watch = asyncio.create_task(_report_outages(cluster))
+            topic, serve = cluster.topics.input(stage), partial(_serve, cluster, folder, stage, runners[stage], stalls)
+            agents[stage] = Agent(topic, cluster.sizes[topic], serve)
+        stalls.failing(_GROUP, _NO_GROUP)
+        joined = partial(stalls.moved, _GROUP)
         try:
-            await WorkerApp(cluster.servers, cluster.topics.group, options.group_timeout_s, agents).run_until(stop)
-        finally:
-            watch.cancel()
+            await WorkerApp(cluster.servers, cluster.topics.group, options.group_timeout_s, agents, joined).run_until(
+                stop
+            )
+        except errors.InvalidSessionTimeoutError:
+            raise StitchError(
+                f"--group-timeout is {options.group_timeout_s}s, which Kafka refuses. It must lie between the broker's "
+                "group.min.session.timeout.ms and group.max.session.timeout.ms: by default, from 6s to 30m."
+            ) from None
 
 
-async def _report_outages(cluster: Cluster) -> None:
-    while True:
-        await asyncio.sleep(WATCH_INTERVAL_S)
-        if not await cluster.answers():
-            _log.warning("Kafka at %s does not answer. Work goes on when it does.", cluster.servers)
-
-
-async def _serve(cluster: Cluster, folder: Path, stage: str, runner: Runner, lease: Lease) -> None:
+async def _serve(cluster: Cluster, folder: Path, stage: str, runner: Runner, stalls: Stalls, lease: Lease) -> None:
     """After any trouble with Kafka a task starts over from its last commit, which is right whatever went wrong."""
+    name = f"{stage}-{lease.partition}"
     while not lease.ended.is_set():
+        stalls.waiting(name, "it is loading its state.")
         try:
             async with Task.take_over(cluster, stage, lease.partition, folder) as task:
-                _log.info("%s starts at offset %d.", task.name, task.checkpoint.offset)
+                _log.info("%s starts at offset %d.", name, task.checkpoint.offset)
                 await runner(task, lease.ended)
-        except _HOPELESS:
+        except HOPELESS:
             raise
         except (errors.KafkaError, TimeoutError) as error:
-            _log.warning("%s-%d gives up its uncommitted work: %r", stage, lease.partition, error)
+            _log.warning("%s gives up its uncommitted work: %s", name, describe_failure(error))
+            stalls.failing(name, describe_failure(error))
             with suppress(TimeoutError):
                 await asyncio.wait_for(lease.ended.wait(), RETRY_PAUSE_S)
-    _log.info("%s-%d is released.", stage, lease.partition)
+    stalls.moved(name)
+    _log.info("%s is released.", name)
 
 
 @contextmanager

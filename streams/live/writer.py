@@ -17,6 +17,7 @@ from streams.live.connection import Servers
 
 BATCH_BYTES = 900_000  # under Kafka's default limit, even if compression gains nothing
 TRANSACTION_TIMEOUT_S = 60
+START_TIMEOUT_S = 15
 # aiokafka has no setting for the level. Its own, 3, spends much CPU on hashes that do not compress.
 zstd_encode.__defaults__ = (1,)
 
@@ -56,7 +57,7 @@ async def open_producer(servers: Servers, transactional_id: str | None = None) -
         retry_backoff_ms=20,
     )
     try:
-        await producer.start()
+        await _start(producer, servers)
         yield producer
     except (IllegalOperation, AssertionError):
         # A producer that was fenced between two calls only says that the next is out of turn, and not why.
@@ -68,6 +69,24 @@ async def open_producer(servers: Servers, transactional_id: str | None = None) -
         with suppress(KafkaError, TimeoutError):
             await asyncio.wait_for(producer.stop(), 2)
         await producer.client.close()
+
+
+async def _start(producer: AIOKafkaProducer, servers: Servers) -> None:
+    """aiokafka would look for a coordinator of transactions for ever."""
+    try:
+        await asyncio.wait_for(producer.start(), START_TIMEOUT_S)
+    except TimeoutError:
+        raise TimeoutError(
+            f"Kafka at {servers} began no transaction in {START_TIMEOUT_S} s. If it has under three brokers, set its "
+            "transaction.state.log.replication.factor, transaction.state.log.min.isr and "
+            "offsets.topic.replication.factor to 1."
+        ) from None
+
+
+def describe_failure(error: KafkaError | TimeoutError) -> str:
+    if isinstance(error, KafkaError):
+        return f"Kafka failed with {error!r}."
+    return str(error) or "Kafka did not answer in time."
 
 
 async def send(producer: AIOKafkaProducer, outputs: Sequence[Records]) -> list[int]:

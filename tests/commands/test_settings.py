@@ -1,7 +1,11 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from streams.threads import VARIABLES
 from tests.support import results
 from tests.support.clicks import click, write_log
 
@@ -41,3 +45,26 @@ def test_help_gives_each_setting_with_its_default(stitch):
     outcome = stitch("replay", "--help")
     assert outcome.code == 0
     assert "--window VALUE How long a click counts as evidence. Default: 30d." in " ".join(outcome.out.split())
+
+
+COUNT_THREADS = """
+import sys
+from streams.cli import main
+main(sys.argv[1:])
+import polars, sklearn.ensemble, threadpoolctl
+from stitch_core.parallel import CORES
+pools = threadpoolctl.threadpool_info()
+assert {pool["user_api"] for pool in pools} == {"blas", "openmp"}
+print({CORES, polars.thread_pool_size(), *(pool["num_threads"] for pool in pools)})
+"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "variables"), [(["--threads", "1"], {"OMP_NUM_THREADS": "8"}), ([], {"NUMBA_NUM_THREADS": "1"})]
+)
+def test_one_setting_holds_the_threads_of_every_library(tmp_path, flags, variables):
+    """The libraries read their limits once, so this needs a process of its own."""
+    command = [sys.executable, "-c", COUNT_THREADS, "train", tmp_path / "absent.jsonl", "--out", tmp_path / "model"]
+    others = {name: value for name, value in os.environ.items() if name not in VARIABLES}
+    done = subprocess.run([*command, *flags], env=others | variables, capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines()[-1] == "{1}"

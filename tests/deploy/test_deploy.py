@@ -31,14 +31,14 @@ def dashboard_queries():
 
 
 def test_every_variable_is_a_setting_of_the_worker():
-    names = {field.metadata["name"] for kind in COMMANDS["worker"].declarations for field in fields(kind)}
+    names = {field.metadata["name"] for kind in COMMANDS["worker"].all_declarations for field in fields(kind)}
     paths = [*(ROOT / "deploy" / "kubernetes").iterdir(), ROOT / "deploy" / "Dockerfile", ROOT / "docker-compose.yml"]
     used = set(re.findall(r"STITCH_([A-Z_]+)", "".join(path.read_text() for path in paths)))
     assert {"broker", "model"} <= {name.lower().replace("_", "-") for name in used} <= names
 
 
 def test_the_manual_lists_every_metric_and_the_queries_use_no_other():
-    exposed = set(re.findall(r"# TYPE (stitch_\w+(?<!_created)) ", Monitor(None).metrics().decode()))
+    exposed = set(re.findall(r"# TYPE (stitch_\w+(?<!_created)) ", Monitor(None, None).metrics().decode()))
     assert set(re.findall(r"stitch_[a-z_]+", (ROOT / "docs" / "api.md").read_text())) == exposed
     queries = " ".join([*dashboard_queries(), (MONITORING / "alerts.yml").read_text()])
     assert {name.removesuffix("_bucket") for name in re.findall(r"stitch_\w+", queries)} == exposed
@@ -65,3 +65,9 @@ def test_the_manifests_build_and_run_as_the_images_user():
 def test_the_compose_file_publishes_ports_on_loopback_only():
     services = yaml.safe_load(tool("docker-compose", "config"))["services"].values()
     assert {port["host_ip"] for service in services for port in service.get("ports", ())} == {"127.0.0.1"}
+
+
+def test_the_compose_file_publishes_the_api_with_the_token_that_it_needs():
+    worker = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]["worker"]
+    assert (worker["ports"], worker["environment"]["STITCH_HTTP"]) == (["127.0.0.1:6066:6066"], "0.0.0.0:6066")
+    assert re.fullmatch(r"\$\{STITCH_TOKEN:-\S+\}", worker["environment"]["STITCH_TOKEN"])

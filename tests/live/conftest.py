@@ -13,6 +13,8 @@ from tests.live.processes import Processes, give_up
 
 # So that a test can see compaction without waiting for it.
 EAGER_CLEANER = {"log.cleaner.backoff.ms": 200}
+# With Kafka's defaults, a single broker never begins a transaction.
+ONE_REPLICA = {"transaction.state.log.replication.factor": 1, "transaction.state.log.min.isr": 1}
 
 
 def docker_runs() -> bool:
@@ -26,8 +28,8 @@ def broker(tmp_path_factory):
     elif docker_runs():
         from testcontainers.kafka import KafkaContainer
 
-        container = KafkaContainer().with_kraft().with_env("KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR", "1")
-        for name, value in EAGER_CLEANER.items():
+        container = KafkaContainer().with_kraft()
+        for name, value in (ONE_REPLICA | EAGER_CLEANER).items():
             container.with_env("KAFKA_" + name.upper().replace(".", "_"), str(value))
         with container:
             yield container.get_bootstrap_server()

@@ -5,12 +5,15 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from deploy.local_broker import LocalBroker, missing_tools
-from streams.live.options import WorkerOptions
+from deploy.local_broker import LocalBroker, local_cluster, missing_tools
+from streams.live.cluster import Cluster
+from streams.live.options import KafkaOptions, WorkerOptions
 from streams.live.topics import Topics
 
 DEADLINE_S = 300  # with a cold cache, numba compiles for minutes on a busy machine
@@ -28,9 +31,33 @@ def give_up(reason: str) -> None:
 
 def own_broker(folder: Path, overrides, formatting=()) -> LocalBroker:
     """For a test that must configure or restart its broker."""
+    _need_jars()
+    return LocalBroker(folder, 0, overrides, formatting)
+
+
+@contextmanager
+def own_cluster(folder: Path, size: int):
+    """Brokers that soon notice a dead worker, or a dead broker."""
+    _need_jars()
+    quick = {
+        "group.min.session.timeout.ms": 1000,
+        "broker.heartbeat.interval.ms": 500,
+        "broker.session.timeout.ms": 5000,
+    }
+
+    async def knows_all(broker):
+        async with Cluster.connect(KafkaOptions(broker.address)) as cluster:
+            return len((await cluster._admin.describe_cluster())["brokers"]) == size
+
+    with local_cluster(folder, size, quick) as brokers:
+        for broker in brokers:  # or topics would get fewer replicas
+            run(until(partial(knows_all, broker)))
+        yield brokers
+
+
+def _need_jars() -> None:
     if missing_tools():
         give_up("This test runs Kafka's jars. Install Java 17 and Maven.")
-    return LocalBroker(folder, 0, overrides, formatting)
 
 
 class Processes:
@@ -48,10 +75,12 @@ class Processes:
         for process in self.started[-4:]:
             print(self.log(process)[-5000:])
 
-    def start(self, module: str, *arguments) -> subprocess.Popen:
+    def start(self, module: str, *arguments, **popen) -> subprocess.Popen:
         with (self.folder / f"process-{len(self.started)}.log").open("w") as log:
             command = [sys.executable, "-m", module, *map(str, arguments)]
-            self.started.append(subprocess.Popen(command, stdout=log, stderr=log, cwd=Path(__file__).parents[2]))
+            self.started.append(
+                subprocess.Popen(command, stdout=log, stderr=log, cwd=Path(__file__).parents[2], **popen)
+            )
         return self.started[-1]
 
     def log(self, process) -> str:
@@ -72,6 +101,13 @@ class Processes:
         self.killed.append(process)
         process.terminate()
         return process.wait(DEADLINE_S)
+
+    async def last_words(self, process) -> str:
+        """Of one that is expected to refuse its work."""
+        self.killed.append(process)
+        assert await asyncio.to_thread(process.wait, DEADLINE_S) == 2, self.log(process)
+        assert "Traceback" not in self.log(process)
+        return self.log(process).splitlines()[-1]
 
     def kill(self, process) -> None:
         self.killed.append(process)

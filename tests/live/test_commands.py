@@ -16,9 +16,9 @@ def click(day, visitor):
     return json.dumps({"timestamp": f"2024-03-{day:02}T10:00:00Z", "visitor_id": visitor})
 
 
-def test_a_worker_must_be_told_its_model(capsys, monkeypatch):
+def test_a_sites_first_worker_must_be_told_its_model(kafka, capsys, monkeypatch):
     monkeypatch.delenv("STITCH_MODEL", raising=False)
-    assert main(["worker"]) == 2
+    assert main(["worker", *flags(kafka)]) == 2
     assert "--model is not set" in capsys.readouterr().err
 
 

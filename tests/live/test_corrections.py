@@ -3,24 +3,20 @@
 import asyncio
 import json
 import random
-import re
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from stitch_core.errors import StitchError
 from stitch_core.model import LOGINS_ONLY
-from streams.cli import main
 from streams.live import folders
 from streams.live.cluster import Cluster
 from streams.live.keys import agree_on_key
 from streams.live.options import STAGES
 from streams.live.segments import key_of
 from streams.live.store import Checkpoint, Store
-from streams.live.writer import open_producer, send, unkeyed
 from streams.models import save_model
-from tests.live.processes import flags, read_all, run, until
+from tests.live.desk import at_desk, latest, metrics
+from tests.live.processes import read_all, run, until
 from tests.support.clicks import CAFE, HOME, click, decoded, lines, passers
 from tests.support.models import ip_model
 
@@ -43,53 +39,6 @@ def on_disk(folder, text):
         except FileNotFoundError:
             return on_disk(folder, text)
     return found
-
-
-def latest(records):
-    return {key: value for key, value in {record.key: record.value for record in records}.items() if value is not None}
-
-
-class Desk:
-    def __init__(self, cluster, kafka, processes, capsys):
-        self.cluster, self.kafka, self.processes, self.capsys = cluster, kafka, processes, capsys
-
-    async def start(self, name, model, *more):
-        options = ["--model", model, "--profile-partitions", 2, "--scrub-after", "2s", "--http", "127.0.0.1:0", *more]
-        folder = self.processes.folder / name
-        worker = self.processes.start("streams", "worker", *flags(self.kafka), *options, "--state-dir", folder)
-        await until(lambda: "API is on port" in self.processes.log(worker))
-        worker.address = "127.0.0.1:" + re.search(r"API is on port (\d+)", self.processes.log(worker))[1]
-        return worker
-
-    async def put(self, topic, values):
-        async with open_producer(self.cluster.servers) as producer:
-            await send(producer, [unkeyed(topic, 0, values)])
-
-    async def stitch(self, *arguments):
-        self.capsys.readouterr()
-        status = await asyncio.to_thread(main, list(arguments))
-        said = self.capsys.readouterr()
-        return status, said.out or said.err
-
-    async def command(self, *arguments):
-        return await self.stitch(*arguments, *flags(self.kafka))
-
-    async def sees(self, worker, visitor, basis):
-        async def does():
-            status, said = await self.stitch("lookup", "--visitor", visitor, "--http", worker.address)
-            return json.loads(said)["basis"] == basis if status == 0 else basis is None and "no visitor" in said
-
-        await until(does)
-
-    async def stored(self, *stages):
-        topics = [self.cluster.topics.changelog(stage) for stage in stages]
-        return b"".join([b"".join(latest(await read_all(self.cluster, topic)).values()) for topic in topics])
-
-
-def metrics(worker):
-    with build_opener(ProxyHandler({})).open(f"http://{worker.address}/metrics", timeout=60) as response:
-        families = text_string_to_metric_families(response.read().decode())
-    return {(sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples}
 
 
 async def answer(desk, worker, asker):
@@ -146,17 +95,13 @@ def test_an_operators_day(kafka, processes, tmp_path, capsys):
         await answer(desk, worker, asker)
         await correct(desk, asker)
         await forget(desk, asker)
-        await desk.start("next", "logins-only")
+        assert (await desk.command("rollout", "logins-only"))[0] == 0
         await desk.sees(asker, "writer", "alone")
         await desk.sees(asker, "work", "operator")
         assert (processes.held(asker), await asyncio.to_thread(processes.stop, asker)) == (set(), 0)
         return [json.loads(record.value) for record in await read_all(desk.cluster, desk.cluster.topics.merges.name)]
 
-    async def scenario():
-        async with Cluster.connect(kafka) as cluster:
-            return await processes.alive_during(day(Desk(cluster, kafka, processes, capsys)))
-
-    events = run(scenario())
+    events = at_desk(day, kafka, processes, capsys)
     assert [(event["reason"], event["visitor_ids"]) for event in events if event["type"] == "erase"] == [
         ("operator", [PHONE])
     ]

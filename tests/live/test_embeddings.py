@@ -26,7 +26,7 @@ def test_a_restarted_worker_with_a_network_groups_visitors_as_replay_does(kafka,
             for log in logs:
                 state = ["--state-dir", tmp_path / log.stem]  # a new one, so all is read back from the changelogs
                 worker = processes.start("streams", "worker", *flags(kafka), "--model", model, *shape, *state)
-                assert await asyncio.to_thread(main, ["publish", str(log), *flags(kafka)]) == 0
+                assert await asyncio.to_thread(main, ["publish", str(log), "--again", *flags(kafka)]) == 0
                 await processes.alive_during(cluster.catch_up(STAGES))
                 processes.kill(worker)
             return await agreement(cluster, tmp_path / "replay")

@@ -1,6 +1,7 @@
 """Workers give the answer of a replay: to a backfill, and across a change of model."""
 
 import asyncio
+import json
 from collections import Counter
 from itertools import groupby
 
@@ -95,33 +96,34 @@ def test_separate_stages_take_another_producers_backfill_with_late_clicks(kafka,
     assert held[1] == {"profile-0", "profile-1", "graph-0", "commands-0"}
 
 
-def test_a_new_model_goes_in_by_a_rolling_restart(kafka, processes, tmp_path):
+def test_a_rollout_does_what_its_dry_run_said(kafka, processes, tmp_path, capsys):
     """The old model is the new one with a higher threshold, so next to nothing should split."""
     new, options, lines = load_model("default"), WorkerOptions(profile_partitions=2), [b"not json", *clicks(6)]
     stricter = msgspec.structs.replace(new.cut, threshold=(1 + new.cut.threshold) / 2)
     save_model(msgspec.structs.replace(new, cut=stricter), tmp_path / "old.json")
     out = replayed(tmp_path, lines, ["--model", "default"])
 
-    def start(name, model):
-        return processes.start(*worker_command(kafka, tmp_path / name), "--model", model, "--profile-partitions", 2)
+    def start(name):
+        command = worker_command(kafka, tmp_path / name)
+        return processes.start(*command, "--model", tmp_path / "old.json", "--profile-partitions", 2)
 
     async def scenario():
         async with Cluster.connect(kafka) as cluster:
             await cluster.ensure(cluster.topics.of_worker(options))
-            workers = {name: start(name, tmp_path / "old.json") for name in "ab"}
+            workers = list(map(start, "ab"))
             await publish(cluster, iter([lines[:-2000]]))
             await cluster.catch_up(STAGES)
-            await until(lambda: processes.have_shared(workers.values(), options))
-            for name, more in zip("ab", (lines[-2000:-1000], lines[-1000:]), strict=True):
-                assert await asyncio.to_thread(processes.stop, workers[name]) == 0
-                workers[name] = start(name, "default")
-                await publish(cluster, iter([more]))
-                await until(lambda: processes.have_shared(workers.values(), options))
+            await until(lambda: processes.have_shared(workers, options))
+            assert await asyncio.to_thread(main, ["rollout", "default", "--dry-run", *flags(kafka)]) == 0
+            foreseen = json.loads(capsys.readouterr().out)
+            assert await asyncio.to_thread(main, ["rollout", "default", *flags(kafka)]) == 0
+            await publish(cluster, iter([lines[-2000:]]))
             await cluster.catch_up(STAGES)
-            return await agreement(cluster, out)
+            return await agreement(cluster, out), foreseen
 
-    answer = run(processes.alive_during(scenario()))
+    answer, foreseen = run(processes.alive_during(scenario()))
     assert [model for model, _ in groupby(event.model for event in answer.events)][1:] == [new.fingerprint()]
     caused = Counter(event.type for event in answer.events if event.reason == "model")
     print(f"{answer.inferred} inferred pairs. The new model caused {dict(caused)}.")
     assert caused["merge"] > 10 * caused["split"]
+    assert (foreseen["merges"]["events"], foreseen["splits"]["events"]) == (caused["merge"], caused["split"])

@@ -32,9 +32,7 @@ def create(kafka, choose):
 def refusal(kafka, processes, *settings):
     """A worker's last words."""
     worker = processes.start(*worker_command(kafka, processes.folder / "state"), "--model", "logins-only", *settings)
-    assert worker.wait(300) == 2
-    assert "Traceback" not in processes.log(worker)
-    return processes.log(worker).splitlines()[-1]
+    return run(processes.last_words(worker))
 
 
 def test_topics_get_their_compaction_and_retention(kafka):

@@ -1,0 +1,41 @@
+"""`stitch settings`."""
+
+import asyncio
+
+from streams.inputs.decoders import open_decoder
+from streams.live.cluster import Cluster
+from streams.live.logs import quiet_libraries
+from streams.live.options import KafkaOptions
+from streams.live.previews import losses_under
+from streams.live.site import Texts
+from streams.live.site_topic import change_site, existing_site
+
+
+def run(kafka: KafkaOptions, given: Texts, apply: bool) -> None:
+    quiet_libraries()
+    asyncio.run(_settings(kafka, given, apply))
+
+
+async def _settings(kafka: KafkaOptions, given: Texts, apply: bool) -> None:
+    async with Cluster.connect(kafka) as cluster:
+        site = await existing_site(cluster)
+        changes = {difference.name: difference.given for difference in site.differences(given)}
+        old, new = site.settings({}), site.with_settings(changes).settings({})
+        open_decoder(new)  # which refuses a --format that would end every worker
+        print(f"model: {site.model.fingerprint()}")
+        for name, text in site.texts.items():
+            print(f"{name}: {text or '(unset)'}" + (f" -> {changes[name] or '(unset)'}" if name in changes else ""))
+        if not changes:
+            return
+        if new.window_days < old.window_days or new.retention_days < old.retention_days:
+            losses = await losses_under(cluster, new)
+            print(
+                f"\nThis erases {losses.erased:,} visitors with their logins and links, and evidence of "
+                f"{losses.losing_evidence:,}, by the site's next day. Longer settings will not bring them back.",
+                flush=True,
+            )
+        if apply:
+            await change_site(cluster, lambda stored: stored.with_settings(changes))
+            print("\nChanged. Running workers follow within seconds. One that starts with the old values is refused.")
+        else:
+            print("\nNothing was changed. Repeat this with --apply.")

@@ -1,0 +1,86 @@
+"""How a starting worker comes by its site: it founds one, takes over one that release 0.1.0 ran, or checks itself."""
+
+import logging
+
+from stitch_core.errors import StitchError
+from stitch_core.match import MatchStage
+from stitch_core.match.stage import check_partitions
+from stitch_core.messages import Adopt
+from stitch_core.model import LOGINS_ONLY, Model
+from streams.inputs.decoders import open_decoder
+from streams.live import wire
+from streams.live.changelogs import load_tables
+from streams.live.cluster import Cluster
+from streams.live.fragments import Assembler
+from streams.live.options import WorkerOptions
+from streams.live.previews import losses_under
+from streams.live.site import Site, Texts
+from streams.live.site_topic import change_site, read_site
+
+_log = logging.getLogger("streams.live.worker")
+
+
+def check_start(cluster: Cluster, model: Model | None, given: Texts, options: WorkerOptions) -> None:
+    """Refuse what cannot work, before any topic is made with this worker's numbers of partitions."""
+    if (own := cluster.topics.own_input) and own not in cluster.sizes:
+        raise StitchError(
+            f"--input-topic is {own!r}, but Kafka at {cluster.servers} has no such topic. Check the name."
+        )
+    if cluster.topics.changelog("match") not in cluster.sizes:
+        check_partitions(_needed(model), options.match_partitions)
+        _checked_site(given, "")
+
+
+async def join_site(cluster: Cluster, model: Model | None, given: Texts) -> Site:
+    """Only the first worker's model and settings are stored. No later start changes them."""
+    if not (site := await read_site(cluster)):
+        site = await change_site(cluster, lambda stored: stored, await _first_site(cluster, model, given))
+    site.check(given)
+    if model and model.fingerprint() != site.model.fingerprint():
+        _log.warning(
+            "--model is %s, but this site runs with model %s, so that one is used. `stitch rollout` changes it.",
+            model.fingerprint(),
+            site.model.fingerprint(),
+        )
+    return site
+
+
+def _checked_site(given: Texts, model_text: str) -> Site:
+    site = Site.new(given, model_text)
+    open_decoder(site.settings(given))  # which refuses a --format or a --geoip that no worker could use
+    return site
+
+
+def _needed(model: Model | None) -> Model:
+    if model is None:
+        raise StitchError(
+            "--model is not set, and a worker publishes guesses about real people. Give a file from `stitch train`, "
+            "default for the cautious model that ships, or logins-only to guess nothing."
+        )
+    return model
+
+
+async def _first_site(cluster: Cluster, model: Model | None, given: Texts) -> Site:
+    if not (adopted := await _last_adopted(cluster)):
+        check_partitions(model := _needed(model), cluster.sizes[cluster.topics.input("match")])
+        return _checked_site(given, model.encode().decode())
+    # That release stored no settings. Its state still shows a window or a retention that is too short.
+    site = _checked_site(given, adopted)
+    if any(losses := await losses_under(cluster, site.settings(given))):
+        raise StitchError(
+            f"--window {site.texts['window']} and --retention {site.texts['retention']} would erase "
+            f"{losses.erased:,} visitors, and evidence of {losses.losing_evidence:,}. Start the first worker of this "
+            "release with the settings that the site has run with. `stitch settings` can shorten them afterwards."
+        )
+    return site
+
+
+async def _last_adopted(cluster: Cluster) -> str | None:
+    """The last model that the match stage was given, whether it has read it yet or not."""
+    tables, assembler = MatchStage(LOGINS_ONLY).tables, Assembler()
+    checkpoint = await load_tables(cluster, "match", 0, tables)
+    adopted: str | None = tables["model"].texts[0] if len(tables["model"]) else None
+    async for record in cluster.records(cluster.topics.input("match"), {0: checkpoint.resume_offset}, only=0):
+        if record.key == b"model" and (payload := assembler.add(None, record.offset, record.value)):
+            adopted = next(message.model for message in wire.unpack_messages(payload) if isinstance(message, Adopt))
+    return adopted

@@ -1,0 +1,88 @@
+"""What all of a site's workers run by: its settings and its model. Kafka holds it, and only commands change it."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from stitch_core.embed.browsing import Browsing
+from stitch_core.errors import StitchError
+from stitch_core.model import LOGINS_ONLY, Model, decode_model
+from stitch_core.settings import Settings
+
+Texts = Mapping[str, str]  # settings by name, each as its flag would carry it
+# These name files on a worker's own machine. Every other setting is the site's.
+LOCAL = ("geoip", "predicates")
+_DECLARED: dict[str, Field[Any]] = {declared.metadata["name"]: declared for declared in fields(Settings)}
+_DEFAULTS = {
+    name: declared.metadata["default"]
+    for name, declared in _DECLARED.items()
+    if name not in LOCAL and "default" in declared.metadata  # a secret has none, and is never stored
+}
+
+
+class Difference(NamedTuple):
+    name: str
+    stored: str
+    given: str
+
+
+@dataclass(frozen=True)
+class Site:
+    stored_settings: dict[str, str]
+    model_text: str
+    paused_text: str = ""  # while the model guesses nothing, the last one that did
+
+    @classmethod
+    def new(cls, given: Texts, model_text: str) -> "Site":
+        """Defaults are stored too, so that a release with other defaults changes no site."""
+        return cls({}, model_text).with_settings(given)
+
+    @property
+    def texts(self) -> dict[str, str]:
+        return _DEFAULTS | self.stored_settings
+
+    @cached_property
+    def model(self) -> Model:
+        return decode_model(self.model_text.encode(), "the model in force")
+
+    @cached_property
+    def browsing(self) -> Browsing | None:
+        """Profiles go on reading trails through a spell of logins-only, so that the way back finds them whole."""
+        paused = decode_model(self.paused_text.encode(), "the last model") if self.paused_text else LOGINS_ONLY
+        return self.model.browsing or paused.browsing
+
+    def settings(self, given: Texts) -> Settings:
+        """The site's, and those of `given` that are a worker's own."""
+        texts = {**given, **self.texts}
+        return Settings(**{_DECLARED[name].name: _parsed(name, texts[name]) for name in texts if name in _DECLARED})
+
+    def differences(self, given: Texts) -> list[Difference]:
+        """A setting that is not given differs from nothing."""
+        return [
+            Difference(name, self.texts[name], text)
+            for name, text in given.items()
+            if name in _DEFAULTS and _parsed(name, text) != _parsed(name, self.texts[name])
+        ]
+
+    def check(self, given: Texts) -> None:
+        for name, stored, own in self.differences(given):
+            raise StitchError(
+                f"--{name} is {own!r}, but this site runs with {stored!r}. Leave it unset, or change the site's with "
+                f"`stitch settings --{name} {shlex.quote(own)}`."
+            )
+
+    def with_settings(self, given: Texts) -> "Site":
+        site = replace(self, stored_settings=self.texts | {name: given[name] for name in given if name in _DEFAULTS})
+        site.settings({})  # which refuses settings that do not go together
+        return site
+
+    def with_model(self, model: Model) -> "Site":
+        last_to_guess = self.model_text if self.model.rules.evidence else self.paused_text
+        paused_text = "" if model.rules.evidence else last_to_guess
+        return replace(self, model_text=model.encode().decode(), paused_text=paused_text)
+
+
+def _parsed(name: str, text: str) -> Any:
+    return _DECLARED[name].metadata["parse"](text)

@@ -1,0 +1,42 @@
+"""Notices work that makes no progress, and keeps the reason."""
+
+import time
+from dataclasses import dataclass
+
+FAILING_S = 60  # longer than Kafka takes to replace a broker
+SLOW_S = 300  # longer than a first step takes to compile
+
+
+@dataclass
+class _Wait:
+    since_s: float
+    reason: str
+    patience_s: float
+
+
+class Stalls:
+    """By the name of a task, or of another part of the worker: since when it has not moved, and why."""
+
+    def __init__(self) -> None:
+        self._waits: dict[str, _Wait] = {}
+
+    def waiting(self, name: str, reason: str) -> None:
+        """It has work, which may just be slow. An earlier failure stays the reason."""
+        wait = self._waits.setdefault(name, _Wait(time.monotonic(), reason, SLOW_S))
+        if wait.patience_s == SLOW_S:
+            wait.reason = reason
+
+    def failing(self, name: str, reason: str, patience_s: float = FAILING_S) -> None:
+        since_s = self._waits[name].since_s if name in self._waits else time.monotonic()
+        self._waits[name] = _Wait(since_s, reason, patience_s)
+
+    def moved(self, name: str) -> None:
+        self._waits.pop(name, None)
+
+    def reasons(self) -> dict[str, str]:
+        """Those that have stood still for too long. Any thread may ask."""
+        return {
+            name: wait.reason
+            for name, wait in self._waits.copy().items()
+            if time.monotonic() - wait.since_s > wait.patience_s
+        }
