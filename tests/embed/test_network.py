@@ -33,17 +33,34 @@ def trained(steps=20):
 
 
 def test_serving_and_training_give_the_same_numbers_for_urls_that_training_never_saw():
+    """Both compute with whole numbers, so each bound is that of one rounding, whatever was learned."""
     records = [record | {"url": record["url"] + "-new"} for record in next(browsing_days(5)) if "url" in record]
     views, weights = views_of(trails_of(records)), trained()
-    network, inputs = gradients.export(weights), padded(views, LENGTH)
-    served = Embedder(network).embed(views)
-    # With the weights as they are stored, all that differs is the rounding of an embedding to 8 bits.
-    stored = {name: network.array(name) for name in SHAPES} | {"biases": np.reshape(network.biases, (len(DEPTHS), -1))}
-    assert served["values"] == pytest.approx(UNIT * np.asarray(gradients.embed(stored, inputs)), abs=0.501)
-    # Rounding the weights, too, hardly moves a likeness.
+    network = gradients.export(weights)
+    served, learned = Embedder(network).embed(views), np.asarray(gradients.embed(weights, padded(views, LENGTH)))
+    assert served["values"].any(axis=1).all()
+    # An embedding is rounded to 8 bits. The rest of the bound is for scaling it to length 1 in single precision.
+    assert served["values"] == pytest.approx(UNIT * learned, abs=0.5 + UNIT * 1e-5)
+    # An output weight is rounded by up to 0.00005, and the products that these weigh add up to about 1 a depth.
     first, second = np.triu_indices(len(served))
-    wanted = np.asarray(gradients.likenesses(weights, gradients.embed(weights, inputs)))[first, second]
-    assert likeness(network, served, first, second) == pytest.approx(wanted, abs=0.01 * float(wanted.max()))
+    wanted = gradients.likenesses({"output": np.asarray(weights["output"], float)}, served["values"] / UNIT)
+    assert likeness(network, served, first, second) == pytest.approx(wanted[first, second], abs=len(DEPTHS) * 6e-5)
+
+
+def test_a_served_weight_is_the_nearest_whole_number_on_a_scale_that_uses_all_8_bits():
+    weights = {name: np.asarray(values, float) for name, values in trained().items()}
+    network = gradients.export(trained())
+    of_input = 127 / max(np.abs(weights["tokens"]).max(), np.abs(weights["pauses"]).max())
+    of_filters = 127 / np.abs(weights["filters"]).max()
+    for name, scale in zip(SHAPES, (of_input, of_input, of_filters), strict=True):
+        np.testing.assert_allclose(network.array(name), scale * weights[name], atol=0.5, rtol=1e-6)
+    np.testing.assert_allclose(network.biases, of_input * of_filters * weights["biases"].ravel(), atol=0.5, rtol=1e-6)
+
+
+def test_training_moves_every_kind_of_weight_although_it_rounds_them():
+    before, after = trained(steps=0), trained()
+    assert all(np.isfinite(values).all() for values in after.values())
+    assert {name for name in after if np.array_equal(before[name], after[name])} == {"wide"}  # which needs logins
 
 
 def test_an_embedding_is_the_same_bytes_in_any_batch():

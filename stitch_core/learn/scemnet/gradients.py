@@ -14,6 +14,7 @@ from stitch_core.embed.network import FILTER_BOUNDS, SHAPES, SIZE, WIDTHS, Netwo
 from stitch_core.embed.trail import DEPTHS
 
 DROPOUT = 0.5
+_LARGEST_WEIGHT = 127
 _START_SCALE = 4.0  # of a likeness, which starts as this times the sum of the depths' cosines
 _SILENT_SHARE = 0.7  # of visitors, for whom a filter starts at 0
 # A token is seen in few batches, so it takes larger steps than the weights that all share.
@@ -60,9 +61,26 @@ def _pooled(weights: Weights, inputs: Inputs) -> Any:
     return jnp.maximum(jnp.concatenate(pooled, axis=2), 0).swapaxes(0, 1)
 
 
+@jax.jit
+def rounded(weights: Weights) -> Weights:
+    """The weights below an embedding, scaled to 8 bits and rounded, as they are served.
+
+    Training computes with these too. Otherwise it would learn another network than is served: where few of a depth's
+    values are above 0, giving them length 1 magnifies the rounding. Gradients pass as if nothing were rounded
+    (Bengio, Leonard and Courville, 2013). An embedding has length 1, so the scales matter only to the biases.
+    """
+    fixed = jax.lax.stop_gradient(weights)
+    of_input = _LARGEST_WEIGHT / jnp.maximum(jnp.abs(fixed["tokens"]).max(), jnp.abs(fixed["pauses"]).max())
+    of_filters = _LARGEST_WEIGHT / jnp.abs(fixed["filters"]).max()
+    scales = {"tokens": of_input, "pauses": of_input, "filters": of_filters, "biases": of_input * of_filters}
+    # The second term is 0, and is there for its gradient.
+    return {name: jnp.rint(fixed[name] * by) + (weights[name] - fixed[name]) * by for name, by in scales.items()}
+
+
 def embed(weights: Weights, inputs: Inputs, key: Any = None) -> Any:
     """With a random key, as in training, half of the values drop out. Each depth's values then get length 1."""
-    values = jnp.maximum(_pooled(weights, inputs) + weights["biases"], 0)
+    whole = rounded(weights)
+    values = jax.nn.relu(_pooled(whole, inputs) + whole["biases"])  # no gradient at exactly 0, which whole numbers hit
     if key is not None:
         values *= jax.random.bernoulli(key, 1 - DROPOUT, values.shape[1:])  # the twins drop the same ones
     return (values * jax.lax.rsqrt((values**2).sum(axis=2, keepdims=True) + 1e-9)).reshape(len(values), SIZE)
@@ -110,12 +128,7 @@ class Learner:
 
 
 def export(weights: Weights) -> Network:
-    """Rounded to 8 bits. An embedding has length 1, so the scales matter only to the biases."""
-    tokens, pauses, filters = (np.asarray(weights[name]) for name in SHAPES)
-    of_input, of_filters = 127 / max(np.abs(tokens).max(), np.abs(pauses).max()), 127 / np.abs(filters).max()
-    whole = (np.rint(each).astype(np.int8) for each in (tokens * of_input, pauses * of_input, filters * of_filters))
-    biases = np.rint(np.asarray(weights["biases"]) * of_input * of_filters).ravel().tolist()
-    tokens_bytes, pauses_bytes, filters_bytes = (each.tobytes() for each in whole)
-    return Network(
-        tokens_bytes, pauses_bytes, filters_bytes, biases, np.asarray(weights["output"], float).round(4).tolist()
-    )
+    whole = rounded(weights)
+    tokens, pauses, filters = (np.asarray(whole[name]).astype(np.int8).tobytes() for name in SHAPES)
+    biases, output = np.ravel(whole["biases"]).tolist(), np.asarray(weights["output"], float).round(4).tolist()
+    return Network(tokens, pauses, filters, biases, output)
