@@ -20,25 +20,26 @@ TERM = np.dtype(
 )
 MOST_WEIGHT = 2**16 - 1
 # A token as all profiles see it, in steps. `crowd` counts its visitors. An uncrowded address or place also has its
-# `use` in half hours and the shares of its visitors that are `regulars` and `computers`, which tell a home from a
-# carrier's address or an office.
+# `use` in half hours and the shares of its visitors that are `regulars`, `computers` and `hoppers` (who have several
+# addresses in one network). Those tell a home from an office, and from a carrier's or a relay's address.
 KEY = np.dtype(
-    [("crowd", "f4"), ("log_crowd", "f4"), ("use", "f4"), ("regulars", "f4"), ("computers", "f4"), ("kind", "u4")]
+    [(name, "f4") for name in ("crowd", "log_crowd", "use", "regulars", "computers", "hoppers")] + [("kind", "u4")]
 )
 # A profile's tokens of one kind, taken together.
 STOCK = np.dtype([("size", "f4"), ("weight", "f4"), ("norm", "f4"), ("rarest", "f4"), ("settled", "f4")])
-SITES = (Kind.IP.value, Kind.POINT.value, Kind.CELL.value)
+SITES = (Kind.IP.value, Kind.NETWORK.value, Kind.POINT.value, Kind.CELL.value)
 
 _OVERLAPS = ("nearness", "rarity", "jaccard", "cosine", "share_low", "share_high", "same_days", "likelihood")
 _NEARNESS, _RARITY, _JACCARD, _COSINE, _SHARE_LOW, _SHARE_HIGH, _SAME_DAYS, _LIKELIHOOD = range(len(_OVERLAPS))
-_SITE_OVERLAPS = ("regulars", "computers", "portion", "use")
+_SITE_OVERLAPS = ("regulars", "computers", "portion", "use", "hoppers")
 _WIDTH, _SITE_WIDTH = len(_OVERLAPS), len(_SITE_OVERLAPS)
-_COMPARED = Kind.BAND.value  # the kinds before it
-_FIRST_SITE = _COMPARED * _WIDTH
+_COMPARED = tuple(kind.value for kind in Kind if kind not in (Kind.BAND, Kind.EVERYONE))
+_OVERLAP_AT = np.array([_COMPARED.index(kind) * _WIDTH if kind in _COMPARED else -1 for kind in range(KINDS)])
+_FIRST_SITE = len(_COMPARED) * _WIDTH
 _FIRST_BOTH = _FIRST_SITE + len(SITES) * _SITE_WIDTH
 _SITE_AT = np.array([_FIRST_SITE + SITES.index(kind) * _SITE_WIDTH if kind in SITES else 0 for kind in range(KINDS)])
-_SIZED = (Kind.IP.value, Kind.BROWSER.value, Kind.DEVICE.value, Kind.POINT.value, Kind.TOPIC.value, Kind.PAGE.value)
-_RAREST = (Kind.IP.value, Kind.IP_BROWSER.value, Kind.CELL.value)
+_SIZED = tuple(Kind[name].value for name in ("IP", "NETWORK", "AGENT", "BROWSER", "DEVICE", "POINT", "TOPIC", "PAGE"))
+_RAREST = (Kind.IP.value, Kind.IP_BROWSER.value, Kind.CELL.value, Kind.AGENT_REGION.value)
 # The kinds that have a likelihood ratio, and how many draws the site's own habits count for in it.
 _DRAWS = {Kind.IP: 2, Kind.TOPIC: 6, Kind.PAGE: 30, Kind.POINT: 4, Kind.CELL: 2, Kind.AREA: 2}
 _CONCENTRATION = np.array([_DRAWS.get(kind, 0.0) for kind in Kind])
@@ -51,13 +52,16 @@ _BOTH = (
 # Sums of likelihood ratios, and the kinds that each reads.
 SUMS = {"browsing": (Kind.TOPIC, Kind.PAGE), "likelihood": (Kind.TOPIC, Kind.PAGE, Kind.IP, Kind.CELL)}
 FEATURES = [
-    *(f"{name}.{overlap}" for name in _NAMES[:_COMPARED] for overlap in _OVERLAPS),
+    *(f"{_NAMES[kind]}.{overlap}" for kind in _COMPARED for overlap in _OVERLAPS),
     *(f"{_NAMES[kind]}.{overlap}" for kind in SITES for overlap in _SITE_OVERLAPS),
     *(f"{name}_{side}" for name in _BOTH for side in ("low", "high")),
     *("gap", "start_gap", "version_step", "hours", "core_km", "nearest_km", "frequent_km", "centre_km"),
     *SUMS,
     *("clock_gap", "week_gap"),
+    *("site_days", "site_visitors"),
 ]
+_ALL = len(FEATURES)
+_LEAST_IDF = 0.3
 
 
 class Population(NamedTuple):
@@ -67,7 +71,15 @@ class Population(NamedTuple):
     traits: Array
     stocks: Array  # by slot and kind
     keys: Array
-    log_total: float  # of a number above every crowd
+    log_total: float  # of a few times the site's visitors
+    days: float  # of evidence in the window, in steps
+    visitors: float  # who clicked more than once, in steps
+
+
+@lean
+def idf(people: Population, key: np.record) -> float:
+    """How rare a token is. One-click visitors count in a crowd and not in the total, so it needs a floor."""
+    return max(people.log_total - key.log_crowd, _LEAST_IDF)
 
 
 @compiled
@@ -86,7 +98,7 @@ def take_stock(people: Population, slots: Array) -> None:
             stock.size += 1
             stock.weight += term.weight
             term.strength = 1 + np.log(term.weight) if term.weight > 1 else 1.0
-            squares[key.kind] += (term.strength * (people.log_total - key.log_crowd)) ** 2
+            squares[key.kind] += (term.strength * idf(people, key)) ** 2
             settled[key.kind] += term.weight * max(key.regulars, key.computers)
         for term in terms:
             term.share = term.weight / stocks[keys[term.key].kind].weight
@@ -119,9 +131,10 @@ def _describe(people: Population, first: Array, second: Array, marks: Array, sum
             for theirs in terms[starts[b] : starts[b] + sizes[b]]:
                 if marks[theirs.key]:
                     ours, key = own[marks[theirs.key] - 1], people.keys[theirs.key]
-                    _add_overlap(ours, theirs, key, people.log_total - key.log_crowd, per_visitor, sums)
+                    _add_overlap(ours, theirs, key, idf(people, key), per_visitor, sums)
             _finish_overlaps(people.stocks[a], people.stocks[b], sums, row)
             _compare(people.traits[a], people.traits[b], people.stocks[a], people.stocks[b], row)
+            row[_ALL - 2], row[_ALL - 1] = people.days, people.visitors
             end += 1
         for term in own:
             marks[term.key] = 0
@@ -130,17 +143,17 @@ def _describe(people: Population, first: Array, second: Array, marks: Array, sum
 
 @lean
 def _add_overlap(
-    ours: np.record, theirs: np.record, key: np.record, idf: float, per_visitor: float, sums: Array
+    ours: np.record, theirs: np.record, key: np.record, rarity: float, per_visitor: float, sums: Array
 ) -> None:
-    if key.kind >= _COMPARED:
+    if _OVERLAP_AT[key.kind] < 0:
         return
     # A pooled profile counts as one of the crowd, however many of its visitors have the token.
     crowd = max(key.crowd + 2.0 - ours.visitors - theirs.visitors, 2.0)
-    at, nearness = key.kind * _WIDTH, 1 / crowd
+    at, nearness = _OVERLAP_AT[key.kind], 1 / crowd
     sums[at + _NEARNESS] = max(sums[at + _NEARNESS], nearness)
     sums[at + _RARITY] += nearness
     sums[at + _JACCARD] += 1
-    sums[at + _COSINE] += ours.strength * theirs.strength * idf * idf
+    sums[at + _COSINE] += ours.strength * theirs.strength * rarity * rarity
     sums[at + _SHARE_LOW] += ours.share
     sums[at + _SHARE_HIGH] += theirs.share
     sums[at + _SAME_DAYS] += nearness * bit_count(ours.days & theirs.days)
@@ -152,6 +165,7 @@ def _add_overlap(
         sums[at + 1] += nearness * key.computers
         sums[at + 2] = max(sums[at + 2], (ours.weight + theirs.weight) / key.use)
         sums[at + 3] = max(sums[at + 3], key.use / key.crowd)
+        sums[at + 4] += nearness * key.hoppers
 
 
 @lean
@@ -168,8 +182,8 @@ def _urn(prior: float, a: float, b: float) -> float:
 
 @lean
 def _finish_overlaps(a: Array, b: Array, sums: Array, row: Array) -> None:
-    for kind in range(_COMPARED):
-        at = kind * _WIDTH
+    for kind in _COMPARED:
+        at = _OVERLAP_AT[kind]
         shared = sums[at + _JACCARD]
         if _CONCENTRATION[kind] and a[kind].size and b[kind].size:
             sums[at + _LIKELIHOOD] -= _urn(_CONCENTRATION[kind], a[kind].weight, b[kind].weight)
@@ -180,6 +194,7 @@ def _finish_overlaps(a: Array, b: Array, sums: Array, row: Array) -> None:
             if _SITE_AT[kind]:
                 sums[_SITE_AT[kind]] /= sums[at + _RARITY]
                 sums[_SITE_AT[kind] + 1] /= sums[at + _RARITY]
+                sums[_SITE_AT[kind] + 4] /= sums[at + _RARITY]
     for at in range(_FIRST_BOTH):
         row[at], sums[at] = sums[at], 0
 

@@ -21,7 +21,7 @@ class Census:
 
     days: Array
     visitors: Ragged
-    begun_day: int = 0  # a day that the broker's clock and these clicks agree has begun
+    begun_day: int = 0  # the day that most of the clicks are of, unless it is in the future
 
 
 @dataclass(frozen=True)
@@ -33,17 +33,23 @@ class Profiles:
     tokens: Ragged
     by_expiry: bool  # they changed only because a day left the window
     embeddings: Array | None = None  # where the model has a network
+    first_day: int = 0  # of the sender's window
 
 
 SIGHTING = np.dtype(
-    [("visitor", "u8"), ("last_us", "i8"), ("refused_us", "i8"), ("granted_us", "i8"), ("crawler", "?")], align=True
+    [
+        ("visitor", "u8"),
+        *((name, "i8") for name in ("first_us", "last_us", "refused_us", "granted_us")),
+        ("crawler", "?"),
+    ],
+    align=True,
 )
 LOGIN = np.dtype([("visitor", "u8"), ("account", "u8"), ("day", "i8")])
 
 
 @dataclass(frozen=True)
 class Sightings:
-    """To the graph, through every match partition: who was seen. Values only grow, so a repeat is harmless."""
+    """To the graph, through every match partition: who was seen. Times only spread, so a repeat is harmless."""
 
     visitors: Array  # of SIGHTING, ascending by visitor; 0 for a time means never
     visitor_ids: Array
@@ -51,6 +57,7 @@ class Sightings:
     accounts: Names
     clock_day: int
     source: int = 0  # the match partition that passed them on
+    first_day: int = 0  # of the sender's window
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,8 @@ class Scores:
     predicates: Array
     by_expiry: bool
     source: int = 0
+    days: float = 0.0  # of evidence in the window
+    first_day: int = 0  # of that window
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import hashlib
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from stitch_core.context import GROUP_FEATURES
 from stitch_core.embed.browsing import Browsing
@@ -13,12 +14,18 @@ from stitch_core.forest import TREES_A_CHECK, Forest
 from stitch_core.rules import GEO_VARIANTS, MOST_OWN, RULE_PREDICATES, OwnPredicate, Rules
 from stitch_core.tokens import Kind
 
-FORMAT = 1
+# Format 1 is read as it is, and keeps its fingerprint. Its trees learned from a total that counts one-click visitors.
+FORMAT = 2
 
 
 class Cut(msgspec.Struct, frozen=True):
     threshold: float  # the least mean truth value between two groups that joins them
     unscored_weight: float = 0.3  # how much a pair with no score counts in that mean
+    # Higher thresholds for a site's first days, by ascending age: each holds while the site is under so many days old.
+    young: tuple[tuple[float, float], ...] | UnsetType = UNSET
+
+    def at_age(self, days: float) -> "Cut":
+        return Cut(next((own for under, own in self.young or () if days < under), self.threshold), self.unscored_weight)
 
 
 class Pooling(msgspec.Struct, frozen=True):
@@ -53,6 +60,10 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     def neighbours(self) -> int:
         return self.browsing.neighbours if self.browsing else 0
 
+    def at_age(self, days: float) -> "Model":
+        """With the one threshold that holds on a site with so many days of evidence."""
+        return msgspec.structs.replace(self, cut=self.cut.at_age(days))
+
     def encode(self) -> bytes:
         return msgspec.json.encode(self, enc_hook=lambda own: own.name)
 
@@ -75,8 +86,10 @@ def parse_model(data: bytes) -> Model:
 def decode_model(data: bytes, name: str) -> Model:
     """A model is JSON and nothing else, so opening one runs no code."""
     try:
-        if (found := msgspec.json.decode(data, type=_Header).format) != FORMAT:
-            raise StitchError(f"{name} has model format {found}, and this release reads {FORMAT}. Upgrade stitch.")
+        if (found := msgspec.json.decode(data, type=_Header).format) not in (1, FORMAT):
+            raise StitchError(
+                f"{name} has model format {found}, and this release reads 1 and {FORMAT}. Upgrade stitch."
+            )
         model = parse_model(data)
         _check(model)
     except (ValueError, msgspec.MsgspecError) as error:
@@ -89,7 +102,8 @@ def _check(model: Model) -> None:
     if unknown := model.caps.keys() - {kind.name.lower() for kind in Kind}:
         raise ValueError(f"it names the unknown key {min(unknown)!r}")
     rules, (truths, confidences) = model.rules, model.calibration
-    if not 0 < model.cut.threshold <= 1 or rules.prior <= 0:
+    thresholds = [model.cut.threshold, *(threshold for _, threshold in model.cut.young or ())]
+    if not all(0 < threshold <= 1 for threshold in thresholds) or rules.prior <= 0:
         raise ValueError("its threshold or prior is out of range")
     weights = (rules.transitivity, rules.unscored_prior, *(rule.weight for rule in rules.evidence))
     if min(*weights, rules.partners, model.cut.unscored_weight, model.closeness_a_km) < 0:

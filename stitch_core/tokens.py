@@ -34,6 +34,9 @@ class Kind(IntEnum):
     CHOICE = 21  # a page that ended a pause, which no other page can have loaded
     BAND = 22  # a few bits of the embedding
     EVERYONE = 23  # one token that all profiles have, whose crowd is the number of visitors
+    AGENT_REGION = 24
+    BROWSER_REGION = 25
+    IP_DAY = 26  # an address on one day
 
 
 KINDS = len(Kind)
@@ -43,7 +46,7 @@ CORE_POINTS = 3
 TOKEN = np.dtype(
     [
         ("token", "u8"),
-        ("days", "u4"),  # bit (day mod 32) for each day on which it was seen
+        ("days", "u4"),  # a bit for each day on which it was seen: see `days_a_bit`
         ("weight", "u4"),  # the half hours in which it was seen
     ]
 )
@@ -66,3 +69,9 @@ TRAITS = np.dtype(
         ("device", "i4"),
     ]
 )
+
+
+def days_a_bit(window_days: int) -> int:
+    """A token's bit for a day is (day // this) % 32. In a window of over 31 days, neighbouring days share a bit, so
+    that days a month apart do not."""
+    return -(-window_days // 31)

@@ -30,7 +30,8 @@ class Browsing(msgspec.Struct, frozen=True):
 
 
 class TrailReader:
-    def __init__(self, browsing: Browsing) -> None:
+    def __init__(self, browsing: Browsing, days_a_bit: int = 1) -> None:
+        self._days_a_bit = days_a_bit
         self._browsing, self._embedder = browsing, Embedder(browsing.network) if browsing.network else None
         # The last entry is above every page, so that a search always lands on one.
         self._habits = np.array([*sorted(browsing.habits.items()), (2**32, 0)], np.int64).T.copy()
@@ -50,6 +51,8 @@ class TrailReader:
         return Ragged(np.sum([part.bounds for part in parts], axis=0), items), embeddings
 
     def _page_tokens(self, views: Ragged) -> list[Ragged]:
+        views = Ragged(views.bounds, views.items.copy())
+        views.items["day"] //= self._days_a_bit
         pages, known = views.items["urls"][:, -1].astype(np.int64), self._habits[0]
         at = np.searchsorted(known, pages)
         habit = self._habits[1, at] * (known[at] == pages)

@@ -94,7 +94,7 @@ def _profiles(clicks: Array, profiles: Array, radius_km: float) -> tuple[Array, 
     own = Ragged(bounds_of(np.bincount(profiles)), clicks[np.argsort(profiles, kind="stable")])
     nothing, ever = Ragged(np.zeros_like(own.bounds), np.zeros(0, BUCKET)), np.zeros_like(own.sizes)
     bounds, buckets, _ = add_clicks(nothing, ever, own, ever)
-    return summarise(Ragged(bounds, buckets), radius_km)
+    return summarise(Ragged(bounds, buckets), radius_km=radius_km)
 
 
 def _pairs(clicks: Array, profiles: Array, is_left: Array, is_right: Array, radius_km: float) -> LabelledPairs:

@@ -3,12 +3,14 @@
 import numpy as np
 
 from stitch_core.arrays import Array
+from stitch_core.infer.machines import same_machine
 from stitch_core.match.score import own_truth
 from stitch_core.messages import Judge, Scores
 from stitch_core.model import Model
 from stitch_core.rules import BUILT_IN, PREDICATE_SCALE, PREDICATES
 from stitch_core.state.pairs import Pairs
 from stitch_core.state.table import Table
+from stitch_core.units import day_of
 
 _VECTOR = (len(PREDICATES),)
 _SCORE = PREDICATES.index("Score")
@@ -17,19 +19,32 @@ _MARGIN = 0.02  # a difference in truth value that does not matter
 
 
 class PairEvidence:
-    """A pair has its `latest` predicates and, once a day has left the window, those `kept` from just before and the
-    `baseline` from just after. New clicks then move the kept values by as much as they move the latest ones."""
+    """Match gives a pair its `latest` predicates, from the clicks in the window. When a day leaves, they change for
+    no good reason, so two more values make up for it (see `in_force`):
+
+    - `kept` is the most that was in force when a day left.
+    - `baseline` is the latest value at which `kept` is in force. Expiry moves it by as much as it moves the latest.
+
+    New clicks therefore move a pair as they always did, down and up again, but never above both `kept` and `latest`.
+    """
 
     def __init__(self, visitors: Table, judge: Judge) -> None:
         columns = [("latest", "u2", _VECTOR), ("kept", "u2", _VECTOR), ("baseline", "u2", _VECTOR)]
-        self.pairs = Pairs([*columns, ("kept_by", "u4")], visitors, visitors)  # the model that gave the kept score
-        self._visitors, self.judge = visitors, judge
+        # `kept_by` is the model that gave the kept score. `paused_day` is the clock's day when guessing was paused,
+        # for a pair that then rested on the window's clicks alone.
+        self.pairs = Pairs([*columns, ("kept_by", "u4"), ("paused_day", "u2")], visitors, visitors)
+        self._visitors = visitors
+        self.judge_by(judge, 0)
+
+    def judge_by(self, judge: Judge, days: float) -> None:
+        """`model` is then the judge's, with the threshold for a site of that age."""
+        self.judge, self._days, self.model = judge, days, judge.model.at_age(days)
 
     def predicates(self, slots: Array) -> Array:
         return in_force(self.pairs.table.rows.take(slots))
 
     def truth(self, slots: Array) -> Array:
-        return own_truth(self.judge.model, self.predicates(slots))
+        return own_truth(self.model, self.predicates(slots))
 
     def update(self, scores: Scores) -> Array:
         """Gives the slots of the visitors whose evidence changed, in what the rules read of it."""
@@ -37,26 +52,40 @@ class PairEvidence:
         slots, added = self.pairs.claim(scores.first[known], scores.second[known])
         rows, before, latest = self.pairs.table.rows, self.predicates(slots), scores.predicates[known]
         if scores.by_expiry:
-            self._keep(slots, before, latest)
+            self._make_up_for(slots, before, latest)
         rows["latest"][slots] = latest
-        differs = (self.predicates(slots) != before)[:, self.judge.model.rules.columns].any(axis=1)
+        after = self.predicates(slots)
+        differs = (after != before)[:, self.model.rules.columns].any(axis=1) | (
+            same_machine(after) != same_machine(before)
+        )
         changed = slots[:0] if scores.by_expiry else slots[differs | added | ~latest.any(axis=1)]
         moved = self.pairs.ends[changed].ravel()
         self._commit(slots)
         return moved
 
-    def adopt(self, judge: Judge, scores: Scores) -> None:
+    def pause(self, clock_day: int) -> None:
+        """Keep every pair as it stands, for when a model follows logins-only, under which match scores nothing."""
+        slots, rows = self.pairs.table.slots(), self.pairs.table.rows
+        rows["paused_day"][slots] = clock_day * ~self._rests_on_expired(slots)
+        self._keep(slots, self.predicates(slots), np.zeros_like(rows["baseline"][slots]))
+        rows["latest"][slots] = 0
+        self._commit(slots)
+
+    def adopt(self, judge: Judge, scores: Scores, clock_day: int, window_days: int) -> None:
         """Replace all scores with a new model's.
 
         That model cannot see the clicks that left the window, so a pair that they strengthened keeps its standing
-        against the threshold. A model without rules, which is logins-only, keeps nothing.
+        against the threshold. After a pause, so does any pair that may have lost clicks during it.
         """
         slots = self.pairs.table.slots()
-        held = slots[self._rests_on_expired(slots) & bool(judge.model.rules.evidence)]
-        carried = self._carried(held, judge.model)
-        for column in ("latest", "kept", "baseline"):
+        paused_days = self.pairs.table.rows["paused_day"][slots]
+        first_days = day_of(self._visitors.rows["first_us"][self.pairs.ends[slots]]).min(axis=1)
+        lost_nothing = (paused_days != 0) & ((paused_days == clock_day) | (first_days >= clock_day - window_days))
+        held = slots[self._rests_on_expired(slots) & ~lost_nothing]
+        carried = self._carried(held, judge.model.at_age(self._days))
+        for column in ("latest", "kept", "baseline", "paused_day"):
             self.pairs.table.rows[column][slots] = 0
-        self.judge = judge
+        self.judge_by(judge, self._days)
         scored, _ = self.pairs.claim(scores.first, scores.second)
         self.pairs.table.rows["latest"][scored] = scores.predicates
         rows = self.pairs.table.rows
@@ -86,7 +115,7 @@ class PairEvidence:
         """Give the rest of an identity the strength of its links, before the visitors that bridged it are erased."""
         slots = self.pairs.around(members)
         slots = slots[np.isin(self.pairs.ends[slots], members).all(axis=1)]
-        slots = slots[self.truth(slots) >= self.judge.model.cut.threshold]
+        slots = slots[self.truth(slots) >= self.model.cut.threshold]
         staying = members[~np.isin(members, leaving)]
         if not len(slots) or len(staying) < 2:
             return
@@ -115,6 +144,14 @@ class PairEvidence:
     def erase(self, visitors: Array) -> None:
         self.pairs.remove(self.pairs.around(visitors))
 
+    def _make_up_for(self, slots: Array, values: Array, latest: Array) -> None:
+        """Keep these values in force, though expiry is about to change the latest ones."""
+        rows = self.pairs.table.rows.take(slots)
+        kept, values = np.maximum(rows["kept"], values), values.astype(np.int32)
+        # What clicks added beyond `kept` stays in hand, or a rise and a fall back would end below their start.
+        surplus = np.maximum(_unbounded(rows) - values, 0) * (latest <= kept)
+        self._keep(slots, kept, np.maximum(kept + latest - values - surplus, 0))
+
     def _keep(self, slots: Array, values: Array, baseline: Array) -> None:
         rows = self.pairs.table.rows
         raised = (values[:, _SCORE] > rows["kept"][slots, _SCORE]) | ~rows["kept"][slots].any(axis=1)
@@ -122,14 +159,14 @@ class PairEvidence:
         rows["kept"][slots], rows["baseline"][slots] = values, baseline
 
     def _rests_on_expired(self, slots: Array) -> Array:
-        rows, model = self.pairs.table.rows.take(slots), self.judge.model
-        kept, baseline = own_truth(model, rows["kept"]), own_truth(model, rows["baseline"])
-        decisive = (kept >= model.cut.threshold) & (baseline < model.cut.threshold)
-        return (kept > baseline + _MARGIN) | decisive
+        rows, model = self.pairs.table.rows.take(slots), self.model
+        whole, window = own_truth(model, in_force(rows)), own_truth(model, rows["latest"])
+        decisive = (whole >= model.cut.threshold) & (window < model.cut.threshold)
+        return (whole > window + _MARGIN) | decisive
 
     def _carried(self, slots: Array, new: Model) -> Array:
         """The pairs' kept predicates, with the score that stands to the new threshold as theirs does to the old."""
-        old, values = self.judge.model, np.minimum(self.predicates(slots), self.pairs.table.rows["kept"][slots])
+        old, values = self.model, np.minimum(self.predicates(slots), self.pairs.table.rows["kept"][slots])
         wanted = own_truth(old, values) * new.cut.threshold / old.cut.threshold
         first, second = self._visitors.rows["identity"][self.pairs.ends[slots]].T
         linked = (first == second) & (first != 0) & (wanted >= new.cut.threshold)
@@ -156,6 +193,9 @@ class PairEvidence:
 
 def in_force(rows: Array) -> Array:
     """The predicates that count, for rows of pairs."""
-    latest, kept, fall = rows["latest"], rows["kept"], rows["baseline"].astype(np.int32) - rows["latest"]
-    values: Array = np.where(fall < 0, np.maximum(kept, latest), np.maximum(kept - fall, 0))
+    values: Array = np.clip(_unbounded(rows), 0, np.maximum(rows["kept"], rows["latest"]))
     return values.astype(np.uint16)
+
+
+def _unbounded(rows: Array) -> Array:
+    return rows["kept"].astype(np.int32) + rows["latest"] - rows["baseline"]  # type: ignore[no-any-return]

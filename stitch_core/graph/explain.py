@@ -7,6 +7,8 @@ import numpy as np
 
 from stitch_core.arrays import Array, mix_columns
 from stitch_core.graph.evidence import in_force
+from stitch_core.graph.rollout import site_age
+from stitch_core.infer.machines import same_machine
 from stitch_core.match.score import own_truth
 from stitch_core.messages import Judge
 from stitch_core.rules import BUILT_IN, PREDICATE_SCALE, Rule, ground
@@ -21,7 +23,7 @@ class Explainer:
 
     def __init__(self, tables: dict[str, Table], judge: Judge) -> None:
         self._visitors, self._pairs, self._verdicts = tables["visitors"], tables["pairs"], tables["verdicts"]
-        self._judge = judge
+        self._fingerprint, self._model = judge.fingerprint, judge.model.at_age(site_age(tables["clocks"]))
 
     def explain(self, a: int, b: int, with_a: Array, with_b: Array) -> dict[str, Any]:
         """Given all the members of each one's identity."""
@@ -32,8 +34,8 @@ class Explainer:
             "why": _why_joined(chain) if joined else self._why_apart(a, b, with_a, with_b),
             "pair": self._link(a, b),
             "chain": chain,
-            "threshold": self._judge.model.cut.threshold,
-            "model": self._judge.fingerprint,
+            "threshold": self._model.cut.threshold,
+            "model": self._fingerprint,
         }
 
     def _keys(self, a: Array | int, b: Array | int) -> Array:
@@ -42,9 +44,7 @@ class Explainer:
 
     def _truths(self, keys: Array) -> Array:
         truths = np.zeros(len(keys))
-        truths[self._pairs.has(keys)] = own_truth(
-            self._judge.model, in_force(self._pairs.rows[self._pairs.present(keys)])
-        )
+        truths[self._pairs.has(keys)] = own_truth(self._model, in_force(self._pairs.rows[self._pairs.present(keys)]))
         return truths
 
     def _said(self, keys: Array, *, same: bool) -> Array:
@@ -82,7 +82,7 @@ class Explainer:
         }
 
     def _evidence(self, row: Array) -> dict[str, Any]:
-        predicates, model = in_force(row), self._judge.model
+        predicates, model = in_force(row), self._model
         names = (*BUILT_IN, *(own.name for own in model.rules.own))
         rules = zip(model.rules.evidence, ground(model.rules, predicates).knees[0].tolist(), strict=True)
         return {
@@ -96,7 +96,7 @@ class Explainer:
         }
 
     def _why_apart(self, a: int, b: int, with_a: Array, with_b: Array) -> str:
-        rows, threshold = self._visitors.rows[[a, b]], self._judge.model.cut.threshold
+        rows, threshold = self._visitors.rows[[a, b]], self._model.cut.threshold
         across = self._keys(with_a[:, None], with_b)
         own, best = self._truths(self._keys(a, b))[0], self._truths(across).max()
         refused = (rows["refused_us"] > 0) & (rows["refused_us"] >= rows["granted_us"])
@@ -110,10 +110,12 @@ class Explainer:
             "The model found nothing rare enough in common, or it guesses nothing.": not best,
             f"The best evidence between them is {best:.2f}, under the threshold of {threshold}.": best < threshold,
         }
+        is_machine = same_machine(in_force(self._pairs.rows[self._pairs.present(self._keys(a, b))])).any()
+        machine = " Or their address and browser are a machine on which several accounts were seen." * bool(is_machine)
         return next(
             (cause for cause, applies in causes.items() if applies),
             f"Their own pair has {own:.2f} and the best between their identities {best:.2f}, but either the mean over "
-            f"all members is under the threshold of {threshold}, or another account is about as close.",
+            f"all members is under the threshold of {threshold}, or another account is about as close.{machine}",
         )
 
 

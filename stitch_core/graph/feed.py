@@ -4,12 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import IntEnum
-from itertools import compress
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.arrays import Array, run_bounds
+from stitch_core.arrays import Array, bounds_of, run_bounds
 from stitch_core.graph.numbering import identity_id
 from stitch_core.graph.people import Basis
 from stitch_core.messages import Event, Evidence
@@ -17,6 +17,7 @@ from stitch_core.units import SECOND_US
 
 SIGNALS = ("ip", "geo", "agent", "url", "time", "neighbours")
 IDS_AN_EVENT = 500
+ID_BYTES_AN_EVENT = 256_000  # as JSON, so that an event fits a Kafka record of 1 MB
 _EVIDENCE = np.array([[Evidence(signal, value / 100) for value in range(101)] for signal in SIGNALS], object)
 _BY_LOGIN = [Evidence("login", 1.0)]
 _LOGIN = Basis.LOGIN.value
@@ -98,7 +99,7 @@ class FeedWriter:
         return [
             Event(
                 *(self.epoch, self._next(), "erase", _REASONS[reason], _iso(time_us)),
-                visitor_ids=visitor_ids[start : start + IDS_AN_EVENT],
+                visitor_ids=visitor_ids[start:end],
                 identity_id=None,
                 from_identity_id=None,
                 basis=None,
@@ -108,7 +109,7 @@ class FeedWriter:
                 evidence=[],
                 model=self.model,
             )
-            for start in range(0, len(visitor_ids), IDS_AN_EVENT)
+            for start, end in pairwise(_bounded(np.unique([0, len(visitor_ids)]), visitor_ids).tolist())
         ]
 
     def _next(self) -> int:
@@ -122,9 +123,16 @@ def _moves(changes: Changes) -> Array:
 
 
 def _event_bounds(changes: Changes) -> Array:
-    runs = np.union1d(_moves(changes), run_bounds(changes.bases))
-    places = np.arange(runs[-1]) - np.repeat(runs[:-1], np.diff(runs))
-    return np.append(np.flatnonzero(places % IDS_AN_EVENT == 0), runs[-1])
+    return _bounded(np.union1d(_moves(changes), run_bounds(changes.bases)), changes.visitor_ids.tolist())
+
+
+def _bounded(runs: Array, visitor_ids: list[str]) -> Array:
+    """The bounds of runs of ids, cut further so that none has too many for one event, or too many bytes."""
+    # A character takes at most 6 bytes. An id weighs at least its share of the most ids, so one limit serves for both.
+    lengths = np.fromiter(map(len, visitor_ids), np.int64, len(visitor_ids))
+    before = bounds_of(np.maximum(6 * lengths + 3, ID_BYTES_AN_EVENT // IDS_AN_EVENT))
+    events = (before[:-1] - np.repeat(before[runs[:-1]], np.diff(runs))) // ID_BYTES_AN_EVENT
+    return np.union1d(runs, run_bounds(events))
 
 
 def _splits(changes: Changes, before: Array) -> Array:

@@ -25,6 +25,7 @@ class Basis(IntEnum):
 _BASES = np.array([basis.name.lower() for basis in Basis], object)
 _VISITOR = np.dtype(
     [
+        ("first_us", "i8"),
         ("last_us", "i8"),
         ("refused_us", "i8"),
         ("granted_us", "i8"),
@@ -64,6 +65,8 @@ class People:
         self.visitors.texts[slots[added]] = seen.visitor_ids[added]
         rows, was_linkable = self.visitors.rows, self.linkable(slots)
         refused = seen.visitors["refused_us"] > rows["refused_us"][slots]
+        first_us = seen.visitors["first_us"]
+        rows["first_us"][slots] = np.where(added, first_us, np.minimum(rows["first_us"][slots], first_us))
         for column in ("last_us", "refused_us", "granted_us", "crawler"):
             rows[column][slots] = np.maximum(rows[column][slots], seen.visitors[column])
         self.visitors.touch(slots)

@@ -9,6 +9,8 @@ from stitch_core.graph.evidence import PairEvidence
 from stitch_core.graph.people import People
 from stitch_core.graph.verdicts import Verdicts
 from stitch_core.infer.groups import Grouping, infer_groups, strong_truth
+from stitch_core.infer.machines import same_machine
+from stitch_core.match.score import own_truth
 from stitch_core.rules import PREDICATE_SCALE
 
 
@@ -39,7 +41,7 @@ class Regions:
         inside = (ends >= 0).all(axis=1)
         first, second, predicates = ends[inside, 0], ends[inside, 1], self._evidence.predicates(edges[inside])
         accounts, bonds = visitors.rows["account"][slots], self._verdicts.bonds(slots)
-        grouping = infer_groups(accounts, first, second, predicates, self._evidence.judge.model, bonds)
+        grouping = infer_groups(accounts, first, second, predicates, self._evidence.model, bonds)
         tied = np.bincount(bonds.heads)[bonds.heads] > 1 if bonds else np.zeros(len(slots), np.bool_)
 
         within = grouping.groups[first] == grouping.groups[second]
@@ -50,7 +52,7 @@ class Regions:
         return Region(slots, grouping, similarities.T / PREDICATE_SCALE, edges[inside][within], tied)
 
     def reach(self, slots: Array) -> Array:
-        """These visitors, and all that a chain of strong pairs, logins and operators' links joins to them."""
+        """These visitors, and all that a chain of strong pairs, machines, logins and operators' links joins to them."""
         self._nodes = grown(self._nodes, self._people.visitors.span)
         reached, front, pairs = [slots[:0]], distinct(slots), self._evidence.pairs
         while len(front):
@@ -58,7 +60,8 @@ class Regions:
             self._nodes[front] = 1
             edges = pairs.around(front)
             edges = edges[(self._nodes[pairs.ends[edges]] == 0).any(axis=1)]
-            strong = edges[self._evidence.truth(edges) >= strong_truth(self._evidence.judge.model)]
+            predicates, model = self._evidence.predicates(edges), self._evidence.model
+            strong = edges[(own_truth(model, predicates) >= strong_truth(model)) | same_machine(predicates)]
             front = np.append(pairs.ends[strong], self._people.peers(front))
             if len(self._verdicts.pairs.table):
                 front = np.append(front, self._verdicts.partners(reached[-1]))

@@ -15,12 +15,19 @@ def stored_judge(table: Table) -> Judge:
     return msgspec.json.decode(table.texts[0], type=Judge)
 
 
+def site_age(clocks: Table) -> float:
+    """The days of evidence that the threshold goes by: those of the match partition that lags most."""
+    rows = clocks.rows.take(clocks.slots())
+    return float(np.maximum(rows["days"], rows["days_at_expiry"]).min(initial=np.inf))
+
+
 class Rollout:
     """A new model's scores wait here until every match partition has sent its share."""
 
     def __init__(self, model: Model, visitors: Table, sources: int) -> None:
         self.judge = Judge.of(model)
         self.current = Table([("generation", "i8")], text=True)  # one row, whose text is the judge
+        self.paused = Table([("generation", "i8")], text=True)  # under logins-only, the same for the model before it
         self.sources = Table([("generation", "i8")])
         self.waiting = Pairs([("predicates", "u2", (len(PREDICATES),)), ("source", "i4")], visitors, visitors)
         self._visitors, self._count = visitors, sources
@@ -63,6 +70,17 @@ class Rollout:
         self.waiting.remove(slots)
         self._store(rescored.judge, rescored.generation)
         return Scores(rows["first"], rows["second"], rows["predicates"], by_expiry=False)
+
+    def pause(self, judge: Judge) -> None:
+        """Remember whose scores the graph keeps while it guesses nothing."""
+        slot, _ = self.paused.claim(np.array([0]))
+        self.paused.texts[slot] = msgspec.json.encode(judge).decode()
+
+    def resume(self) -> Judge | None:
+        """The judge that was paused, if any."""
+        judge = stored_judge(self.paused) if len(self.paused) else None
+        self.paused.remove(self.paused.slots())
+        return judge
 
     def erase(self, visitors: Array) -> None:
         self.waiting.remove(self.waiting.around(visitors))

@@ -13,10 +13,11 @@ from stitch_core.graph.feed import Changes, FeedWriter, Reason
 from stitch_core.graph.numbering import inherit
 from stitch_core.graph.people import Basis, People
 from stitch_core.graph.regions import Region, Regions
-from stitch_core.graph.rollout import Rollout
+from stitch_core.graph.rollout import Rollout, site_age
 from stitch_core.graph.verdicts import Verdicts
 from stitch_core.messages import Command, Erasure, Event, Feed, Message, Rescored, Scores, Sightings
 from stitch_core.model import Model
+from stitch_core.ordering import in_order_of_window
 from stitch_core.settings import Settings
 from stitch_core.state.forgotten import Forgotten
 from stitch_core.state.table import Table
@@ -36,7 +37,8 @@ class GraphStage:
         self._regions = Regions(self.people, self._evidence, self._verdicts)
         # One row, whose text is the epoch.
         self._counters = Table([("seq", "i8"), ("identities", "i8"), ("time_us", "i8"), ("ahead_us", "i8")], text=True)
-        self._clocks = Table([("day", "i8")])  # by match partition
+        # By match partition: its clock, its days of evidence, and the most that it had when a day left the window.
+        self._clocks = Table([("day", "i8"), ("days", "f4"), ("days_at_expiry", "f4")])
 
     @property
     def tables(self) -> dict[str, Table]:
@@ -50,6 +52,7 @@ class GraphStage:
             "verdicts": self._verdicts.pairs.table,
             "forgotten": self._forgotten.table,
             "model": self._rollout.current,
+            "paused model": self._rollout.paused,
             "sources": self._rollout.sources,
             "waiting": self._rollout.waiting.table,
         }
@@ -59,7 +62,7 @@ class GraphStage:
         self._evidence.pairs.restore()
         self._verdicts.pairs.restore()
         self._rollout.restore()
-        self._evidence.judge = self._rollout.judge
+        self._evidence.judge_by(self._rollout.judge, site_age(self._clocks))
 
     def step(self, messages: list[Message]) -> list[Message]:
         slot, added = self._counters.claim(np.array([0]))
@@ -74,8 +77,10 @@ class GraphStage:
         causes: Causes = []
         events: list[Event] = []
         outputs: list[Message] = []
-        for message in messages:
+        for message in in_order_of_window(messages, by_source=True):
             if isinstance(message, Scores):
+                if self._grow_older(message):
+                    causes.append((Reason.EVIDENCE, self.people.visitors.slots()))
                 if self._rollout.is_ahead(message.source):
                     self._rollout.hold(message)
                 else:
@@ -133,6 +138,18 @@ class GraphStage:
         # sightings, in case they are wrong.
         counters["ahead_us"][0] = times_us.max() if 2 * plausible.sum() < len(times_us) else 0
 
+    def _grow_older(self, scores: Scores) -> bool:
+        """Follow the site's age, which expiry never lowers. Says whether that moved the threshold."""
+        clock, rows = self._clocks.find(np.array([scores.source])), self._clocks.rows
+        if scores.by_expiry:
+            rows["days_at_expiry"][clock] = np.maximum(rows["days_at_expiry"][clock], rows["days"][clock])
+        else:
+            rows["days"][clock] = scores.days
+        self._clocks.touch(clock)
+        threshold = self._evidence.model.cut.threshold
+        self._evidence.judge_by(self._evidence.judge, site_age(self._clocks))
+        return self._evidence.model.cut.threshold != threshold
+
     def _see(self, sightings: Sightings, causes: Causes) -> Array:
         """Adds to `causes`, and gives the slots of the visitors that are now past retention."""
         clock_day, visitors = self._clock_day, self.people.visitors
@@ -177,9 +194,21 @@ class GraphStage:
             return self._publish([(Reason.OPERATOR, outcome.changed)], writer)
         if not self._rollout.announce(message):
             return []
-        self._evidence.adopt(message.judge, self._rollout.finish(message))
+        self._adopt(message)
         writer.model = message.judge.fingerprint
         return self._publish([(Reason.MODEL, self.people.visitors.slots())], writer)
+
+    def _adopt(self, rescored: Rescored) -> None:
+        self._grow_older(rescored.scores)
+        evidence, scores, age = self._evidence, self._rollout.finish(rescored), site_age(self._clocks)
+        if rescored.judge.model.rules.evidence:
+            evidence.judge_by(self._rollout.resume() or evidence.judge, age)
+            evidence.adopt(rescored.judge, scores, self._clock_day, self._settings.window_days)
+            return
+        if evidence.model.rules.evidence:
+            self._rollout.pause(evidence.judge)
+            evidence.pause(max(self._clock_day, 1))
+        evidence.judge_by(rescored.judge, age)
 
     def _expire(self, slots: Array, writer: FeedWriter) -> list[Event]:
         visitors, near = self.people.visitors, self._regions.reach(slots)

@@ -6,7 +6,7 @@ import numpy as np
 
 from stitch_core.arrays import Array, distinct
 from stitch_core.graph.people import People
-from stitch_core.infer.groups import components_of
+from stitch_core.infer.components import components_of
 from stitch_core.infer.linkage import Bonds
 from stitch_core.state.index import ABSENT
 from stitch_core.state.pairs import Pairs

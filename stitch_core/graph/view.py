@@ -22,7 +22,7 @@ from stitch_core.state.lists import Members
 from stitch_core.state.table import Patch
 
 Answer = dict[str, Any]
-_SHOWN = ("counters", "visitors", "accounts", "pairs", "verdicts", "model")
+_SHOWN = ("counters", "visitors", "accounts", "pairs", "verdicts", "model", "clocks")
 
 
 class UnknownError(StitchError):
@@ -40,7 +40,7 @@ def snapshot(graph: GraphStage) -> dict[str, Patch]:
 class GraphView:
     def __init__(self) -> None:
         graph = GraphStage(LOGINS_ONLY, Settings(), epoch="")
-        self._people, self._tables = graph.people, graph.tables
+        self._people, self.tables = graph.people, graph.tables
         self._identities, self._members = Index(), Members()
 
     def load(self, patches: dict[str, Patch]) -> None:
@@ -48,7 +48,7 @@ class GraphView:
             if name == "visitors":
                 self._load_visitors(patch)
             elif name in _SHOWN:
-                self._tables[name].load(patch)
+                self.tables[name].load(patch)
 
     def warm_up(self) -> None:
         """Load the compiled code that answers need, so that no question waits for it."""
@@ -84,11 +84,11 @@ class GraphView:
     def explain(self, first_id: str, second_id: str) -> Answer:
         a, b = self._slot(first_id), self._slot(second_id)
         sides = [np.union1d(end, self._members_of(self._people.visitors.rows["identity"][end[0]])) for end in (a, b)]
-        explainer = Explainer(self._tables, stored_judge(self._tables["model"]))
+        explainer = Explainer(self.tables, stored_judge(self.tables["model"]))
         return {"visitors": self._rows(np.append(a, b))} | explainer.explain(a[0], b[0], *sides) | self._position()
 
     def _position(self) -> Answer:
-        counters = self._tables["counters"]
+        counters = self.tables["counters"]
         return {"epoch": counters.texts[0], "seq": int(counters.rows["seq"][0])}
 
     def _slot(self, visitor_id: str) -> Array:

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.arrays import Array, compiled
+from stitch_core.arrays import Array
+from stitch_core.infer.components import components_of
 from stitch_core.infer.linkage import RIVAL_MARGIN, TRUTH_SCALE, Bonds, Links, link, mean_truth
+from stitch_core.infer.machines import on_shared_machine
 from stitch_core.infer.solver import solve, unaided_truth
 from stitch_core.model import Model
 from stitch_core.rules import ground
@@ -31,7 +33,8 @@ def infer_groups(
     accounts: Array, first: Array, second: Array, predicates: Array, model: Model, bonds: Bonds | None = None
 ) -> Grouping:
     """Group nodes, given each one's account or 0. Ties go to lower nodes, so number them in order of their keys."""
-    undecided = np.flatnonzero((accounts[first] == 0) | (accounts[second] == 0))
+    has_guest = (accounts[first] == 0) | (accounts[second] == 0)
+    undecided = np.flatnonzero(has_guest & ~on_shared_machine(accounts, first, second, predicates))
     tied = heads = undecided[:0]
     if bonds:
         tied = np.flatnonzero(bonds.heads != np.arange(len(accounts)))
@@ -65,18 +68,3 @@ def infer_groups(
         for column in (weighted, scored, solved.truth > unaided + 0.01)
     )
     return Grouping(groups, mean_truth(total, count, np.bincount(groups)[groups] - 1, model.cut), raised > 0)
-
-
-@compiled
-def components_of(nodes: int, first: Array, second: Array) -> Array:
-    """Each node's lowest connected node. scipy's version would add a third of a second to every start."""
-    parents = np.arange(nodes)
-    for i in range(len(first)):
-        a, b = first[i], second[i]
-        while parents[a] != parents[b]:
-            if parents[a] < parents[b]:
-                a, b = b, a
-            parents[a], a = parents[b], parents[a]
-    for node in range(nodes):
-        parents[node] = parents[parents[node]]
-    return parents

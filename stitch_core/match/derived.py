@@ -17,13 +17,16 @@ _CROSSES = (
     (Kind.TOPIC_CELL.value, Kind.TOPIC.value, Kind.CELL.value),
     (Kind.AGENT_CELL.value, Kind.AGENT.value, Kind.CELL.value),
     (Kind.TOPIC_REGION.value, Kind.TOPIC.value, Kind.REGION.value),
+    (Kind.AGENT_REGION.value, Kind.AGENT.value, Kind.REGION.value),
+    (Kind.BROWSER_REGION.value, Kind.BROWSER.value, Kind.REGION.value),
 )
 
 
 def with_derived(tokens: Ragged, wanted: Array) -> Ragged:
     """Each profile's tokens of the kinds in a mask, own and derived. Its own must come by ascending kind."""
-    # A point yields four tokens, which is the most, and each profile has one for everyone.
-    found = np.empty(4 * len(tokens.items) + len(tokens.bounds), TOKEN)
+    # A token yields at most four, and an address one more for each of its days. Each profile has one for everyone.
+    days = np.bitwise_count(tokens.items["days"][tokens.items["token"] >> np.uint64(KIND_SHIFT) == Kind.IP])
+    found = np.empty(4 * len(tokens.items) + days.sum(dtype=np.int64) + len(tokens.bounds), TOKEN)
     bounds = _derive(tokens, wanted, np.empty(MAX_TOKENS_A_KIND, TOKEN), found)
     return Ragged(bounds, found[: bounds[-1]])
 
@@ -55,7 +58,14 @@ def _derive(tokens: Ragged, wanted: Array, squares: Array, found: Array) -> Arra
             for token in own[starts[each] : starts[each + 1] if wanted[kind] and mains[main] else 0]:
                 value = np.int64(mix(mains[main], token.token))
                 size = put_token(found, size, start, kind, value, np.int64(token.days), np.int64(token.weight))
-        if len(own):
+        start = size
+        for token in own[: starts[Kind.IP.value + 1] * wanted[Kind.IP_DAY.value]]:
+            days = np.int64(token.days)
+            while days:
+                day = days & -days
+                size = put_token(found, size, start, Kind.IP_DAY.value, np.int64(mix(day, token.token)), day, 1)
+                days ^= day
+        if len(own) and wanted[Kind.EVERYONE.value]:
             size = put_token(found, size, size, Kind.EVERYONE.value, 0, 0, 1)
         bounds[visitor + 1] = size
     return bounds

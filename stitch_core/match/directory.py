@@ -6,7 +6,9 @@ from stitch_core.arrays import Array, Ragged, compiled, distinct, grown, whole
 from stitch_core.clicks import Device
 from stitch_core.embed.embeddings import Embeddings
 from stitch_core.features import KEY, MOST_WEIGHT, SITES, STOCK, TERM, Population, take_stock
+from stitch_core.match.age import Age
 from stitch_core.match.derived import with_derived
+from stitch_core.match.floods import Floods, clicked_once
 from stitch_core.parallel import blank_marks
 from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.lists import Lists, ListView, Members
@@ -17,47 +19,57 @@ from stitch_core.tokens import KIND_SHIFT, KINDS, TOKEN, TRAITS, Kind
 CROWD_STEPS = np.array([*range(9), 10, 12, 15, 20, 25, 30, 40, 60, *(100 * 2**n for n in range(26))])
 _MOST_AT_A_SITE = 100
 _SHARE_STEPS = 5
+_LEAST_VISITORS = 16.0
 _EVERYONE = np.array([Kind.EVERYONE << KIND_SHIFT], np.uint64)
 _IS_SITE = np.isin(np.arange(KINDS), SITES)
-_TALLY = np.dtype([("use", "i4"), ("regulars", "i4"), ("computers", "i4")])
+_TALLY = np.dtype([("use", "i4"), ("regulars", "i4"), ("computers", "i4"), ("hoppers", "i4")])
+_HABITS = np.dtype([("computer", "?"), ("hopper", "?"), ("aged", "?")])  # `aged`: it counts towards the age
+_PROFILES_A_BATCH = 1 << 13
 
 
 class Directory:
-    def __init__(self, kinds: set[Kind]) -> None:
-        """Tokens of other kinds are stored, for a later model, and not indexed."""
+    def __init__(self, kinds: set[Kind], *, totals_everyone: bool = False) -> None:
+        """Tokens of other kinds are stored, for a later model, and not indexed.
+
+        The site's total leaves out one-click visitors, of whom bots can make any number, unless it `totals_everyone`.
+        """
+        self._totals_everyone = totals_everyone
         self.profiles = Table(TRAITS, item=TOKEN)
         # The crowd that a token had before days left the window. Without it, the last two visitors left on a
         # carrier's address would look like a household.
         self.peaks = Table([("visitors", "i8")])
         self.embeddings = Embeddings()
-        self._wanted = np.array([kind in kinds for kind in Kind])
+        self._wanted = np.array([totals_everyone if kind == Kind.EVERYONE else kind in kinds for kind in Kind])
         self._index, self._members, self._terms = Index(), Members(), Lists(TERM)
         self._keys: Array = np.zeros(0, KEY)
         self._tallies: Array = np.zeros(0, _TALLY)  # by key, exact
         self._stocks: Array = np.zeros((0, KINDS), STOCK)
-        self._counted: list[Array] = []  # keys whose visitors or tallies changed
-        self._changed: list[Array] = []  # profiles
+        self._habits: Array = np.zeros(0, _HABITS)  # by profile
+        self._floods, self._age, self._size = Floods(), Age(), (0.0, 0.0)
+        self._changed: list[Array] = []  # profiles that are not indexed yet
+        self._by_expiry = False
 
     def restore(self) -> None:
         slots = self.profiles.slots()
-        self._index_tokens(slots, self.profiles.items.get(slots), self.profiles.rows["device"][slots], by_expiry=False)
+        self._note(slots, self.profiles.items.get(slots))
         self.refresh()
 
     def put(self, visitors: Array, traits: Array, tokens: Ragged, *, by_expiry: bool) -> None:
         """Take in profiles. Nothing may be asked until `refresh`."""
         slots, _ = self.profiles.claim(visitors)
-        old_devices = self.profiles.rows["device"][slots]
+        self._habits = grown(self._habits, self.profiles.span)
+        self._age.count(self.profiles.rows.take(slots[self._habits["aged"][slots]]), -1)
         whole(self.profiles.rows)[slots] = whole(traits)
         self.profiles.items.set(slots, tokens)
         self.profiles.touch(slots)
-        self._index_tokens(slots, tokens, old_devices, by_expiry=by_expiry)
+        self._note(slots, tokens)
+        self._by_expiry = by_expiry
 
     def refresh(self) -> Array:
         """Recount the crowds, and give the slots of all profiles whose scores may have moved."""
-        keys, changed = (
-            distinct(np.concatenate([np.zeros(0, np.int64), *part])) for part in (self._counted, self._changed)
-        )
-        self._counted, self._changed = [], []
+        changed, self._changed = distinct(np.concatenate([self._floods.settle(), *self._changed])), []
+        batches = np.split(changed, range(_PROFILES_A_BATCH, len(changed), _PROFILES_A_BATCH))
+        keys = distinct(np.concatenate([self._index_tokens(batch) for batch in batches]))
         sizes = self.members().sizes[keys]
         peak_slots = self.peaks.find(self._index.keys[keys])
         remembered = (peak_slots != ABSENT) & (sizes > 0)
@@ -69,6 +81,9 @@ class Directory:
 
         self._stocks = grown(self._stocks, self.profiles.span)
         stale = distinct(np.concatenate([changed, self._members.get(keys[stepped]).items]))
+        size = self._age.days, float(1 << self._age.visitors.bit_length())
+        if size != self._size:
+            self._size, stale = size, self.profiles.slots()
         take_stock(self.population(), stale)
         return stale
 
@@ -76,31 +91,48 @@ class Directory:
         """Those of the profiles that were withdrawn."""
         return slots[self.profiles.items.view(self.profiles.span).sizes[slots] == 0]  # type: ignore[no-any-return]
 
+    @property
+    def days(self) -> float:
+        """Of evidence, as one of `AGE_STEPS`."""
+        return self._size[0]
+
     def members(self) -> ListView:
         return self._members.view(self._index.span)
 
     def population(self) -> Population:
-        everyone = self._index.find(_EVERYONE)[0]
-        total = 2 * float(self._keys["crowd"][everyone]) if everyone != ABSENT else 2.0
+        total = 4 * max(self._size[1], _LEAST_VISITORS)
+        if self._totals_everyone and (everyone := self._index.find(_EVERYONE)[0]) != ABSENT:
+            total = 2 * float(self._keys["crowd"][everyone])
         terms = self._terms.view(self.profiles.span)
-        return Population(terms, self.profiles.rows, self._stocks, self._keys, float(np.log(total)))
+        return Population(terms, self.profiles.rows, self._stocks, self._keys, float(np.log(total)), *self._size)
 
-    def _index_tokens(self, slots: Array, tokens: Ragged, old_devices: Array, *, by_expiry: bool) -> None:
-        tokens = with_derived(tokens, self._wanted)
+    def _note(self, slots: Array, tokens: Ragged) -> None:
+        traits, self._habits = self.profiles.rows.take(slots), grown(self._habits, self.profiles.span)
+        one_click = clicked_once(traits, tokens)
+        self._habits["aged"][slots] = aged = ~one_click & (traits["half_hours"] > 0)
+        self._age.count(traits[aged], 1)
+        self._floods.put(slots, tokens, one_click)
+        self._changed.append(slots)
+
+    def _index_tokens(self, slots: Array) -> Array:
+        """Bring the profiles' terms up to date. Gives the keys whose visitors or tallies changed."""
+        own = self._floods.evidence(slots, self.profiles.items.get(slots))
+        tokens = with_derived(own, self._wanted)
         keys, _ = self._index.claim(tokens.items["token"])
         self._keys, self._tallies = grown(self._keys, self._index.span), grown(self._tallies, self._index.span)
         terms, old = Ragged(tokens.bounds, np.empty(len(keys), TERM)), self._terms.get(slots)
         joined, left = _make_terms(tokens, keys, old, self._keys, blank_marks(self._index.span), terms.items)
         self._terms.set(slots, terms)
-        _tally(old, old_devices >= Device.WINDOWS, -1, self._keys, self._tallies)
-        sites = _tally(terms, self.profiles.rows["device"][slots] >= Device.WINDOWS, 1, self._keys, self._tallies)
+        _tally(old, self._habits[slots], -1, self._keys, self._tallies)
+        self._habits["computer"][slots] = self.profiles.rows["device"][slots] >= Device.WINDOWS
+        self._habits["hopper"][slots] = _hoppers(own)
+        sites = _tally(terms, self._habits[slots], 1, self._keys, self._tallies)
         left_keys = old.items["key"][left].astype(np.int64)
-        if by_expiry:
+        if self._by_expiry:
             self._remember_crowds(distinct(left_keys))
         self._members.discard(left_keys, slots[old.owners[left]])
         self._members.add(keys[joined], slots[terms.owners[joined]])
-        self._counted += [left_keys, keys[joined | sites]]
-        self._changed.append(slots)
+        return np.append(left_keys, keys[joined | sites])
 
     def _remember_crowds(self, keys: Array) -> None:
         keys = keys[self._members.sizes[keys] > 1]
@@ -132,17 +164,33 @@ def _make_terms(
 
 
 @compiled
-def _tally(terms: Ragged, is_computer: Array, sign: int, keys: Array, tallies: Array) -> Array:
+def _hoppers(tokens: Ragged) -> Array:
+    """By profile, whether it has more addresses than networks."""
+    found = np.zeros(len(tokens.bounds) - 1, np.bool_)
+    for visitor in range(len(found)):
+        addresses = networks = 0
+        for token in tokens.items[tokens.bounds[visitor] : tokens.bounds[visitor + 1]]:
+            kind = np.int64(token.token) >> KIND_SHIFT
+            if kind > Kind.NETWORK.value:
+                break
+            addresses, networks = addresses + (kind == Kind.IP.value), networks + (kind == Kind.NETWORK.value)
+        found[visitor] = addresses > networks > 0
+    return found
+
+
+@compiled
+def _tally(terms: Ragged, habits: Array, sign: int, keys: Array, tallies: Array) -> Array:
     """Count the visitors' use of addresses and places in or out. Gives a mask of those terms."""
     sites = np.zeros(len(terms.items), np.bool_)
-    for visitor in range(len(is_computer)):
+    for visitor in range(len(habits)):
         for i in range(terms.bounds[visitor], terms.bounds[visitor + 1]):
             term = terms.items[i]
             if _IS_SITE[keys[term.key].kind]:
                 tally, sites[i] = tallies[term.key], True
                 tally.use += sign * term.weight
                 tally.regulars += sign * (term.days & (term.days - 1) != 0)
-                tally.computers += sign * is_computer[visitor]
+                tally.computers += sign * habits[visitor].computer
+                tally.hoppers += sign * habits[visitor].hopper
     return sites
 
 
@@ -152,13 +200,14 @@ def _step(keys: Array, tallies: Array, slots: Array, sizes: Array, crowds: Array
     stepped = np.empty(len(slots), np.bool_)
     for i in range(len(slots)):
         key, tally = keys[slots[i]], tallies[slots[i]]
-        before = (key.crowd, key.use, key.regulars, key.computers)
+        before = (key.crowd, key.use, key.regulars, key.computers, key.hoppers)
         key.crowd = CROWD_STEPS[np.searchsorted(CROWD_STEPS, crowds[i])]
         key.log_crowd = np.log(max(key.crowd, 1))
-        key.use = key.regulars = key.computers = 0
+        key.use = key.regulars = key.computers = key.hoppers = 0
         if tally.use and crowds[i] <= _MOST_AT_A_SITE:
             key.use = CROWD_STEPS[np.searchsorted(CROWD_STEPS, tally.use)]
             key.regulars = np.ceil(_SHARE_STEPS * tally.regulars / sizes[i]) / _SHARE_STEPS
             key.computers = np.ceil(_SHARE_STEPS * tally.computers / sizes[i]) / _SHARE_STEPS
-        stepped[i] = before != (key.crowd, key.use, key.regulars, key.computers)
+            key.hoppers = np.ceil(_SHARE_STEPS * tally.hoppers / sizes[i]) / _SHARE_STEPS
+        stepped[i] = before != (key.crowd, key.use, key.regulars, key.computers, key.hoppers)
     return stepped

@@ -12,7 +12,7 @@ import numpy as np
 from stitch_core.arrays import Array, Ragged, distinct, grown, run_bounds
 from stitch_core.context import GROUP, GROUP_FEATURES, LINK, SCORE_SCALE, describe_context
 from stitch_core.features import STOCK, TERM, Population, describe, take_stock
-from stitch_core.infer.groups import components_of
+from stitch_core.infer.components import components_of
 from stitch_core.infer.linkage import Links, link
 from stitch_core.match.pooling import pool
 from stitch_core.model import Cut

@@ -7,7 +7,7 @@ that very many visitors have are not read, which bounds the cost of a search wha
 import numpy as np
 
 from stitch_core.arrays import Array, Ragged, compiled, distinct, grown
-from stitch_core.features import Population
+from stitch_core.features import Population, idf
 from stitch_core.match.directory import Directory
 from stitch_core.state.lists import Lists, ListView, Members
 from stitch_core.tokens import Kind
@@ -83,7 +83,7 @@ def _overlaps(people: Population, members: ListView, a: int, sums: Array, met: A
     for term in people.terms.heap[start : start + people.terms.sizes[a]]:
         key = people.keys[term.key]
         if (key.kind == _TOPIC or key.kind == _PAGE) and key.crowd <= _MOST_CROWD:
-            weight, first = 1 + int(_SCALE * (people.log_total - key.log_crowd) ** 2), members.starts[term.key]
+            weight, first = 1 + int(_SCALE * idf(people, key) ** 2), members.starts[term.key]
             for b in members.heap[first : first + members.sizes[term.key]]:
                 if b != a:
                     met[size] = b

@@ -21,9 +21,9 @@ from stitch_core.match.score import MEASURED, Scorer, kinds_used, predicates_tha
 from stitch_core.match.stack import Stack
 from stitch_core.messages import Adopt, Erasure, Judge, Message, Profiles, Rescored, Scores, Sightings
 from stitch_core.model import Model, decode_model
+from stitch_core.ordering import in_order_of_window
 from stitch_core.parallel import in_blocks
 from stitch_core.rules import PREDICATES
-from stitch_core.state.index import ABSENT
 from stitch_core.state.pairs import Pairs
 from stitch_core.state.table import Table
 from stitch_core.tokens import KIND_SHIFT
@@ -55,13 +55,14 @@ class MatchStage:
         self._functions = functions or {own.name: own.function for own in model.rules.own if own.function}
         self._partition, self._partitions = partition, partitions
         self._adopted = Table([("generation", "i8")], text=True)  # one row, whose text is the model
+        self._first_day = 0  # of the window of the last profiles
         self._assemble(model, {})
 
     def _assemble(self, model: Model, stored: dict[str, Table]) -> None:
         """Build all that depends on the model, around the tables that there already are."""
         check_partitions(model, self._partitions)
         self._model = model
-        self._directory = directory = Directory(kinds_used(model))
+        self._directory = directory = Directory(kinds_used(model), totals_everyone=model.format == 1)
         directory.profiles = profiles = stored.get("profiles", directory.profiles)
         directory.peaks = stored.get("peaks", directory.peaks)
         directory.embeddings.table = stored.get("embeddings", directory.embeddings.table)
@@ -98,7 +99,7 @@ class MatchStage:
     def step(self, messages: list[Message]) -> list[Message]:
         outputs: list[Message] = []
         by_expiry = False
-        for message in messages:
+        for message in in_order_of_window(messages):
             if isinstance(message, Sightings):
                 # The graph must keep a score before it hears the refusal that drops what was kept.
                 if by_expiry:
@@ -110,6 +111,7 @@ class MatchStage:
                 if message.by_expiry != by_expiry:
                     outputs += self._rescore(by_expiry=by_expiry)
                     by_expiry = message.by_expiry
+                self._first_day = message.first_day
                 self._directory.put(message.visitors, message.traits, message.tokens, by_expiry=by_expiry)
                 self._directory.embeddings.put(message.visitors, message.embeddings)
             elif isinstance(message, Erasure):
@@ -143,12 +145,11 @@ class MatchStage:
     def _rescore(self, *, by_expiry: bool) -> list[Message]:
         if not len(stale := self._directory.refresh()):
             return []
-        scores = self._scores(stale, by_expiry=by_expiry)
-        return [scores] if len(scores.first) else []
+        return [self._scores(stale, by_expiry=by_expiry)]
 
     def _scores(self, stale: Array, *, by_expiry: bool) -> Scores:
         stale = self._neighbours.follow(stale)
-        first, second, measured = self._score(stale, only_known=by_expiry)
+        first, second, measured = self._score(stale)
         moves, base = self._stack.rescore(stale, first, second, measured["score"]), self._stack.base.pairs
         self._measured = grown(self._measured, base.table.span + 1)
         whole(self._measured)[base.between(first, second) + 1] = whole(measured)
@@ -160,9 +161,9 @@ class MatchStage:
         said = self._tell(visitors, *pairs)
         self._directory.profiles.remove(moves.removed)
         first, second, predicates = (said[column].copy() for column in ("first", "second", "predicates"))
-        return Scores(first, second, predicates, by_expiry, self._partition)
+        return Scores(first, second, predicates, by_expiry, self._partition, self._directory.days, self._first_day)
 
-    def _score(self, stale: Array, *, only_known: bool) -> tuple[Array, Array, Array]:
+    def _score(self, stale: Array) -> tuple[Array, Array, Array]:
         """This partition's candidates among the pairs of the stale profiles, with rows of MEASURED."""
         keys = self._directory.profiles.keys
         found = [(stale[:0], stale[:0], np.zeros(0, MEASURED))]
@@ -170,9 +171,6 @@ class MatchStage:
             if self._partitions > 1:
                 own = (keys[a] ^ keys[b]) % self._partitions == self._partition
                 a, b = a[own], b[own]
-            if only_known:
-                known = self._stack.base.pairs.between(a, b) != ABSENT
-                a, b = a[known], b[known]
             rows = in_blocks(partial(self._scorer.hopeful_scores, self._directory, self._stack.least_score), a, b)
             hopeful = np.flatnonzero(rows["score"] >= 0)
             found.append((a[hopeful], b[hopeful], rows.take(hopeful)))

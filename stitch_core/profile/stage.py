@@ -18,10 +18,12 @@ from stitch_core.profile.visits import VisitLog
 from stitch_core.settings import Settings
 from stitch_core.state.forgotten import Forgotten
 from stitch_core.state.table import Table
+from stitch_core.tokens import days_a_bit
 from stitch_core.units import DAY_US, HALF_HOUR_US, LAST_DAY, SECOND_US, day_of
 
 _VISITOR = np.dtype(
     [
+        ("first_us", "i8"),  # 0 where format 1 stored the visitor, which is as good as long ago
         ("last_us", "i8"),
         ("refused_us", "i8"),
         ("granted_us", "i8"),
@@ -39,13 +41,14 @@ _NO_NAMES = Names(np.zeros(0, np.uint64), np.zeros(0, object))
 class ProfileStage:
     def __init__(self, settings: Settings, key: bytes = b"", browsing: Browsing | None = None) -> None:
         self._settings = settings
-        self._clock = Clock()
+        self._clock, self._days_a_bit = Clock(), days_a_bit(settings.window_days)
         self._seen = Table([("owner", "u8"), ("day", "u2")])  # by fingerprint
         self._forgotten_visitors, self._forgotten_logins = Forgotten(key), Forgotten(key)
         self._visitors = Table(_VISITOR, item=BUCKET)
         self._log = VisitLog(settings.visit_gap_s * SECOND_US)
-        self.trails, self._reader = Trails(), TrailReader(browsing) if browsing else None
+        self.trails, self._reader = Trails(), TrailReader(browsing, self._days_a_bit) if browsing else None
         self._unsaid: list[Array] = []  # slots of visitors
+        self._first_day = 0  # the oldest day in the window
 
     @property
     def tables(self) -> dict[str, Table]:
@@ -62,6 +65,7 @@ class ProfileStage:
 
     def restore(self) -> None:
         self._clock.restore()
+        self._follow_clock()
 
     def step(self, messages: list[Message]) -> list[Message]:
         return self.absorb(messages) + self.speak()
@@ -71,16 +75,17 @@ class ProfileStage:
         outputs: list[Message] = []
         waiting: list[Clicks] = []
         for message in messages:
-            first_day = self._first_day
             if isinstance(message, Clicks):
                 waiting.append(message)
             elif isinstance(message, Erasure):
-                outputs += [*self._take(waiting, first_day), *self.speak(), *self._erase(message)]
+                outputs += [*self._take(waiting), *self.speak(), *self._erase(message)]
                 waiting = []
-            elif isinstance(message, Census) and self._advance(message) and self._has_old(waiting):
-                outputs += [*self._take(waiting, first_day), *self.speak(), *self._expire()]
-                waiting = []
-        return outputs + self._take(waiting, self._first_day)
+            elif isinstance(message, Census) and self._advance(message):
+                if self._has_old(waiting):
+                    outputs += [*self._take(waiting), *self.speak(), *self._expire()]
+                    waiting = []
+                self._follow_clock()
+        return outputs + self._take(waiting)
 
     def speak(self, *, by_expiry: bool = False) -> list[Message]:
         """The profiles that changed since it last spoke."""
@@ -88,10 +93,8 @@ class ProfileStage:
         starts = range(0, len(slots), _PROFILES_A_MESSAGE)
         return [self._profiles(slots[start : start + _PROFILES_A_MESSAGE], by_expiry) for start in starts]
 
-    @property
-    def _first_day(self) -> int:
-        """The oldest day in the window."""
-        return max(self._clock.day - self._settings.window_days, 0)
+    def _follow_clock(self) -> None:
+        self._first_day = max(self._clock.day - self._settings.window_days, 0)
 
     def _advance(self, seen: Census) -> bool:
         gone = self._forgotten_visitors.covers(seen.visitors.items, seen.days[seen.visitors.owners] * DAY_US)
@@ -100,9 +103,10 @@ class ProfileStage:
     def _has_old(self, waiting: list[Clicks]) -> bool:
         """Whether anything is older than the window. Until then, the clicks of many days can be taken at once."""
         days = [self._seen.rows["day"][self._seen.slots()], *(day_of(clicks.rows["time_us"]) for clicks in waiting)]
-        return self._log.has_older(self._first_day) or any((part < self._first_day).any() for part in days)
+        first_day = self._clock.day - self._settings.window_days
+        return self._log.has_older(first_day) or any((part < first_day).any() for part in days)
 
-    def _take(self, batches: list[Clicks], first_day: int) -> list[Message]:
+    def _take(self, batches: list[Clicks]) -> list[Message]:
         if not any(batches):
             return []
         received = Clicks.concat(batches)
@@ -123,11 +127,13 @@ class ProfileStage:
         rows = self._visitors.rows
         rows["since_us"][slots[added]] = 0 if self._settings.assume_consent else consent.NEVER_US
         rows["oldest_day"][slots[added]] = _NO_DAY
+        rows["first_us"][slots[added]] = consent.NEVER_US
+        rows["first_us"][slots] = np.minimum(rows["first_us"][slots], own.items["time_us"][own.bounds[:-1]])
         earlier_since_us = rows["since_us"][slots]
         consent.follow(rows, slots, own)
         self._visitors.touch(slots)
 
-        since_us = np.maximum(rows["since_us"][slots], first_day * DAY_US)
+        since_us = np.maximum(rows["since_us"][slots], self._first_day * DAY_US)
         # Buckets cannot tell what came before a new refusal within its half hour, so all of that goes.
         refused_anew = rows["since_us"][slots] > earlier_since_us
         old_since_us = np.maximum(since_us, (rows["refused_us"][slots] + HALF_HOUR_US) * refused_anew)
@@ -179,17 +185,17 @@ class ProfileStage:
     def _profiles(self, slots: Array, by_expiry: bool) -> Profiles:
         keys, (traits, tokens), embeddings = (
             self._visitors.keys[slots],
-            summarise(self._visitors.items.get(slots)),
+            summarise(self._visitors.items.get(slots), self._days_a_bit),
             None,
         )
         if self._reader:
             tokens, embeddings = self._reader.read(tokens, self.trails.of(keys))
-        return Profiles(keys, traits, tokens, by_expiry, embeddings)
+        return Profiles(keys, traits, tokens, by_expiry, embeddings, self._first_day)
 
     def _sightings(self, slots: Array, visitors: Names, clicks: Array, accounts: Names) -> Sightings:
         seen, rows = np.zeros(len(slots), SIGHTING), self._visitors.rows.take(slots)
         seen["visitor"] = visitors.keys
-        for column in ("last_us", "refused_us", "granted_us", "crawler"):
+        for column in ("first_us", "last_us", "refused_us", "granted_us", "crawler"):
             seen[column] = rows[column]
         # Clicks ascend in time within a visitor, so the first of each login in reverse is its latest.
         clicks = clicks.take(np.flatnonzero((clicks["account"] != 0) & ~clicks["crawler"])[::-1])
@@ -197,9 +203,11 @@ class ProfileStage:
         logins = np.empty(len(clicks), LOGIN)
         logins["visitor"], logins["account"] = clicks["visitor"], clicks["account"]
         logins["day"] = day_of(clicks["time_us"])
-        return Sightings(seen, visitors.texts, logins, accounts.only(logins["account"]), self._clock.day)
+        accounts = accounts.only(logins["account"])
+        return Sightings(seen, visitors.texts, logins, accounts, self._clock.day, first_day=self._first_day)
 
     def _expire(self) -> list[Message]:
+        self._follow_clock()
         first_day, first_kept_day = self._first_day, self._clock.day - self._settings.retention_days
         slots = self._seen.slots()
         self._seen.remove(slots[self._seen.rows["day"][slots] < first_day])
@@ -213,7 +221,7 @@ class ProfileStage:
         self._visitors.remove(slots[day_of(self._visitors.rows["last_us"][slots]) < first_kept_day])
         self._log.expire(first_kept_day)
         tick = Sightings(np.zeros(0, SIGHTING), _NO_NAMES.texts, np.zeros(0, LOGIN), _NO_NAMES, self._clock.day)
-        return [*profiles, tick]
+        return [*profiles, replace(tick, first_day=first_day)]
 
 
 def _by_visitor(clicks: Clicks, wanted: Array) -> tuple[Names, Ragged]:

@@ -23,26 +23,26 @@ _VALUE_MASK = 2**KIND_SHIFT - 1
 _SEEN_KINDS = Kind.HALF_HOUR + 1
 
 
-def summarise(buckets: Ragged, radius_km: float = MERGE_RADIUS_KM) -> tuple[Array, Ragged]:
+def summarise(buckets: Ragged, days_a_bit: int = 1, radius_km: float = MERGE_RADIUS_KM) -> tuple[Array, Ragged]:
     """Each visitor's traits, and its tokens by ascending kind. A visitor with no buckets has no tokens."""
     traits = np.zeros(len(buckets.bounds) - 1, TRAITS)
     is_time = buckets.items["entry"] >> 60 == Kind.HALF_HOUR - 8
     # A bucket of time yields a token for each active half hour, and any other bucket at most one.
     room = len(buckets.items) + np.bitwise_count(buckets.items["half_hours"][is_time]).sum(dtype=np.int64)
     tokens = np.empty(room, TOKEN)
-    bounds = _summarise(buckets, radius_km, traits, tokens)
+    bounds = _summarise(buckets, days_a_bit, radius_km, traits, tokens)
     return traits, Ragged(bounds, tokens[: bounds[-1]])
 
 
 @compiled
-def _summarise(buckets: Ragged, radius_km: float, traits: Array, tokens: Array) -> Array:
+def _summarise(buckets: Ragged, days_a_bit: int, radius_km: float, traits: Array, tokens: Array) -> Array:
     bounds, starts = np.zeros(len(buckets.bounds), np.int64), np.zeros(_SEEN_KINDS + 1, np.int64)
     for visitor in range(len(traits)):
         own = buckets.items[buckets.bounds[visitor] : buckets.bounds[visitor + 1]]
         bounds[visitor + 1] = bounds[visitor]
         if len(own):
             out = tokens[bounds[visitor] :]
-            _seen_tokens(own, out, starts)
+            _seen_tokens(own, days_a_bit, out, starts)
             bounds[visitor + 1] += starts[_SEEN_KINDS]
             _time_traits(out[starts[Kind.HALF_HOUR.value] : starts[Kind.HALF_HOUR.value + 1]], traits[visitor])
             _agent_traits(out, starts, traits[visitor])
@@ -72,18 +72,18 @@ def token_value(token: np.record) -> int:
 
 
 @lean
-def _seen_tokens(buckets: Array, tokens: Array, starts: Array) -> None:
+def _seen_tokens(buckets: Array, days_a_bit: int, tokens: Array, starts: Array) -> None:
     size = i = 0
     for kind in range(_SEEN_KINDS):
         starts[kind] = size
         while i < len(buckets) and kind_of(buckets[i].entry) == kind:
             day, bits = day_in(buckets[i].entry), buckets[i].half_hours
-            value = value_of(buckets[i].entry)
+            value, day_bit = value_of(buckets[i].entry), 1 << day // days_a_bit % 32
             if kind != Kind.HALF_HOUR.value and (value or kind > Kind.NETWORK.value):
-                size = put_token(tokens, size, starts[kind], kind, value, 1 << day % 32, bit_count(bits))
+                size = put_token(tokens, size, starts[kind], kind, value, day_bit, bit_count(bits))
             while bits and kind == Kind.HALF_HOUR.value:
                 half_hour = day * HALF_HOURS_A_DAY + bit_count((bits & -bits) - 1)
-                size = put_token(tokens, size, starts[kind], kind, half_hour, 1 << day % 32, 1)
+                size = put_token(tokens, size, starts[kind], kind, half_hour, day_bit, 1)
                 bits &= bits - 1
             i += 1
         if kind <= Kind.NETWORK.value and size - starts[kind] == MAX_TOKENS_A_KIND:

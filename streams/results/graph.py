@@ -9,6 +9,7 @@ from stitch_core.graph import GraphStage
 from stitch_core.graph.view import GraphView, snapshot
 from stitch_core.state.table import Patch
 from streams.live import wire
+from streams.live.migration import current_patches
 
 NAME = "graph.bin"
 
@@ -20,7 +21,7 @@ def write_graph(graph: GraphStage, folder: Path) -> None:
 def read_graph(folder: Path) -> GraphView:
     view = GraphView()
     try:
-        view.load(wire.unpack((folder / NAME).read_bytes(), dict[str, Patch]))
+        view.load(current_patches(wire.unpack((folder / NAME).read_bytes(), dict[str, Patch]), view.tables))
     except (FileNotFoundError, IndexError, TypeError, ValueError, StitchError, msgspec.MsgspecError):
         raise StitchError(f"{folder} has no {NAME} that this release reads. Run `stitch replay --out` on it.") from None
     return view

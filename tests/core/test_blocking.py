@@ -45,7 +45,7 @@ def test_the_pairs_told_are_those_of_a_scan_of_all_pairs(seed, partitions):
 
 
 def test_more_pairs_than_fit_in_a_block_are_each_told_once():
-    clicks = decoded([click(f"v{number}", ip=address(number // 60)) for number in range(2400)])
+    clicks = decoded([click(f"v{n}", minute=minute, ip=address(n // 60)) for n in range(2400) for minute in (0, 60)])
     said = MatchStage(ip_model(cap=60)).step(ProfileStage(Settings()).step([clicks]))
     pairs = [pair for out in said if isinstance(out, Scores) for pair in zip(out.first, out.second, strict=True)]
     assert len(pairs) == len(set(pairs)) == 40 * 60 * 59 // 2

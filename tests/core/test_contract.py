@@ -76,11 +76,9 @@ def test_a_stage_rebuilt_from_its_journal_after_every_step_goes_on_as_before(see
 def test_partitions_give_the_groups_of_one(seed, profiles, matches):
     one, many = Stages(MODEL, SHORT_SETTINGS), Stages(MODEL, SHORT_SETTINGS, profiles, matches)
     for records in random_steps(seed):
-        # The day turns in a step of its own, as it does for every partition before it takes that day's clicks.
-        for part in (records[:10], records[10:]):
-            one.send(decoded(part))
-            many.send(decoded(part))
-            assert groups_of(many.rows) == groups_of(one.rows)
+        one.send(decoded(records))
+        many.send(decoded(records))
+        assert groups_of(many.rows) == groups_of(one.rows)
 
 
 def test_the_core_imports_nothing_from_streams():

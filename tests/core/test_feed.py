@@ -151,3 +151,14 @@ def test_one_wrong_clock_does_not_date_other_events():
     site.send(*passers(0), click("fast", day=9000, user_id="account-1"))
     events = site.send(click("a", minute=720, user_id="account-1"), click("b", minute=720, user_id="account-2"))
     assert [event.time for event in events] == ["2026-01-05T12:00:00Z"] * 2
+
+
+@pytest.mark.parametrize("character", ["\U0001f600", "\x01"])
+def test_events_of_the_longest_ids_fit_a_kafka_record(character):
+    site, ids = (
+        Site(window_days=2, retention_days=2, max_login_visitors=1000),
+        [f"{n:04}{character * 1020}" for n in range(500)],
+    )
+    events = site.send(*passers(0), *(click(visitor, user_id="account-1") for visitor in ids)) + site.wait(3)
+    assert sorted(visitor for event in events for visitor in event.visitor_ids if visitor in ids) == sorted(2 * ids)
+    assert max(len(msgspec.json.encode(event)) for event in events) < 300_000

@@ -66,13 +66,42 @@ def test_a_link_whose_evidence_has_left_the_window_survives_a_higher_threshold()
     assert site.adopt(default) == []
 
 
-def test_logins_only_takes_back_every_guess_for_good():
-    site = Operated(LOOSE, window_days=2)
+def test_logins_only_takes_back_every_guess_and_going_back_loses_none():
+    site = Operated(LOOSE, window_days=2, host=Restarting)
     site.send(*households(), *(click(visitor, user_id="ann") for visitor in "xy"))
     site.wait(300)
     assert {event.reason for event in site.adopt(LOGINS_ONLY)} == {"model"}
-    assert site.adopt(STRICT) == []
     assert site.groups == [["x", "y"]]
+    site.adopt(STRICT)
+    assert site.groups == [["a", "b"], ["x", "y"]]
+
+
+def test_a_guess_whose_clicks_leave_the_window_under_logins_only_comes_back():
+    site = Operated(LOOSE, window_days=2, host=Restarting)
+    site.send(*households())
+    site.adopt(LOGINS_ONLY)
+    site.wait(10)
+    site.adopt(LOOSE)
+    assert site.groups == [["a", "b"]]
+
+
+@pytest.mark.parametrize("days", [(), (1,)])
+def test_after_logins_only_a_new_model_judges_anew_what_is_still_in_the_window(days):
+    site = Operated(LOOSE, window_days=2)
+    site.send(*households(), click("b", minute=700, ip=OFFICE))
+    assert site.groups == [["a", "b"]]
+    site.adopt(LOGINS_ONLY)
+    site.wait(*days)
+    assert site.adopt(STRICT) == []
+
+
+def test_a_bad_models_guesses_can_be_dropped_for_good_under_logins_only():
+    site = Operated(LOOSE, window_days=2)
+    site.send(*households())
+    site.wait(10)
+    site.adopt(LOGINS_ONLY)
+    site.tell([TakeBack("id", LOOSE.fingerprint())])
+    assert site.adopt(LOOSE) == []
 
 
 def test_one_models_old_guesses_can_be_taken_back_and_anothers_stay():

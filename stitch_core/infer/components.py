@@ -1,0 +1,20 @@
+"""Connected components."""
+
+import numpy as np
+
+from stitch_core.arrays import Array, compiled
+
+
+@compiled
+def components_of(nodes: int, first: Array, second: Array) -> Array:
+    """Each node's lowest connected node. scipy's version would add a third of a second to every start."""
+    parents = np.arange(nodes)
+    for i in range(len(first)):
+        a, b = first[i], second[i]
+        while parents[a] != parents[b]:
+            if parents[a] < parents[b]:
+                a, b = b, a
+            parents[a], a = parents[b], parents[a]
+    for node in range(nodes):
+        parents[node] = parents[parents[node]]
+    return parents

@@ -1,0 +1,29 @@
+"""Machines that strangers share, such as a library's computer that is wiped after each reader.
+
+Its cookies follow one another on one address with one browser, just as one person's do when they are cleared. Only
+logins tell the two apart.
+"""
+
+import numpy as np
+
+from stitch_core.arrays import Array, distinct
+from stitch_core.infer.components import components_of
+from stitch_core.rules import PREDICATE_SCALE, PREDICATES
+
+LEAST_ACCOUNTS = 3  # a couple's two accounts on one computer are left to the rule on rivals
+_COLUMNS = [PREDICATES.index(name) for name in ("SimIP", "SimUA")]
+_ALIKE = 0.9 * PREDICATE_SCALE
+
+
+def same_machine(predicates: Array) -> Array:
+    """By pair, whether the two have the same addresses and the same browser."""
+    return np.asarray((predicates[:, _COLUMNS] >= _ALIKE).all(axis=1))
+
+
+def on_shared_machine(accounts: Array, first: Array, second: Array, predicates: Array) -> Array:
+    """By pair, whether both nodes are of one machine on which several accounts were seen."""
+    alike, logged_in = same_machine(predicates), np.flatnonzero(accounts)
+    machines = components_of(len(accounts), first[alike], second[alike])
+    seen = distinct(machines[logged_in] << 32 | np.unique(accounts[logged_in], return_inverse=True)[1])
+    is_shared = np.bincount(seen >> 32, minlength=len(accounts)) >= LEAST_ACCOUNTS
+    return (machines[first] == machines[second]) & is_shared[machines[first]]  # type: ignore[no-any-return]

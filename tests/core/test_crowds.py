@@ -1,0 +1,73 @@
+"""Bots that keep no cookie, and machines that strangers share."""
+
+import numpy as np
+import pytest
+
+from stitch_core.clicks import Clicks
+from stitch_core.decode import decode
+from stitch_core.match.floods import LEAST_ONE_CLICK_VISITORS
+from stitch_core.simulate import SITES, simulate
+from streams.models import load_model
+from tests.support.clicks import CAFE, HOME, address, click, decoded
+from tests.support.models import ip_model
+from tests.support.site import MemoryLog, Site, told
+
+CHROME = (
+    "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/143.0.0.0 Safari/537.36"
+)
+FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:143.0) Gecko/20100101 Firefox/143.0"
+
+
+def replayed(clicks):
+    site = Site(load_model("default"))
+    site.replay(MemoryLog(clicks), 86_400)
+    return site
+
+
+@pytest.mark.parametrize(
+    "ip_of", [lambda n: address(n % 5), lambda n: f"84.9.{n % 3}.{n % 251 + 1}"], ids=["addresses", "networks"]
+)
+def test_cookieless_bots_on_the_sites_own_pages_change_no_group(ip_of):
+    traffic = simulate(SITES["shop"], people=400, days=4, seed=3)
+    people, generator = decode(traffic.lines().splitlines()).clicks, np.random.default_rng(0)
+    copied = traffic.clicks.sample(6000, with_replacement=True, seed=0).select("url", "lat", "lon").to_dicts()
+    bots = [
+        click(f"bot{n}", n % 4, generator.integers(1440).item(), ip=ip_of(n), user_agent=CHROME, **seen)
+        for n, seen in enumerate(copied)
+    ]
+    expected = replayed(people).groups
+    assert len(expected) > 20
+    assert replayed(Clicks.concat([people, decoded(bots)])).groups == expected
+
+
+def test_a_flooded_address_links_nobody_and_its_links_are_taken_back():
+    site = Site(ip_model(cap=1000))
+    site.send(*(click(visitor, minute=minute, ip=HOME) for visitor in "ab" for minute in (0, 60)))
+    assert site.groups == [["a", "b"]]
+    site.send(*(click(f"bot{number}", ip=HOME) for number in range(LEAST_ONE_CLICK_VISITORS)))
+    assert site.groups == []
+
+
+def test_one_click_visitors_elsewhere_are_still_linked():
+    site = Site()
+    site.send(*(click(f"bot{n}", ip=HOME) for n in range(100)), click("a", ip=CAFE), click("b", ip=CAFE))
+    assert site.groups == [["a", "b"]]
+
+
+def at_the_machine(visitor, **fields):
+    return click(visitor, ip=HOME, user_agent=CHROME, **fields)
+
+
+def test_a_machine_with_several_accounts_links_none_of_its_cookies():
+    site = Site(ip_model(cap=20))
+    site.send(*(at_the_machine(f"guest{n}") for n in range(2)), *(at_the_machine(v, user_id=f"u-{v}") for v in "12"))
+    assert site.groups == [["guest0", "guest1"]]
+    assert told(site.send(at_the_machine("3", user_id="u-3")))[0][0] == "split"
+    assert site.groups == []
+
+
+def test_accounts_on_other_devices_of_a_household_make_no_shared_machine():
+    site = Site(ip_model(cap=20))
+    site.send(*(at_the_machine(f"guest{n}") for n in range(2)))
+    site.send(*(click(v, ip=HOME, user_agent=FIREFOX, user_id=f"u-{v}") for v in "123"))
+    assert site.groups == [["guest0", "guest1"]]
