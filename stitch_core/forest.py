@@ -8,6 +8,7 @@ import numpy as np
 from stitch_core.arrays import Array, compiled, lean
 
 TREES_A_CHECK = 10
+NEVER = 1e38  # a threshold that sends every row left
 _ROWS_A_BLOCK = 128
 
 
@@ -24,11 +25,32 @@ class Forest(msgspec.Struct, frozen=True):
     scales: list[float] = []
     weights: list[float] = []
 
-    def shifted(self, log_odds: float) -> "Forest":
+    def shifted(self, by: float) -> "Forest":
         """The same forest, with every row's log-odds moved."""
-        leaves = [[round(leaf + float(log_odds), 5) for leaf in self.leaves[0]], *self.leaves[1:]]
-        cutoffs = [round(cutoff + float(log_odds), 3) for cutoff in self.cutoffs]
+        leaves = [[round(leaf + float(by), 5) for leaf in self.leaves[0]], *self.leaves[1:]]
+        cutoffs = [round(cutoff + float(by), 3) for cutoff in self.cutoffs]
         return msgspec.structs.replace(self, leaves=leaves, cutoffs=cutoffs)
+
+    def trees(self, start: int, stop: int) -> "Forest":
+        """Some of the trees alone, without the linear model or cutoffs."""
+        return Forest(self.features, self.splits[start:stop], self.thresholds[start:stop], self.leaves[start:stop], [])
+
+    def scaled(self, factor: float) -> "Forest":
+        """The trees alone, with every row's log-odds multiplied."""
+        return Forest(
+            self.features, self.splits, self.thresholds, (factor * np.array(self.leaves)).round(5).tolist(), []
+        )
+
+    def plus(self, other: "Forest") -> "Forest":
+        """The trees of both, whose log-odds add up. The shallower ones are padded."""
+        features, size = sorted({*self.features, *other.features}), max(len(self.leaves[0]), len(other.leaves[0]))
+        splits, thresholds, leaves = [], [], []
+        for forest in (self, other):
+            places, own = [features.index(name) for name in forest.features], len(forest.leaves[0])
+            splits += [[places[split] for split in tree] + [0] * (size - own) for tree in forest.splits]
+            thresholds += [tree + [NEVER] * (size - own) for tree in forest.thresholds]
+            leaves += np.repeat(forest.leaves, size // own, axis=1).tolist()
+        return Forest(features, splits, thresholds, leaves, [])
 
 
 class Trees(NamedTuple):
@@ -76,10 +98,14 @@ def squash(rows: Array) -> Array:
 
 def predict(trees: Trees, rows: Array) -> Array:
     """The probability for each row."""
+    return chance(log_odds(trees, rows))
+
+
+def log_odds(trees: Trees, rows: Array) -> Array:
     sums = _walk(trees, rows)
     if len(trees.weights):
         _add_line(trees.scales, trees.weights, rows, np.zeros(len(trees.weights) + 3, np.float32), sums)
-    return chance(sums)
+    return sums
 
 
 @lean
@@ -94,9 +120,9 @@ def _add_line(scales: Array, weights: Array, rows: Array, terms: Array, sums: Ar
             sums[number] += a + b + c + d
 
 
-def chance(log_odds: Array) -> Array:
-    """scipy's version would add a quarter of a second to every start."""
-    return 1 / (1 + np.exp(-log_odds))  # type: ignore[no-any-return]
+def chance(odds: Array) -> Array:
+    """From log-odds. scipy's version would add a quarter of a second to every start."""
+    return 1 / (1 + np.exp(-odds))  # type: ignore[no-any-return]
 
 
 @compiled

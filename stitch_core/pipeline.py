@@ -44,7 +44,7 @@ class Pipeline:
                 yield from self.solve()
             for batch in log.batches(day):
                 counted = census(batch, self._today)
-                for step, clicks in _steps(batch, step_s):
+                for step, clicks in steps_of(batch, step_s):
                     if step != last_step:
                         yield from self.solve()
                     last_step = step
@@ -69,7 +69,8 @@ class Pipeline:
         return [output for output in outputs if not isinstance(output, Profiles | Sightings)]
 
 
-def _steps(clicks: Clicks, step_s: int | None) -> Iterator[tuple[int, Clicks]]:
+def steps_of(clicks: Clicks, step_s: int | None) -> Iterator[tuple[int, Clicks]]:
+    """Clicks in time order, cut at each multiple of the step, with the number of their step."""
     steps = clicks.rows["time_us"] // (step_s * SECOND_US) if step_s else np.zeros(len(clicks), np.int64)
     bounds = run_bounds(steps).tolist()
     for start, end in pairwise(bounds):

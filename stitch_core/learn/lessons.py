@@ -8,10 +8,10 @@ from scipy.special import expit
 
 from stitch_core.arrays import Array, mix_columns
 from stitch_core.forest import Forest, predict, prepare
-from stitch_core.learn.boosting import FOLDS, Effort, export, fit_trees
+from stitch_core.learn.blending import FOLDS, finished, fit_forest
+from stitch_core.learn.boosting import Effort
 from stitch_core.parallel import in_blocks
 
-_MOST_LABELS = 400_000
 _SAMPLE_ROWS = 60_000
 
 
@@ -43,15 +43,20 @@ class Seen(NamedTuple):
 
 
 def learn_forest(
-    lessons: list[Lesson], earlier: list[Examples], names: list[str], effort: Effort, least_score: float
+    lessons: list[Lesson],
+    earlier: list[Examples],
+    names: list[str],
+    effort: Effort,
+    least_score: float,
+    prior: Forest | None,
 ) -> tuple[Forest, list[Array], Seen]:
     """The forest; each lesson's scores, none from trees that saw its label; and the examples that the lessons gave."""
-    chosen = _spread([lesson.labelled for lesson in lessons], _MOST_LABELS)
+    chosen = _spread([lesson.labelled for lesson in lessons], effort.labels)
     examples = _joined([_examples(lesson, own) for lesson, own in zip(lessons, chosen, strict=True)])
-    fit = fit_trees(*_joined([examples, *earlier]), effort, names)
+    fit = fit_forest(*_joined([examples, *earlier]), effort, names, prior)
     some = _spread([np.arange(len(lesson.left)) for lesson in lessons], _SAMPLE_ROWS)
     sample = np.vstack([lesson.describe(own) for lesson, own in zip(lessons, some, strict=True)])
-    forest = export(fit, names, sample, least_score)
+    forest = finished(fit, names, sample, least_score)
 
     held_out = np.split(expit(fit.held_out), np.cumsum([len(own) for own in chosen]))
     scores = [lesson.scores(forest, names) for lesson in lessons]
@@ -61,9 +66,10 @@ def learn_forest(
 
 
 def _spread(numbers: list[Array], most: int) -> list[Array]:
-    """A random part of each, of which none has more than its share of `most`."""
-    generator = np.random.default_rng(0)
-    return [np.sort(generator.permutation(own)[: most // len(numbers)]) for own in numbers]
+    """A random part of each, `most` in all. The short ones are kept whole, and the others share what is left."""
+    generator, sizes = np.random.default_rng(0), np.sort([len(own) for own in numbers])
+    each = int(((most - np.cumsum(sizes) + sizes) // np.arange(len(sizes), 0, -1)).max())
+    return [np.sort(generator.permutation(own)[:each]) for own in numbers]
 
 
 def _examples(lesson: Lesson, numbers: Array) -> Examples:

@@ -29,6 +29,7 @@ class Study:
         return Lesson(accounts[first], accounts[second], lambda own: self.window.describe(first[own], second[own]))
 
     def weigh_logins(self, scores: Array) -> None:
+        """Estimate who logs in, from the scores for the first lesson."""
         window = self.window
         activity = window.directory.profiles.rows["half_hours"][: len(window.linkable)] * window.linkable
         chances = bias.login_chances(activity, window.accounts)
@@ -65,6 +66,18 @@ class Study:
         own = self.window.linkable[first] & self.window.linkable[second]
         pairs = predicates_that_matter(model, self.window.directory, first[own], second[own], scores[own])
         return Scored(self.window.accounts, *pairs, self.propensity)
+
+
+def weigh_logins(studies: list[Study], scores: list[Array]) -> float:
+    """Estimate who logs in, in each study. Gives the share of people with an account, which whole windows tell best."""
+    for study, own in zip(studies, scores, strict=True):
+        study.weigh_logins(own)
+    whole = [study for study in studies if not study.window.early] or studies
+    logins = [np.count_nonzero(study.window.accounts) for study in whole]
+    share = float(np.average([study.propensity.account_share for study in whole], weights=logins))
+    for study in studies:
+        study.propensity = study.propensity._replace(account_share=share)
+    return share
 
 
 def scored_by(model: Model, window: Window) -> Scored:

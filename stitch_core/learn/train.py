@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,13 +10,15 @@ from stitch_core.arrays import Array
 from stitch_core.context import GROUP_FEATURES, ODDS
 from stitch_core.errors import StitchError
 from stitch_core.features import FEATURES
+from stitch_core.forest import Forest
 from stitch_core.learn import bias
-from stitch_core.learn.boosting import Effort, calibrate, log_loss
+from stitch_core.learn.blending import calibrate, log_loss
+from stitch_core.learn.boosting import Effort
 from stitch_core.learn.habits import NEIGHBOURS, useful_browsing
 from stitch_core.learn.holdout import Estimate
 from stitch_core.learn.keys import useful_caps
 from stitch_core.learn.lessons import Examples, Lesson, Seen, learn_forest
-from stitch_core.learn.study import Study
+from stitch_core.learn.study import Study, weigh_logins
 from stitch_core.learn.tuning import Scored, tune
 from stitch_core.learn.weights import weigh_rules
 from stitch_core.learn.windows import REACH, Window
@@ -48,6 +51,7 @@ class Plan:
     effort: Effort
     layer_thresholds: tuple[float, ...] = ()
     neighbours: int = 0
+    prior: Model | None = None  # its trees are where the site's own start, and the result must do better than it
     # Gives the model its rules, and the pairs that matter under them.
     weigh: Callable[[Model, list[Scored]], tuple[Model, list[Scored]]] = weigh_rules
 
@@ -64,8 +68,11 @@ FULL = Plan(
         "network": 10,
         "page": 3,
         "topic_region": 10,
+        "agent_region": 60,
+        "agent": 15,
+        "browser_region": 20,
     },
-    Effort(trees=300, depth=4, leaves=12, learning_rate=0.08, features=64, linear=True),
+    Effort(trees=200, depth=4, leaves=12, learning_rate=0.08, features=64, linear=True),
     (1.0, 0.8, 0.65, 0.5),  # the first pools next to nothing, and adds only rank and margin
     NEIGHBOURS,
 )
@@ -84,8 +91,25 @@ class Trained:
     verdict: str = ""  # on the network, where one was trained
 
 
+class Untuned(NamedTuple):
+    """A model whose cut is yet to be chosen, with the pairs to choose it on."""
+
+    model: Model
+    scored: list[Scored]
+    accounts: int
+    account_share: float
+
+
 def train(windows: list[Window], plan: Plan, min_precision: float | None, advance: Callable[[float], None]) -> Trained:
     """With no least precision it maximises F1. `advance` is told of shares of the work, which add up to 1."""
+    model, scored, accounts, share = learn_scores(windows, plan, advance)
+    model, estimate = tune(model, scored, min_precision)
+    advance(1 / 3)
+    return Trained(model, estimate, accounts, share)
+
+
+def learn_scores(windows: list[Window], plan: Plan, advance: Callable[[float], None]) -> Untuned:
+    """Keys, trees, layers and rule weights, which is two thirds of the work."""
     windows = [window for window in windows if window.accounts.any()]
     browsing = useful_browsing(windows, plan.caps, plan.neighbours)
     windows = [window.under(browsing) for window in windows]
@@ -93,20 +117,16 @@ def train(windows: list[Window], plan: Plan, min_precision: float | None, advanc
     studies = [Study(window, caps, layered=layered) for window in windows]
     lessons = [study.first_lesson() for study in studies]
     accounts = count_accounts(lessons)
-    forest, scores, _ = learn_forest(lessons, [], FEATURES, plan.effort, least_score(layered=layered))
-    for study, own in zip(studies, scores, strict=True):
-        study.weigh_logins(own)
-    logins = [np.count_nonzero(window.accounts) for window in windows]
-    share = float(np.average([study.propensity.account_share for study in studies], weights=logins))
+    prior = plan.prior.forest if plan.prior else None
+    forest, scores, _ = learn_forest(lessons, [], FEATURES, plan.effort, least_score(layered=layered), prior)
+    share = weigh_logins(studies, scores)
     _take(studies, scores, share)
     advance(1 / 3)
     layers = tuple(_learn_layers(studies, plan, share))
     advance(1 / 3)
     forest = forest.shifted(np.log(share))
     model = Model(caps=caps, reach=REACH, browsing=browsing, forest=forest, layers=layers, rules=RULES, cut=Cut(0.4))
-    model, estimate = tune(*plan.weigh(model, [study.scored(model) for study in studies]), min_precision)
-    advance(1 / 3)
-    return Trained(model, estimate, accounts, share)
+    return Untuned(*plan.weigh(model, [study.scored(model) for study in studies]), accounts, share)
 
 
 def _learn_layers(studies: list[Study], plan: Plan, share: float) -> Iterator[Pooling]:
@@ -118,7 +138,7 @@ def _learn_layers(studies: list[Study], plan: Plan, share: float) -> Iterator[Po
         if min(_support(lessons)) >= LEAST_ACCOUNTS:
             # Few labels are left after pooling, so each layer also learns from those of the layers below it.
             forest, scores, seen = learn_forest(
-                lessons, earlier, GROUP_FEATURES, plan.effort, least_score(layered=True)
+                lessons, earlier, GROUP_FEATURES, plan.effort, least_score(layered=True), _prior_for(plan, cut)
             )
             earlier.append(seen.examples)
             loss = _relative_loss(seen)
@@ -131,6 +151,13 @@ def _learn_layers(studies: list[Study], plan: Plan, share: float) -> Iterator[Po
             study.drop_layer()
         if len(earlier) != 1:
             return
+
+
+def _prior_for(plan: Plan, cut: Cut) -> Forest | None:
+    """The trees of the prior's layer that pools most like this one."""
+    if not plan.prior or not plan.prior.layers:
+        return None
+    return min(plan.prior.layers, key=lambda layer: abs(layer.cut.threshold - cut.threshold)).forest
 
 
 def _relative_loss(seen: Seen) -> float:
@@ -151,7 +178,8 @@ def _take(studies: list[Study], scores: list[Array], share: float) -> None:
 def _support(lessons: list[Lesson]) -> tuple[int, int]:
     """How many accounts have a pair of their own, and how many pairs are of two accounts."""
     pairs = [(lesson.left[lesson.labelled], lesson.right[lesson.labelled]) for lesson in lessons]
-    return sum(len(np.unique(a[a == b])) for a, b in pairs), sum(int((a != b).sum()) for a, b in pairs)
+    own = np.concatenate([np.zeros(0, np.uint64), *(a[a == b] for a, b in pairs)])
+    return len(np.unique(own)), max((int((a != b).sum()) for a, b in pairs), default=0)
 
 
 def count_accounts(lessons: list[Lesson]) -> int:

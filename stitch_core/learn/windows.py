@@ -4,6 +4,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,14 +19,16 @@ from stitch_core.match.directory import Directory
 from stitch_core.match.neighbours import Neighbours
 from stitch_core.messages import Message, Profiles
 from stitch_core.model import LOGINS_ONLY
-from stitch_core.pipeline import Log
+from stitch_core.pipeline import Log, steps_of
 from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
 from stitch_core.state.index import ABSENT
-from stitch_core.tokens import Kind
+from stitch_core.tokens import Kind, days_a_bit
 
 MOST_WINDOWS = 3
 REACH = 5
+_HALF_A_DAY_S = 43_200
+_EARLY = 0.85  # a moment with a larger share of the last one's activity would only repeat it
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,10 @@ class Window:
     linkable: Array
     trails: Ragged
     neighbours: Neighbours
+    days_a_bit: int = 1
     banded: Array | None = None  # two rows of slots: more candidates, found by networks that did not learn from them
     account_share: float | None = None  # of people, where it is known and need not be estimated
+    early: bool = False  # whether it is from the site's first days, while its crowds were still filling up
 
     def candidates(self, caps: dict[str, int], slots: Array | None = None) -> tuple[Array, Array]:
         """The pairs that blocking proposes: all, or those of some profiles without `banded`."""
@@ -62,7 +67,7 @@ class Window:
             return self
         directory, slots = deepcopy(self.directory), self.directory.profiles.slots()
         keys, tokens = directory.profiles.keys[slots], directory.profiles.items.get(slots)
-        tokens, embeddings = TrailReader(browsing).read(tokens, self.trails.take(slots))
+        tokens, embeddings = TrailReader(browsing, self.days_a_bit).read(tokens, self.trails.take(slots))
         directory.put(keys, directory.profiles.rows[slots], tokens, by_expiry=False)
         directory.embeddings.put(keys, embeddings)
         directory.refresh()
@@ -72,19 +77,26 @@ class Window:
         return describe(self.directory.population(), first, second)
 
 
+class _Moment(NamedTuple):
+    directory: Directory
+    trails: Ragged
+
+    @property
+    def activity(self) -> int:
+        return int(self.directory.profiles.rows["half_hours"].sum())
+
+
 def windows_of(log: Log, settings: Settings, today: int) -> list[Window]:
-    """The log's latest windows that share no day. They are laid back from the clock's last day."""
-    clock = Clock()
-    for day in log.days:
-        for clicks in log.batches(day):
-            clock.advance(census(clicks, today))
-    ends = {
-        max(earlier)
-        for back in range(1, MOST_WINDOWS)
-        if (earlier := [day for day in log.days if day <= clock.day - back * (settings.window_days + 1)])
-    }
+    """The window at several moments, in order of time. The last is at the log's end.
+
+    The early ones are the moments at which the site reached each age. The others are the log's latest windows that
+    share no day. All are labelled with the logins of the whole log, even those that came later.
+    """
+    ends = _ends_of_earlier_windows(log, settings, today)
     profile, graph = ProfileStage(settings, browsing=Browsing()), GraphStage(LOGINS_ONLY, settings, epoch="")
-    directory, copies = Directory(set(Kind)), []
+    directory = Directory(set(Kind))
+    early: dict[float, _Moment] = {}  # by age
+    whole: list[_Moment] = []
 
     def pass_on(outputs: list[Message]) -> None:
         graph.step(outputs)
@@ -93,14 +105,42 @@ def windows_of(log: Log, settings: Settings, today: int) -> list[Window]:
                 directory.put(profiles.visitors, profiles.traits, profiles.tokens, by_expiry=by_expiry)
             directory.profiles.remove(directory.emptied(directory.refresh()))
 
+    def look() -> None:
+        """A site can grow young again, as when a trickle of tests came before its launch."""
+        age = directory.days if early else None
+        pass_on(profile.speak())
+        if directory.days != age:
+            early[directory.days] = _Moment(deepcopy(directory), _trails(profile, directory))
+
+    for day in log.days:
+        for batch in log.batches(day):
+            pass_on(profile.absorb([census(batch, today)]))
+            for half, clicks in steps_of(batch, _HALF_A_DAY_S):
+                if half % 2 and not early:
+                    look()
+                pass_on(profile.absorb([clicks]))
+        look()
+        if day in ends:
+            whole.append(_Moment(deepcopy(directory), _trails(profile, directory)))
+    whole.append(_Moment(directory, _trails(profile, directory)))
+    young = [moment for _, moment in sorted(early.items()) if 0 < moment.activity < _EARLY * whole[-1].activity]
+    return [
+        *(replace(_window(moment, graph.people, settings), early=True) for moment in young),
+        *(_window(moment, graph.people, settings) for moment in whole),
+    ]
+
+
+def _ends_of_earlier_windows(log: Log, settings: Settings, today: int) -> set[int]:
+    """They are laid back from the clock's last day."""
+    clock = Clock()
     for day in log.days:
         for clicks in log.batches(day):
-            pass_on(profile.absorb([census(clicks, today), clicks]))
-        if day in ends:
-            pass_on(profile.speak())
-            copies.append((deepcopy(directory), _trails(profile, directory)))
-    pass_on(profile.speak())
-    return [_window(*each, graph.people) for each in (*copies, (directory, _trails(profile, directory)))]
+            clock.advance(census(clicks, today))
+    return {
+        max(earlier)
+        for back in range(1, MOST_WINDOWS)
+        if (earlier := [day for day in log.days if day <= clock.day - back * (settings.window_days + 1)])
+    }
 
 
 def _trails(profile: ProfileStage, directory: Directory) -> Ragged:
@@ -108,11 +148,12 @@ def _trails(profile: ProfileStage, directory: Directory) -> Ragged:
     return profile.trails.of((profiles.keys * profiles.live)[: profiles.span])
 
 
-def _window(directory: Directory, trails: Ragged, people: People) -> Window:
+def _window(moment: _Moment, people: People, settings: Settings) -> Window:
+    directory, trails = moment
     slots = directory.profiles.slots()
     known = people.visitors.find(directory.profiles.keys[slots])
     slots, known = slots[known != ABSENT], known[known != ABSENT]
     accounts, linkable = np.zeros(directory.profiles.span, np.uint64), np.zeros(directory.profiles.span, np.bool_)
     linkable[slots] = people.linkable(known)
     accounts[slots] = people.visitors.rows["account"][known] * linkable[slots]
-    return Window(directory, accounts, linkable, trails, Neighbours(directory, 0))
+    return Window(directory, accounts, linkable, trails, Neighbours(directory, 0), days_a_bit(settings.window_days))
