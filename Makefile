@@ -11,6 +11,7 @@ test: .venv/installed-dev
 
 faults: .venv/installed-dev
 	STITCH_TEST_FAULTS=50 $(BIN)/pytest --capture=no tests/live/test_faults.py
+	STITCH_TEST_FAULTS=50 STITCH_TEST_BROKERS=3 $(BIN)/pytest --capture=no tests/live/test_faults.py
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)

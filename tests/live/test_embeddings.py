@@ -23,9 +23,9 @@ def test_a_restarted_worker_with_a_network_groups_visitors_as_replay_does(kafka,
         async with Cluster.connect(kafka) as cluster:
             await cluster.ensure(cluster.topics.of_worker(WorkerOptions(profile_partitions=2, match_partitions=2)))
             shape = ["--profile-partitions", 2, "--match-partitions", 2, "--group-timeout", "6s"]
-            for log in logs:
+            for log, named in zip(logs, (model, "logins-only"), strict=True):  # the site keeps its first model
                 state = ["--state-dir", tmp_path / log.stem]  # a new one, so all is read back from the changelogs
-                worker = processes.start("streams", "worker", *flags(kafka), "--model", model, *shape, *state)
+                worker = processes.start("streams", "worker", *flags(kafka), "--model", named, *shape, *state)
                 assert await asyncio.to_thread(main, ["publish", str(log), "--again", *flags(kafka)]) == 0
                 await processes.alive_during(cluster.catch_up(STAGES))
                 processes.kill(worker)

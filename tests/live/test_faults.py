@@ -1,6 +1,7 @@
 """Two workers, a steady stream, and one fault after another. After each, the topics must agree with a replay.
 
-STITCH_TEST_FAULTS says how many, and STITCH_TEST_SEED which. `make faults` runs 50.
+STITCH_TEST_FAULTS says how many, STITCH_TEST_SEED which, and STITCH_TEST_BROKERS on how many brokers.
+`make faults` runs 50 on one broker, and 50 on three.
 """
 
 import asyncio
@@ -24,27 +25,29 @@ from streams.live.options import KafkaOptions, WorkerOptions
 from streams.live.topics import STAGES
 from streams.live.writer import open_producer, send, unkeyed
 from tests.live.answers import agreement, replay, shop_days
-from tests.live.processes import DEADLINE_S, own_broker, until, worker_command
+from tests.live.processes import DEADLINE_S, own_cluster, until, worker_command
 
 SETTINGS = ("--model", "default", "--window", "2d", "--retention", "4d")
 OPTIONS = WorkerOptions(profile_partitions=2)
 PEOPLE, LEAST_TICKS_A_DAY = 1000, 60
 TICKS_A_FAULT, CLICKS_A_TICK, TICK_S = 64, 30, 0.25
-QUICK_BROKER = {
-    "group.min.session.timeout.ms": 1000,
-    "broker.heartbeat.interval.ms": 500,
-    "broker.session.timeout.ms": 5000,
-}
 
 
 class Fleet:
     """Each fault ends when two workers share the tasks again."""
 
-    def __init__(self, kafka, processes, broker, dice):
-        self._kafka, self._processes, self._broker, self._dice = kafka, processes, broker, dice
+    def __init__(self, cluster, kafka, processes, brokers, dice):
+        self._cluster, self._kafka, self._processes, self._brokers, self._dice = (
+            cluster,
+            kafka,
+            processes,
+            brokers,
+            dice,
+        )
         self._names = (f"worker-{number}" for number in itertools.count())
         self._folders = {}  # by running worker
-        self.faults = [self.kill, self.join_and_leave, self.freeze, self.delete_state, self.restart_broker]
+        self.faults = [self.kill, self.join_and_leave, self.freeze, self.delete_state]
+        self.faults += [self.kill_leader] * 4 if len(brokers) > 1 else [self.restart_broker]
 
     def start(self, folder=None):
         folder = folder or self._processes.folder / next(self._names)
@@ -73,8 +76,34 @@ class Fleet:
         frozen.send_signal(signal.SIGCONT)
 
     async def restart_broker(self):
-        await asyncio.to_thread(self._broker.stop, grace_s=self._dice.choice([0, 30]))
-        await asyncio.to_thread(self._broker.start)
+        await asyncio.to_thread(self._brokers[0].stop, grace_s=self._dice.choice([0, 30]))
+        await asyncio.to_thread(self._brokers[0].start)
+
+    async def kill_leader(self):
+        """Of a partition that the workers rest on. They must get through their input before it is back."""
+        topics = self._cluster.topics
+        ours = [topics.clicks.name, topics.merges.name, *map(topics.changelog, STAGES), *map(topics.input, STAGES)]
+        topic = self._dice.choice([*ours, *["__transaction_state", "__consumer_offsets"] * 3])
+        (described,) = await self._cluster._admin.describe_topics([topic])
+        leader = self._dice.choice(described["partitions"])["leader"]
+        victim = next(broker for broker in self._brokers if broker.node_id == leader)
+        await asyncio.to_thread(victim.stop, grace_s=0)
+        await until(self._has_failed_over(victim))
+        await self._cluster.catch_up(STAGES)
+        await asyncio.to_thread(victim.start)
+        await until(self._is_in_sync)
+
+    async def _partitions(self):
+        return [it for topic in await self._cluster._admin.describe_topics() for it in topic["partitions"]]
+
+    def _has_failed_over(self, victim):
+        async def has():
+            return all(it["leader"] not in (victim.node_id, -1) for it in await self._partitions())
+
+        return has
+
+    async def _is_in_sync(self):
+        return all(len(it["isr"]) == len(self._brokers) for it in await self._partitions())
 
     def _any(self):
         return self._dice.choice(list(self._folders))
@@ -130,11 +159,11 @@ def slices(faults, seed):
         yield [*own[:3], [b"not json"], *own[3:], own[-1]]
 
 
-async def endure(kafka, processes, broker, faults, seed):
+async def endure(kafka, processes, brokers, faults, seed):
     dice, log, out = random.Random(seed), processes.folder / "sent.jsonl", processes.folder / "replay"
-    fleet, client, events = Fleet(kafka, processes, broker, dice), IdentityMap(), []
-    order = itertools.chain.from_iterable(dice.sample(fleet.faults, len(fleet.faults)) for _ in range(faults))
     async with Cluster.connect(kafka) as cluster, asyncio.TaskGroup() as group:
+        fleet, client, events = Fleet(cluster, kafka, processes, brokers, dice), IdentityMap(), []
+        order = itertools.chain.from_iterable(dice.sample(fleet.faults, len(fleet.faults)) for _ in range(faults))
         await cluster.ensure(cluster.topics.of_worker(OPTIONS))
         following = group.create_task(client.follow(kafka))
         fleet.start(), fleet.start()
@@ -156,8 +185,9 @@ async def endure(kafka, processes, broker, faults, seed):
 def test_every_fault_leaves_the_answer_of_a_replay(processes, tmp_path):
     faults, seed = int(os.environ.get("STITCH_TEST_FAULTS", 5)), int(os.environ.get("STITCH_TEST_SEED", 1))
     quiet_libraries()
-    with own_broker(tmp_path / "kafka", QUICK_BROKER) as broker:
-        events = asyncio.run(endure(KafkaOptions(broker.address, "faults"), processes, broker, faults, seed))
+    with own_cluster(tmp_path / "kafka", int(os.environ.get("STITCH_TEST_BROKERS", 1))) as brokers:
+        kafka = KafkaOptions(",".join(broker.address for broker in brokers), "faults")
+        events = asyncio.run(endure(kafka, processes, brokers, faults, seed))
     reasons = Counter((event.type, event.reason) for event in events)
     print(f"{faults} faults, seed {seed}: {dict(reasons)}")
     assert reasons["merge", "evidence"] > 10 * faults
