@@ -1,6 +1,7 @@
 """`stitch rollout`."""
 
 import asyncio
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from streams.live.cluster import Cluster
 from streams.live.logs import quiet_libraries
 from streams.live.options import CommandOptions, KafkaOptions, RolloutOptions
 from streams.live.previews import events_under
+from streams.live.site import describe_unmatched
 from streams.live.site_topic import change_site, existing_site
 from streams.models import load_model
 from streams.rules import load_functions
@@ -32,6 +34,8 @@ async def _roll_out(kafka: KafkaOptions, wait_s: int, predicates: Sequence[str],
     async with Cluster.connect(kafka) as cluster:
         site = await existing_site(cluster)
         check_partitions(model, cluster.sizes[cluster.topics.input("match")])
+        if site.unmatched_consent:
+            print(describe_unmatched(site), file=sys.stderr)
         answer = {"model": model.fingerprint(), "previous_model": site.model.fingerprint(), "dry_run": dry_run}
         if dry_run:
             events = await events_under(cluster, model, site.settings({}), load_functions(predicates))

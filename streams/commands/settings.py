@@ -7,7 +7,7 @@ from streams.live.cluster import Cluster
 from streams.live.logs import quiet_libraries
 from streams.live.options import KafkaOptions
 from streams.live.previews import losses_under
-from streams.live.site import Texts
+from streams.live.site import Texts, describe_unmatched
 from streams.live.site_topic import change_site, existing_site
 
 
@@ -20,11 +20,14 @@ async def _settings(kafka: KafkaOptions, given: Texts, apply: bool) -> None:
     async with Cluster.connect(kafka) as cluster:
         site = await existing_site(cluster)
         changes = {difference.name: difference.given for difference in site.differences(given)}
-        old, new = site.settings({}), site.with_settings(changes).settings({})
+        changed = site.with_settings(changes)
+        old, new = site.settings({}), changed.settings({})
         open_decoder(new)  # which refuses a --format that would end every worker
         print(f"model: {site.model.fingerprint()}")
         for name, text in site.texts.items():
             print(f"{name}: {text or '(unset)'}" + (f" -> {changes[name] or '(unset)'}" if name in changes else ""))
+        if changed.unmatched_consent:
+            print("\n" + describe_unmatched(changed))
         if not changes:
             return
         if new.window_days < old.window_days or new.retention_days < old.retention_days:

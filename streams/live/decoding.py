@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import msgspec
@@ -11,9 +12,11 @@ import numpy as np
 from aiokafka import ConsumerRecord
 from aiokafka.errors import UnknownTopicOrPartitionError
 
+from stitch_core.clicks import Consent
 from stitch_core.decode import Decoder
 from stitch_core.messages import Arrival
 from streams.live import routes
+from streams.live.cluster import NEVER
 from streams.live.reader import LostRecordsError, Reader
 from streams.live.rejected import rejected_record
 from streams.live.task import Task, Work
@@ -26,13 +29,21 @@ _PACE_S, _FEW_RECORDS = 0.12, 500
 _log = logging.getLogger(__name__)
 
 
-async def run_decode(task: Task, ended: asyncio.Event, decoder: Decoder, key: bytes) -> None:
-    """In a topic that was deleted and created again the old offsets mean nothing, so it returns to start at 0."""
+OnConsent = Callable[[], Awaitable[None]]
+
+
+async def run_decode(
+    task: Task, ended: asyncio.Event, decoder: Decoder, key: bytes, on_consent: OnConsent | None = None
+) -> None:
+    """`on_consent` is awaited once, when the first record with a value at `--map consent=` has passed the profiles.
+
+    In a topic that was deleted and created again the old offsets mean nothing. Then it commits offset 0, and returns.
+    """
     known_id, topic_id = task.checkpoint.topic_id, await _topic_id(task)
     if not known_id or topic_id in ("", known_id):
         task.checkpoint = msgspec.structs.replace(task.checkpoint, topic_id=topic_id or known_id)
         with suppress(LostRecordsError):  # the topic ends before the offset
-            await _decode_until(ended, task, decoder, key)
+            await _decode_until(ended, task, decoder, key, on_consent)
             return
     _log.warning("%s was replaced, so %s reads it from its start.", task.input.topic, task.name)
     task.checkpoint = msgspec.structs.replace(task.checkpoint, topic_id=await _topic_id(task))
@@ -45,7 +56,9 @@ async def _topic_id(task: Task) -> str:
     return state.id
 
 
-async def _decode_until(ended: asyncio.Event, task: Task, decoder: Decoder, key: bytes) -> None:
+async def _decode_until(
+    ended: asyncio.Event, task: Task, decoder: Decoder, key: bytes, on_consent: OnConsent | None
+) -> None:
     async with Reader.open(
         task.cluster.servers, task.input, task.checkpoint.offset, may_skip=True, bare=True
     ) as reader:
@@ -54,6 +67,10 @@ async def _decode_until(ended: asyncio.Event, task: Task, decoder: Decoder, key:
             next_s, offset = time.monotonic() + _PACE_S, task.checkpoint.offset
             await running.read()
             await running.pass_on()
+            if on_consent and running.consent_offset < task.checkpoint.offset:
+                await task.cluster.catch_up(["profile"])
+                await on_consent()
+                on_consent = None
             if 0 < task.checkpoint.offset - offset < _FEW_RECORDS:
                 await asyncio.sleep(next_s - time.monotonic())
 
@@ -64,6 +81,7 @@ class _Decoder:
         self._task, self._reader, self._decoder = task, reader, decoder
         self._backlog = Backlog(task.checkpoint.offset, task.checkpoint.turn)
         self._today = 0
+        self.consent_offset = NEVER  # of the first record that matched `--map consent=`
         self._gate: Gate | None = None
         self._announced: tuple[int, int, int] | None = None
         # Known by the chunk and not by the record, so a crash within a chunk counts some of these twice.
@@ -102,6 +120,9 @@ class _Decoder:
         values = [record.value or b"" for record in records]
         offsets = np.array([record.offset for record in records])
         decoded = self._decoder.decode(values, offsets.tolist())
+        if self.consent_offset == NEVER and decoded.matched("consent"):
+            stated = decoded.sources[decoded.clicks.rows["consent"] != Consent.UNSTATED]
+            self.consent_offset = int(offsets[stated[0] if len(stated) else 0])
         place = f"{self._task.input.topic}:{self._task.input.partition}"
         rejects = [
             (int(offsets[bad.index]), rejected_record(f"{place}:{offsets[bad.index]}", bad.reason, bad.of(values)))

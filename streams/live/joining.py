@@ -3,10 +3,12 @@
 import logging
 
 from stitch_core.errors import StitchError
+from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
 from stitch_core.match.stage import check_partitions
 from stitch_core.messages import Adopt
 from stitch_core.model import LOGINS_ONLY, Model
+from stitch_core.settings import Settings
 from streams.inputs.decoders import open_decoder
 from streams.live import wire
 from streams.live.changelogs import load_tables
@@ -72,7 +74,16 @@ async def _first_site(cluster: Cluster, model: Model | None, given: Texts) -> Si
             f"{losses.erased:,} visitors, and evidence of {losses.losing_evidence:,}. Start the first worker of this "
             "release with the settings that the site has run with. `stitch settings` can shorten them afterwards."
         )
+    if site.unmatched_consent and await _has_stated_consent(cluster):
+        return site.with_consent_at(site.unmatched_consent)
     return site
+
+
+async def _has_stated_consent(cluster: Cluster) -> bool:
+    tables = GraphStage(LOGINS_ONLY, Settings(), epoch="").tables
+    await load_tables(cluster, "graph", 0, tables)
+    visitors = tables["visitors"].rows
+    return bool(visitors["refused_us"].any() or visitors["granted_us"].any())
 
 
 async def _last_adopted(cluster: Cluster) -> str | None:

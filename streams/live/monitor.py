@@ -109,10 +109,10 @@ class Monitor:
             await asyncio.sleep(POLL_INTERVAL_S)
 
     def _name_model(self) -> None:
-        if (plan := self._plans.plan) and plan.site.model_text != self._model_text:
-            self._model_text = plan.site.model_text
+        if (plan := self._plans.plan) and plan.site.text_in_force != self._model_text:
+            self._model_text = plan.site.text_in_force
             self._model.clear()
-            self._model.labels(plan.site.model.fingerprint()).set(1)
+            self._model.labels(plan.site.in_force.fingerprint()).set(1)
 
     async def _measure(self) -> None:
         ends = await self._cluster.ends([task.input for task in self._tasks])

@@ -36,6 +36,7 @@ from streams.live.options import NO_STAGES, STAGES, WorkerOptions
 from streams.live.plans import Plan, PlanWatch
 from streams.live.replica import Replica
 from streams.live.site import Site, Texts
+from streams.live.site_topic import change_site, existing_site
 from streams.live.stepping import run_stage
 from streams.live.worker import HOPELESS, RETRY_PAUSE_S, Runner, work
 from streams.live.writer import describe_failure
@@ -103,7 +104,7 @@ class _Worker:
         if not self.options.stages:
             await self.stop.wait()
         while not self.stop.is_set() and (plan := await self._unless_stopped(self._prepare)):
-            runners = _runners(plan.site, plan.site.settings(self.given), self.options, key)
+            runners = _runners(self.cluster, plan.site, plan.site.settings(self.given), self.options, key)
             runners = {stage: self.monitor.watching(stage, runner) for stage, runner in runners.items()}
             ended = asyncio.Event()
             ends = [self.stop.wait(), self.plans.until_outdated(plan)]
@@ -151,24 +152,29 @@ class _Worker:
                 return result
 
 
-def _runners(site: Site, settings: Settings, options: WorkerOptions, key: bytes) -> dict[str, Runner]:
+def _runners(cluster: Cluster, site: Site, settings: Settings, options: WorkerOptions, key: bytes) -> dict[str, Runner]:
     matchers, functions = options.match_partitions, load_functions(settings.predicates)
     run = partial(run_stage, scrub_after_s=options.scrub_after_s)
 
     def match(partition: int) -> MatchStage:
-        model = structs.replace(site.model, rules=with_functions(site.model.rules, functions))
+        model = structs.replace(site.in_force, rules=with_functions(site.in_force.rules, functions))
         return MatchStage(model, partition, matchers, functions)
 
+    async def note_consent() -> None:
+        if (await existing_site(cluster)).unmatched_consent:  # unless another task was first
+            await change_site(cluster, lambda stored: stored.with_consent_at(site.unmatched_consent))
+
+    on_consent = note_consent if site.unmatched_consent else None
     # `publish` writes canonical clicks, whatever the site's own topic holds.
     canonical = replace(settings, source="auto", field_map=())
     return {
-        "decode": partial(run_decode, decoder=open_decoder(settings), key=key),
+        "decode": partial(run_decode, decoder=open_decoder(settings), key=key, on_consent=on_consent),
         "backfill": partial(run_decode, decoder=open_decoder(canonical), key=key),
         "profile": partial(run, build=lambda _: ProfileStage(settings, key, site.browsing), route=routes.from_profile),
         "match": partial(run, build=match, route=routes.from_match, gathers=True),
         "graph": partial(
             run,
-            build=lambda _: GraphStage(site.model, settings, uuid.uuid4().hex[:12], matchers, key),
+            build=lambda _: GraphStage(site.in_force, settings, uuid.uuid4().hex[:12], matchers, key),
             route=routes.from_graph,
         ),
         "commands": run_commands,

@@ -9,7 +9,7 @@ from aiokafka.errors import KafkaError
 
 from streams.live.admin import TopicState
 from streams.live.cluster import Cluster, Offsets
-from streams.live.site import Site
+from streams.live.site import Site, describe_unmatched
 from streams.live.site_topic import read_site
 
 POLL_INTERVAL_S = 1
@@ -65,8 +65,10 @@ class PlanWatch:
         cluster = self._cluster
         if (ends := await cluster.ends(cluster.partitions(cluster.topics.site.name))) != self._site_ends:
             site = await read_site(cluster)
-            if site and (not self._site or site.model_text != self._site.model_text):
-                _log.info("The model in force is %s.", site.model.fingerprint())
+            if site and site.unmatched_consent:
+                _log.warning("%s", describe_unmatched(site))
+            elif site and (not self._site or site.text_in_force != self._site.text_in_force):
+                _log.info("The model in force is %s.", site.in_force.fingerprint())
             self._site, self._site_ends = site, ends
         inputs = await cluster.topic_states(cluster.topics.click_inputs)
         self.missing = [topic for topic in cluster.topics.click_inputs if topic not in inputs]

@@ -6,6 +6,7 @@ from dataclasses import Field, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from stitch_core.decode.field_map import NOWHERE
 from stitch_core.embed.browsing import Browsing
 from stitch_core.errors import StitchError
 from stitch_core.model import LOGINS_ONLY, Model, decode_model
@@ -33,6 +34,7 @@ class Site:
     stored_settings: dict[str, str]
     model_text: str
     paused_text: str = ""  # while the model guesses nothing, the last one that did
+    matched_consent: tuple[str, ...] = ()  # the paths of --map at which a record has had its consent
 
     @classmethod
     def new(cls, given: Texts, model_text: str) -> "Site":
@@ -45,7 +47,21 @@ class Site:
 
     @cached_property
     def model(self) -> Model:
-        return decode_model(self.model_text.encode(), "the model in force")
+        return decode_model(self.model_text.encode(), "the site's model")
+
+    @property
+    def unmatched_consent(self) -> tuple[str, ...]:
+        """The paths of `--map consent=`, until a record has a value there. A wrong one would make everyone consent."""
+        paths = tuple(path for name, path in _parsed("map", self.texts["map"]) if name == "consent" and path != NOWHERE)
+        return () if paths == self.matched_consent else paths
+
+    @property
+    def in_force(self) -> Model:
+        return LOGINS_ONLY if self.unmatched_consent else self.model
+
+    @property
+    def text_in_force(self) -> str:
+        return LOGINS_ONLY.encode().decode() if self.unmatched_consent else self.model_text
 
     @cached_property
     def browsing(self) -> Browsing | None:
@@ -78,10 +94,20 @@ class Site:
         site.settings({})  # which refuses settings that do not go together
         return site
 
+    def with_consent_at(self, paths: tuple[str, ...]) -> "Site":
+        return replace(self, matched_consent=paths) if paths and paths == self.unmatched_consent else self
+
     def with_model(self, model: Model) -> "Site":
         last_to_guess = self.model_text if self.model.rules.evidence else self.paused_text
         paused_text = "" if model.rules.evidence else last_to_guess
         return replace(self, model_text=model.encode().decode(), paused_text=paused_text)
+
+
+def describe_unmatched(site: Site) -> str:
+    return (
+        f"No record has had a value at --map consent={site.unmatched_consent[0]} yet, so nothing is guessed until one "
+        "has. If the path is wrong, change it with `stitch settings --map`."
+    )
 
 
 def _parsed(name: str, text: str) -> Any:

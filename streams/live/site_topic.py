@@ -59,8 +59,8 @@ async def _change(cluster: Cluster, change: Callable[[Site], Site], first: Site 
             parts = fragments.split(wire.pack(new))
             # Keyed by position, so that compaction leaves the last record's fragments.
             outputs = [Records(cluster.topics.site.name, 0, [b"%d" % at for at in range(len(parts))], parts)]
-            if not old or new.model_text != old.model_text:
-                outputs += routes.to_all(cluster, "model", "match", [Adopt(new.model_text)])
+            if not old or new.text_in_force != old.text_in_force:
+                outputs += routes.to_all(cluster, "model", "match", [Adopt(new.text_in_force)])
             await producer.begin_transaction()
             await send(producer, outputs)
             await producer.commit_transaction()

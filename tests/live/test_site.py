@@ -100,6 +100,35 @@ def test_only_commands_change_a_sites_model_and_settings(kafka, processes, tmp_p
     at_desk(scenario, kafka, processes, capsys)
 
 
+def test_nothing_is_guessed_until_the_path_of_consent_has_matched(kafka, processes, tmp_path, capsys):
+    save_model(MODEL, tmp_path / "model")
+    unasked = [click(name, ip=HOME) for name in ("a", "b")]
+    refusing = [click(name, ip=CAFE, privacy={"ok": False}) for name in ("c", "d")]
+
+    async def scenario(desk):
+        topic = desk.cluster.topics.clicks.name
+        worker = await desk.start("main", tmp_path / "model", "--map", "consent=privacy.okay")
+        await desk.put(topic, lines(unasked + refusing))
+        assert await desk.rows() == {}
+        await until(lambda: named_models(worker) == [LOGINS_ONLY.fingerprint()])
+        assert "No record has had a value at --map consent=privacy.okay" in processes.log(worker)
+
+        assert (await desk.command("settings", "--map", "consent=privacy.ok", "--apply"))[0] == 0
+        await until(lambda: processes.log(worker).count("decode-0 starts") == 2)
+        assert await desk.rows() == {}
+        await desk.put(topic, lines(refusing))
+        assert bases(await desk.rows()) == {"a": "inferred", "b": "inferred"}
+        assert not {"c", "d"} & {visitor for event in await desk.events() for visitor in event["visitor_ids"]}
+
+        await desk.stop(worker)
+        worker = await desk.start("main", tmp_path / "model")
+        await desk.put(topic, lines([click("e", ip=HOME)]))
+        assert bases(await desk.rows())["e"] == "inferred"
+        assert "No record has had" not in processes.log(worker)
+
+    at_desk(scenario, kafka, processes, capsys)
+
+
 async def restore_released_topics(cluster):
     """Where a transaction's marker stood in a stage's input, a fragment that belongs to nothing keeps the offsets."""
     stored = msgspec.msgpack.decode(zlib.decompress((Path(__file__).parent / "released/topics.msgpack.z").read_bytes()))
