@@ -117,6 +117,7 @@ def test_nothing_is_guessed_until_the_path_of_consent_has_matched(kafka, process
         await until(lambda: processes.log(worker).count("decode-0 starts") == 2)
         assert await desk.rows() == {}
         await desk.put(topic, lines(refusing))
+        await until(lambda: named_models(worker) == [MODEL.fingerprint()])
         assert bases(await desk.rows()) == {"a": "inferred", "b": "inferred"}
         assert not {"c", "d"} & {visitor for event in await desk.events() for visitor in event["visitor_ids"]}
 
