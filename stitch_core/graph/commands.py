@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from stitch_core.arrays import Array, distinct
-from stitch_core.decode.hashes import id_hashes
 from stitch_core.graph.evidence import PairEvidence
 from stitch_core.graph.people import People
 from stitch_core.graph.verdicts import Verdicts
@@ -30,7 +29,8 @@ def carry_out(command: Command, people: People, verdicts: Verdicts, evidence: Pa
 
 def _forget(command: Forget, people: People) -> Outcome:
     """This only finds out who is meant. The erasure starts at the profiles, and comes back behind their clicks."""
-    visitors, named, accounts = people.visitors, id_hashes(command.visitor_ids), id_hashes(command.user_ids)
+    visitors = people.visitors
+    named, accounts = people.visitor_keys(command.visitor_ids), people.account_keys(command.user_ids)
     logins = people.logins.of_right.get(people.accounts.present(accounts)).items
     slots = distinct(np.append(visitors.present(named), people.logins.ends[logins, 0]))
 
@@ -52,7 +52,7 @@ def _forget(command: Forget, people: People) -> Outcome:
 
 
 def _declare(command: Verdict, people: People, verdicts: Verdicts) -> Outcome:
-    ends = people.visitors.find(id_hashes(command.visitor_ids))
+    ends = people.visitors.find(people.visitor_keys(command.visitor_ids))
     refusal: str | None
     if (ends == ABSENT).any():
         unknown = command.visitor_ids[int(ends.argmin())]

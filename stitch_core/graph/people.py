@@ -1,10 +1,13 @@
 """What the graph knows for certain: visitors, their consent, and the accounts that they logged in to."""
 
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 
 import numpy as np
 
 from stitch_core.arrays import Array, distinct
+from stitch_core.decode.hashes import id_hashes
+from stitch_core.decode.spelling import respell_login, respell_visitor
 from stitch_core.graph.numbering import identity_id
 from stitch_core.messages import Sightings
 from stitch_core.profile.consent import may_infer
@@ -53,6 +56,13 @@ class People:
     def restore(self) -> None:
         self.logins.restore()
         self._enrol(self.visitors.slots())
+
+    def visitor_keys(self, typed: Sequence[str]) -> Array:
+        """The key that each id stands for, in whichever spelling a user typed it."""
+        return _keys(self.visitors, typed, respell_visitor)
+
+    def account_keys(self, typed: Sequence[str]) -> Array:
+        return _keys(self.accounts, typed, respell_login)
 
     def linkable(self, slots: Array) -> Array:
         """Whether each visitor may have inferred links."""
@@ -155,3 +165,9 @@ class People:
     def peers(self, slots: Array) -> Array:
         """The visitors of the same accounts."""
         return self.members.get(distinct(self._with_accounts(slots)[0])).items
+
+
+def _keys(table: Table, typed: Sequence[str], respell: Callable[[str], str]) -> Array:
+    """Format 1 stored ids as they were sent, so an id that is stored exactly as typed comes first."""
+    exact = id_hashes(typed)
+    return np.where(table.has(exact), exact, id_hashes(list(map(respell, typed))))

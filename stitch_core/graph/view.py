@@ -7,7 +7,6 @@ import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
 from stitch_core.arrays import Array, distinct, mix_columns
-from stitch_core.decode.hashes import id_hashes
 from stitch_core.errors import StitchError
 from stitch_core.graph.explain import Explainer
 from stitch_core.graph.numbering import identity_id, identity_number
@@ -62,7 +61,7 @@ class GraphView:
 
     def user(self, user_id: str) -> Answer:
         if not (number := self._numbers([user_id])[0]):
-            raise UnknownError(f"no identity has the login {user_id!r}. Logins are case-sensitive.")
+            raise UnknownError(f"no identity has the login {user_id!r}. Case counts, except in an e-mail address.")
         return self.identity(identity_id(number))
 
     def identity(self, identity: str) -> Answer:
@@ -74,7 +73,7 @@ class GraphView:
 
     def lookup(self, visitor_ids: list[str], user_ids: list[str]) -> Answer:
         """In the order asked, with None for an unknown id: each visitor's row, and each login's identity id."""
-        slots = self._people.visitors.find(id_hashes(visitor_ids))
+        slots = self._people.visitors.find(self._people.visitor_keys(visitor_ids))
         rows = iter(self._rows(slots[slots != ABSENT]))
         return {
             "visitors": [None if slot == ABSENT else next(rows) for slot in slots],
@@ -92,7 +91,7 @@ class GraphView:
         return {"epoch": counters.texts[0], "seq": int(counters.rows["seq"][0])}
 
     def _slot(self, visitor_id: str) -> Array:
-        if not len(slot := self._people.visitors.present(id_hashes([visitor_id]))):
+        if not len(slot := self._people.visitors.present(self._people.visitor_keys([visitor_id]))):
             raise UnknownError(f"there is no visitor {visitor_id!r}. Ids are case-sensitive.")
         return slot
 
@@ -102,7 +101,7 @@ class GraphView:
 
     def _numbers(self, user_ids: list[str]) -> list[int]:
         """Each login's identity, or 0. An account whose devices are all shared has none."""
-        accounts, keys = self._people.accounts, id_hashes(user_ids)
+        accounts, keys = self._people.accounts, self._people.account_keys(user_ids)
         numbers = np.zeros(len(keys), np.int64)
         numbers[accounts.has(keys)] = accounts.rows["identity"][accounts.present(keys)]
         return (numbers * (self._identities.find(numbers) != ABSENT)).tolist()  # type: ignore[no-any-return]

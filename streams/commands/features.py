@@ -11,12 +11,13 @@ from stitch_core.settings import Settings
 from streams.logs import open_logs, today
 from streams.progress import progress
 from streams.results.figures import plot_signals
-from streams.results.folder import make_folder
+from streams.results.folder import make_folder, refuse_out_url
 from streams.results.tables import signals_table
 
 
 def run(settings: Settings, logs: Sequence[Path], out: Path | None) -> None:
     out = out or Path("features.svg")
+    refuse_out_url(out)
     if out.suffix not in (".svg", ".png") or out.is_dir():
         raise StitchError(f"--out is {out}, which names no picture. Name a file that ends in .svg or .png.")
     make_folder(out.parent)

@@ -9,8 +9,12 @@ from stitch_core.errors import StitchError
 from streams.inputs.urls import refuse_url
 
 
+def refuse_out_url(out: Path) -> None:
+    refuse_url(out, "--out", "Write to this machine, and then copy the result there.")
+
+
 def make_folder(folder: Path) -> None:
-    refuse_url(folder, "--out", "Write to this machine, and then copy the result there.")
+    refuse_out_url(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError):

@@ -154,6 +154,7 @@ def test_a_login_is_one_account_in_a_table_of_floats_and_one_of_integers(stitch)
         ("experiments", LOG, "--out", "abfss://box@account/x"),
         ("train", LOG, "--out", "s3://bucket/model.json"),
         ("features", LOG, "--out", "s3://bucket/plot.svg"),
+        ("features", LOG, "--out", "s3://bucket/x"),
         ("simulate", "--people", "20", "--days", "1", "--out", "file:///x"),
         ("replay", "s3://bucket/clicks", "--out", OUT),
         ("replay", LOG, "https://name:secret@example.com/clicks", "--out", OUT),
