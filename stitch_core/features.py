@@ -58,9 +58,9 @@ FEATURES = [
     *("gap", "start_gap", "version_step", "hours", "core_km", "nearest_km", "frequent_km", "centre_km"),
     *SUMS,
     *("clock_gap", "week_gap"),
-    *("site_days", "site_visitors"),
+    "site_days",
 ]
-_ALL = len(FEATURES)
+_SITE_DAYS = FEATURES.index("site_days")
 _LEAST_IDF = 0.3
 
 
@@ -73,7 +73,6 @@ class Population(NamedTuple):
     keys: Array
     log_total: float  # of a few times the site's visitors
     days: float  # of evidence in the window, in steps
-    visitors: float  # who clicked more than once, in steps
 
 
 @lean
@@ -134,7 +133,7 @@ def _describe(people: Population, first: Array, second: Array, marks: Array, sum
                     _add_overlap(ours, theirs, key, idf(people, key), per_visitor, sums)
             _finish_overlaps(people.stocks[a], people.stocks[b], sums, row)
             _compare(people.traits[a], people.traits[b], people.stocks[a], people.stocks[b], row)
-            row[_ALL - 2], row[_ALL - 1] = people.days, people.visitors
+            row[_SITE_DAYS] = people.days
             end += 1
         for term in own:
             marks[term.key] = 0

@@ -1,8 +1,10 @@
 """A model: the keys that propose pairs, the trees and rules that judge them, and where identities are cut."""
 
 import hashlib
+from bisect import bisect_left
 
 import msgspec
+import numpy as np
 from msgspec import UNSET, UnsetType
 
 from stitch_core.context import GROUP_FEATURES
@@ -28,6 +30,22 @@ class Cut(msgspec.Struct, frozen=True):
         return Cut(next((own for under, own in self.young or () if days < under), self.threshold), self.unscored_weight)
 
 
+class Curve(msgspec.Struct, frozen=True):
+    """On a site with this many days of evidence or more, the precision to count on at each threshold. Both ascend."""
+
+    days: float
+    thresholds: list[float]
+    precisions: list[float]
+
+    def threshold_for(self, precision: float) -> float:
+        """The lowest that gives it, or 1, which joins nobody."""
+        at = bisect_left(self.precisions, precision)
+        if at in (0, len(self.precisions)):
+            return 1.0 if at else self.thresholds[0]
+        part = slice(at - 1, at + 1)
+        return round(float(np.interp(precision, self.precisions[part], self.thresholds[part])), 3)
+
+
 class Pooling(msgspec.Struct, frozen=True):
     """A layer that joins those below it into groups at this cut, and scores pairs of groups on pooled profiles."""
 
@@ -47,6 +65,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     cut: Cut
     # Mean truth values, and how often they were right: the curve that gives a row its confidence.
     calibration: tuple[list[float], list[float]] = ([0.0, 1.0], [0.0, 1.0])
+    curves: tuple[Curve, ...] | UnsetType = UNSET  # by ascending age
 
     @property
     def forests(self) -> list[Forest]:
@@ -63,6 +82,16 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     def at_age(self, days: float) -> "Model":
         """With the one threshold that holds on a site with so many days of evidence."""
         return msgspec.structs.replace(self, cut=self.cut.at_age(days))
+
+    def at_precision(self, precision: float) -> "Model | None":
+        """With the cut that its curves give for this least precision, or None if that is out of their reach."""
+        curves = self.curves or ()
+        # A younger site never gets a lower threshold than an older one.
+        thresholds = np.maximum.accumulate([curve.threshold_for(precision) for curve in curves[::-1]])[::-1].tolist()
+        if not thresholds or thresholds[-1] == 1:
+            return None
+        young = tuple((older.days, threshold) for older, threshold in zip(curves[1:], thresholds, strict=False))
+        return msgspec.structs.replace(self, cut=Cut(thresholds[-1], self.cut.unscored_weight, young))
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self, enc_hook=lambda own: own.name)
@@ -117,6 +146,9 @@ def _check(model: Model) -> None:
         raise ValueError("its rules use Score, and it has no trees")
     if not 0 < len(truths) == len(confidences):
         raise ValueError("its calibration is malformed")
+    for curve in model.curves or ():
+        if not 0 < len(curve.thresholds) == len(curve.precisions) or not all(0 < at <= 1 for at in curve.thresholds):
+            raise ValueError("a curve of its precision is malformed")
     if model.browsing:
         model.browsing.check()
     if model.forest:

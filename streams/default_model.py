@@ -1,54 +1,114 @@
 """Rebuilds the model that ships in the package: `make model`."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+import polars as pl
+from msgspec import structs
+
 from stitch_core.learn.boosting import Effort
 from stitch_core.learn.study import scored_by
-from stitch_core.learn.train import FAST, Plan, train
-from stitch_core.learn.tuning import tune
+from stitch_core.learn.train import Plan, learn_scores
+from stitch_core.learn.tuning import THRESHOLDS, Scored, at_threshold, calibration, curve_of
 from stitch_core.learn.windows import Window, windows_of
+from stitch_core.model import Model
 from stitch_core.settings import Settings
-from stitch_core.simulate import Site, random_site, simulate
+from stitch_core.simulate import SITES, Site, random_site, simulate
+from stitch_core.truth import accuracy
 from streams.commands.simulate import write
-from streams.commands.train import describe
 from streams.logs import open_logs, today
 from streams.models import save_model
 
-TRAINING_SITES, TUNING_SITES = range(170), range(170, 240)
-PEOPLE = (40, 150, 400, 800, 2500)
-DAYS = (3, 7, 14, 14, 21, 30)
-MIN_PRECISION = 0.91  # on average, with a little to spare for a site that is harder than most
-PLAN = Plan(FAST.caps, Effort(trees=150, depth=5, leaves=28, learning_rate=0.15, features=72), (0.8, 0.6))
+TRAINING_SITES, TUNING_SITES = range(1000, 1200), range(2000, 2070)
+PEOPLE = (40, 150, 400, 800, 1500, 2500, 6000)
+DAYS = (2, 7, 10, 14, 21, 36)
+MOST_PERSON_DAYS = (15_000, 15_000, 25_000, 25_000, 60_000)
+MIN_PRECISION, MOST_SITES = 0.9, 0.8
+SHOWN_LOGINS = 0.2
+LEAST_PAIRS, LEAST_SITES = 100, 5
+NAMED = ("shop", "news", "offices", "app")
+PLAN = Plan(
+    {"ip": 20, "point": 6, "cell": 6, "page_region": 3, "page": 2, "agent_region": 5},
+    Effort(trees=150, depth=5, leaves=30, learning_rate=0.16, features=80, labels=600_000, leaf_rows=100),
+    (0.85, 0.6),
+)
 
 
 def _site(seed: int) -> Site:
     # It learns from logins like any other model. On these sites everyone has an account, so that there are many.
-    site = replace(random_site(seed), accounts=1.0, sign_ins=0.7)
-    # One person in private windows has thousands of pairs, which would teach that any crowd of short cookies is one.
-    site = replace(site, private_windows=site.private_windows / 4)
-    if seed % 7:
+    site = SITES[NAMED[seed // 9 % len(NAMED)]] if seed % 9 == 0 else random_site(seed)
+    site = replace(site, accounts=1.0, sign_ins=0.7)
+    if seed in TRAINING_SITES:
+        # A person in private windows has thousands of pairs, which would teach that any crowd of short cookies is one.
+        site = replace(site, private_windows=site.private_windows / 4)
+    if seed % 11:
         return site
     # The worst case for trust: like phones behind a few addresses, on pages so many that strangers share rare ones.
     crowded = replace(site, cities=1, carrier_addresses=1, wifi=0.1, phones=1.0, apple=0.9, visits_a_day=0.15)
     return replace(crowded, has_ip=True, has_url=True, positions="geoip", categories=1000, items=100_000, loyalty=0.2)
 
 
-def site_window(seed: int) -> Window:
+def site_windows(seed: int) -> list[Window]:
+    days = DAYS[seed % len(DAYS)]
+    people = min(PEOPLE[seed % len(PEOPLE)], MOST_PERSON_DAYS[seed % len(MOST_PERSON_DAYS)] // days)
     with TemporaryDirectory() as folder:
-        write(simulate(_site(seed), PEOPLE[seed % len(PEOPLE)], DAYS[seed % len(DAYS)], seed), Path(folder))
+        write(simulate(_site(seed), people, days, seed), Path(folder))
         with open_logs([Path(folder, "clicks.jsonl.gz")], Settings()) as log:
-            return replace(windows_of(log, Settings(), today())[-1], account_share=1.0)
+            return [replace(window, account_share=1.0, site=seed) for window in windows_of(log, Settings(), today())]
+
+
+def learned() -> Model:
+    """From each site's last moment and one of its early ones. Its cut is yet to be chosen."""
+    windows = []
+    for seed in TRAINING_SITES:
+        *others, last = site_windows(seed)
+        early = [window for window in others if window.early]
+        windows += [*(early[at] for at in np.random.default_rng(seed).permutation(len(early))[:1]), last]
+    return learn_scores(windows, PLAN, lambda _: None).model
+
+
+def tuning_pairs(model: Model) -> list[Scored]:
+    """It will meet sites that it never saw, so its cut is chosen on such sites, at all their moments."""
+    windows = (window for seed in TUNING_SITES for window in site_windows(seed))
+    return [scored_by(model, window) for window in windows if window.accounts.any()]
+
+
+def _precision(model: Model, window: Scored) -> float:
+    """With most logins hidden, as on a real site. NaN where too few pairs are inferred to tell."""
+    hidden = np.random.default_rng(0).random(len(window.accounts)) > SHOWN_LOGINS
+    rows = pl.DataFrame(
+        {
+            "visitor_id": np.arange(len(hidden)),
+            "identity_id": window.groups(model, hidden).groups,
+            "basis": np.where(hidden, "inferred", "login"),
+            "person_id": window.accounts,
+        }
+    ).filter(pl.col("person_id") != 0)
+    found = accuracy(rows.drop("person_id"), rows)
+    return found.precision if found.claimed >= LEAST_PAIRS else np.nan
+
+
+def tuned(model: Model, windows: list[Scored]) -> Model:
+    """Its curves give the precision that most sites reach, since a user has one site and not the average of many."""
+    curves = []
+    for days in sorted({window.days for window in windows}):
+        own = [window for window in windows if window.days == days]
+        found = [[_precision(at_threshold(model, at), window) for window in own] for at in THRESHOLDS]
+        told = [[precision for precision in sites if not np.isnan(precision)] for sites in found]
+        reached = [np.quantile(sites, 1 - MOST_SITES) if len(sites) >= LEAST_SITES else 0.0 for sites in told]
+        curves.append(curve_of(days, reached))
+    model = structs.replace(model, curves=tuple(curves), calibration=calibration(model, windows))
+    return model.at_precision(MIN_PRECISION) or sys.exit(f"precision {MIN_PRECISION} is out of reach")
 
 
 def main() -> None:
-    trained = train([site_window(seed) for seed in TRAINING_SITES], PLAN, None, lambda _: None)
-    # It will meet sites that it never saw, so its threshold is chosen on such sites.
-    unseen = [scored_by(trained.model, site_window(seed)) for seed in TUNING_SITES]
-    model, estimate = tune(trained.model, unseen, MIN_PRECISION)
+    model = learned()
+    model = tuned(model, tuning_pairs(model))
     save_model(model, Path(__file__).with_name("default-model.json"))
-    print(describe(replace(trained, model=model, estimate=estimate), MIN_PRECISION))
+    print(f"Wrote the default model, with {model.cut}.")
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ class Effort(NamedTuple):
     linear: bool = False  # whether a linear model on all features may join the trees
     least_gain: float = 0.0  # the share of all gain without which a kind of token is not read at all
     labels: int = 400_000  # the most labelled pairs to learn from
+    leaf_rows: int = 20  # the fewest of them in a leaf
 
 
 class Bins(NamedTuple):
@@ -72,6 +73,7 @@ def boost(numbers: Array, same: Array, weights: Array, starts: Array, effort: Ef
         learning_rate=effort.learning_rate,
         max_depth=effort.depth,
         max_leaf_nodes=effort.leaves,
+        min_samples_leaf=effort.leaf_rows,
         max_features=0.3,
         max_bins=_BINS + 1,
         l2_regularization=5.0,

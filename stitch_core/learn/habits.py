@@ -5,7 +5,7 @@ import numpy as np
 from stitch_core.embed.browsing import MOST_HABIT_WEIGHT, Browsing
 from stitch_core.embed.trail import views_of
 from stitch_core.learn.keys import found_pairs
-from stitch_core.learn.windows import Window
+from stitch_core.learn.windows import Window, usual
 
 NEIGHBOURS = 80
 # They are many pairs to score, so they must add this share to the accounts' own pairs that keys find.
@@ -18,6 +18,7 @@ _MOST_HABITS = 20_000
 def useful_browsing(windows: list[Window], caps: dict[str, int], neighbours: int) -> Browsing | None:
     if not neighbours:
         return None
+    windows = usual(windows)
     widened = [window.with_neighbours(neighbours) for window in windows]
     if found_pairs(widened, caps) <= (1 + _LEAST_GAIN) * found_pairs(windows, caps):
         return None

@@ -21,6 +21,7 @@ class Lesson(NamedTuple):
     left: Array  # the account of each pair's one side, or 0
     right: Array
     describe: Callable[[Array], Array]  # the features of pairs, by number
+    site: int | None = None  # as for a `Window`
 
     @property
     def labelled(self) -> Array:
@@ -34,7 +35,7 @@ class Lesson(NamedTuple):
 class Examples(NamedTuple):
     rows: Array
     same: Array
-    folds: Array  # all pairs of an account with itself, or with one other, are in one fold
+    folds: Array  # all pairs of an account with itself, or with one other, are in one fold, as are all of one site
 
 
 class Seen(NamedTuple):
@@ -74,7 +75,10 @@ def _spread(numbers: list[Array], most: int) -> list[Array]:
 
 def _examples(lesson: Lesson, numbers: Array) -> Examples:
     left, right = lesson.left[numbers], lesson.right[numbers]
-    folds = mix_columns(np.minimum(left, right), np.maximum(left, right)) % FOLDS
+    if lesson.site is None:
+        folds = mix_columns(np.minimum(left, right), np.maximum(left, right)) % FOLDS
+    else:
+        folds = np.full(len(numbers), lesson.site % FOLDS)
     return Examples(lesson.describe(numbers), left == right, folds)
 
 

@@ -9,6 +9,7 @@ from stitch_core.arrays import Array
 from stitch_core.forest import squash
 
 _INVERSE_PENALTY = 0.03
+_ROWS_FOR_SCALES = 5000
 _LARGEST_LOG_ODDS, _TRUST = 16, 10
 
 
@@ -26,14 +27,14 @@ class Line(NamedTuple):
 
 def fit_line(rows: Array, same: Array, counts: Array, trusted: list[int]) -> Line:
     """`counts` is how many pairs each row stands for. `trusted` columns are log-odds: hardly squashed or penalised."""
-    scales = np.array([np.median(np.abs(own[own != 0])) if own.any() else 1 for own in rows.T], np.float32)
+    sample = rows[:: len(rows) // _ROWS_FOR_SCALES + 1].T
+    scales = np.array([np.median(np.abs(own[own != 0])) if own.any() else 1 for own in sample], np.float32)
     scales[trusted] = _LARGEST_LOG_ODDS
-    values = squash(rows / scales).astype(float)
-    means, spreads = values.mean(axis=0), values.std(axis=0)
-    spreads[spreads < 1e-6] = np.inf
+    values = squash(rows / scales)
+    means, spreads = values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float)
+    varied, weights = spreads > 1e-6, np.zeros(len(scales))
     spreads[trusted] /= _TRUST
-    fitted = LogisticRegression(C=_INVERSE_PENALTY / (5 if trusted else 1), max_iter=500).fit(
-        (values - means) / spreads, same, counts
-    )
-    weights = fitted.coef_[0] / spreads
+    standard = ((values[:, varied] - means[varied]) / spreads[varied]).astype(np.float32)
+    fitted = LogisticRegression(C=_INVERSE_PENALTY / (5 if trusted else 1), max_iter=500).fit(standard, same, counts)
+    weights[varied] = fitted.coef_[0] / spreads[varied]
     return Line(scales, weights, float(fitted.intercept_[0] - means @ weights))

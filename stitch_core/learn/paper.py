@@ -9,9 +9,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from stitch_core.arrays import Array
-from stitch_core.learn.study import Study
+from stitch_core.learn.study import Study, weigh_logins
 from stitch_core.learn.train import FULL, Plan, Trained, count_accounts, train
-from stitch_core.learn.tuning import Scored, assess, quick_f1, tune
+from stitch_core.learn.tuning import Scored, assess, quick_f1, tune, whole
 from stitch_core.learn.weights import Labels, fit_rules
 from stitch_core.learn.windows import REACH, Window
 from stitch_core.match.score import matter, measure, own_truth, with_closeness
@@ -66,14 +66,12 @@ def train_rules(windows: list[Window], rules: Rules, min_precision: float | None
     model = Model(caps=_caps(rules), reach=REACH, forest=None, rules=rules, cut=Cut(0.4))
     studies = [Study(window, model.caps, layered=False) for window in windows]
     accounts = count_accounts([study.first_lesson() for study in studies])
-    candidates = []
-    for study in studies:
-        predicates, km = _measure(model, study.window, study.first, study.second)
-        study.weigh_logins(own_truth(model, predicates))
-        scored = Scored(study.window.accounts, study.first, study.second, predicates, study.propensity)
-        candidates.append(_linkable(study.window, scored, km))
-    logins = [np.count_nonzero(window.accounts) for window in windows]
-    share = float(np.average([study.propensity.account_share for study in studies], weights=logins))
+    measured = [_measure(model, study.window, study.first, study.second) for study in studies]
+    share = weigh_logins(studies, [own_truth(model, predicates) for predicates, _ in measured])
+    candidates = [
+        _linkable(study.window, study.with_pairs(study.first, study.second, predicates), km)
+        for study, (predicates, km) in zip(studies, measured, strict=True)
+    ]
     return Trained(*tune(*_learn(model, candidates), min_precision), accounts, share)
 
 
@@ -125,5 +123,5 @@ def _learn(model: Model, candidates: list[_Candidates]) -> tuple[Model, list[Sco
     if model.rules.transitivity:
         # No single pair's label speaks of this weight, so it is tried on hidden logins.
         trials = [replace(model, rules=replace(model.rules, transitivity=weight)) for weight in TRANSITIVITY_WEIGHTS]
-        model = max(trials, key=lambda trial: assess(trial, scored).f1)
+        model = max(trials, key=lambda trial: assess(trial, whole(scored)).f1)
     return model, scored

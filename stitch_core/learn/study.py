@@ -25,8 +25,9 @@ class Study:
         self._slots = self.first[:0]  # of the top's pairs that wait for a score
 
     def first_lesson(self) -> Lesson:
-        accounts, first, second = self.window.accounts, self.first, self.second
-        return Lesson(accounts[first], accounts[second], lambda own: self.window.describe(first[own], second[own]))
+        window, first, second = self.window, self.first, self.second
+        left, right = window.accounts[first], window.accounts[second]
+        return Lesson(left, right, lambda own: window.describe(first[own], second[own]), window.site)
 
     def weigh_logins(self, scores: Array) -> None:
         """Estimate who logs in, from the scores for the first lesson."""
@@ -48,7 +49,7 @@ class Study:
         self._accounts.append(accounts)
         self._slots = slots
         left, right = accounts[layer.pairs.ends[slots]].T
-        return Lesson(left, right, lambda own: layer.describe(slots[own]))
+        return Lesson(left, right, lambda own: layer.describe(slots[own]), self.window.site)
 
     def drop_layer(self) -> None:
         del self.stack.layers[-1], self._accounts[-1]
@@ -65,7 +66,11 @@ class Study:
         first, second, scores = self.stack.pairs(self.stack.top.nodes.slots())
         own = self.window.linkable[first] & self.window.linkable[second]
         pairs = predicates_that_matter(model, self.window.directory, first[own], second[own], scores[own])
-        return Scored(self.window.accounts, *pairs, self.propensity)
+        return self.with_pairs(*pairs)
+
+    def with_pairs(self, first: Array, second: Array, predicates: Array) -> Scored:
+        window = self.window
+        return Scored(window.accounts, first, second, predicates, self.propensity, window.directory.days, window.early)
 
 
 def weigh_logins(studies: list[Study], scores: list[Array]) -> float:

@@ -1,7 +1,7 @@
 """Training from end to end: keys, trees, layers, rule weights, and the cut that meets the user's goal."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,15 +18,16 @@ from stitch_core.learn.habits import NEIGHBOURS, useful_browsing
 from stitch_core.learn.holdout import Estimate
 from stitch_core.learn.keys import useful_caps
 from stitch_core.learn.lessons import Examples, Lesson, Seen, learn_forest
-from stitch_core.learn.study import Study, weigh_logins
-from stitch_core.learn.tuning import Scored, tune
+from stitch_core.learn.study import Study, scored_by, weigh_logins
+from stitch_core.learn.tuning import Scored, assess, tune, whole
 from stitch_core.learn.weights import weigh_rules
-from stitch_core.learn.windows import REACH, Window
+from stitch_core.learn.windows import REACH, Window, usual
 from stitch_core.match.stack import least_score
 from stitch_core.model import Cut, Model, Pooling
 from stitch_core.rules import Literal, Rule, Rules
 
 LEAST_ACCOUNTS = 30
+_ERRORS_TO_MISS = 1.5
 # Loss on held-out accounts, against a yardstick: of one layer, and of all layers together once one of them pools.
 _MOST_LOSS, _MOST_LOSS_IN_ALL = 1.04, 0.97
 RULES = Rules(
@@ -51,7 +52,8 @@ class Plan:
     effort: Effort
     layer_thresholds: tuple[float, ...] = ()
     neighbours: int = 0
-    prior: Model | None = None  # its trees are where the site's own start, and the result must do better than it
+    prior: Model | None = None  # its trees are where the site's own start
+    may_keep_prior: bool = False  # whether training gives the prior itself, where it learns nothing better
     # Gives the model its rules, and the pairs that matter under them.
     weigh: Callable[[Model, list[Scored]], tuple[Model, list[Scored]]] = weigh_rules
 
@@ -89,6 +91,8 @@ class Trained:
     accounts: int  # that logged in on two visitors or more, which blocking paired
     account_share: float
     verdict: str = ""  # on the network, where one was trained
+    of_prior: Estimate | None = None  # the plan's prior on the same logins, where the two were compared
+    is_prior: bool = False  # whether `model` is that prior, as nothing better was learned
 
 
 class Untuned(NamedTuple):
@@ -102,18 +106,40 @@ class Untuned(NamedTuple):
 
 def train(windows: list[Window], plan: Plan, min_precision: float | None, advance: Callable[[float], None]) -> Trained:
     """With no least precision it maximises F1. `advance` is told of shares of the work, which add up to 1."""
+    windows = [window for window in windows if window.accounts.any()]
     model, scored, accounts, share = learn_scores(windows, plan, advance)
-    model, estimate = tune(model, scored, min_precision)
+    trained = Trained(*tune(model, scored, min_precision), accounts, share)
+    if plan.prior and plan.may_keep_prior:
+        pairs = [
+            scored_by(plan.prior, window)._replace(propensity=own.propensity)
+            for window, own in zip(windows, scored, strict=True)
+            if not window.early
+        ]
+        trained = _better_of(trained, plan.prior, whole(pairs), min_precision)
     advance(1 / 3)
-    return Trained(model, estimate, accounts, share)
+    return trained
+
+
+def _better_of(trained: Trained, prior: Model, pairs: list[Scored], min_precision: float | None) -> Trained:
+    """The prior stays unless hidden logins plainly show that it misses the goal, or that the new model finds more."""
+    if not pairs or not (fitted := prior if min_precision is None else prior.at_precision(min_precision)):
+        return trained
+    old, new = assess(fitted, pairs), trained.estimate
+    if min_precision is None:
+        is_beaten = bool(new and new.f1 > old.f1)
+    else:
+        misses = old.precision + _ERRORS_TO_MISS * old.precision_error < min_precision
+        is_beaten = misses or bool(new and new.recall - new.recall_error > old.recall)
+    if is_beaten:
+        return replace(trained, of_prior=old)
+    return replace(trained, model=fitted, estimate=old, of_prior=old, is_prior=True)
 
 
 def learn_scores(windows: list[Window], plan: Plan, advance: Callable[[float], None]) -> Untuned:
-    """Keys, trees, layers and rule weights, which is two thirds of the work."""
-    windows = [window for window in windows if window.accounts.any()]
+    """Keys, trees, layers and rule weights, which is two thirds of the work. Each window has logins."""
     browsing = useful_browsing(windows, plan.caps, plan.neighbours)
     windows = [window.under(browsing) for window in windows]
-    caps, layered = useful_caps(windows, plan.caps), bool(plan.layer_thresholds)
+    caps, layered = useful_caps(usual(windows), plan.caps), bool(plan.layer_thresholds)
     studies = [Study(window, caps, layered=layered) for window in windows]
     lessons = [study.first_lesson() for study in studies]
     accounts = count_accounts(lessons)

@@ -1,6 +1,6 @@
-"""Chooses the cut, by trying cuts on logins that are hidden from inference."""
+"""Measures precision at each age and threshold on logins that are hidden from inference, and chooses the cut."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -13,15 +13,17 @@ from stitch_core.arrays import Array
 from stitch_core.infer.groups import Grouping, infer_groups
 from stitch_core.learn.bias import Propensity
 from stitch_core.learn.holdout import Estimate, PairCounts, count_pairs, estimate, hidings
-from stitch_core.model import LOGINS_ONLY, Cut, Model
+from stitch_core.model import LOGINS_ONLY, Curve, Cut, Model
 
 _ROUNDS = 4
 _MOST_PAIRS = 2000
 _F1_THRESHOLDS = (0.06, 0.09, 0.13, 0.18, 0.25, 0.33, 0.42, 0.52, 0.62)
-_PRECISE_THRESHOLDS = (0.98, 0.96, 0.93, 0.9, *np.arange(0.875, 0.29, -0.025).round(3).tolist())
+THRESHOLDS = (0.2, 0.3, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.93, 0.96, 0.98)
+_CALIBRATED_THRESHOLDS = (0.35, 0.7)
 _F1_NOISE = 0.02
 _ERRORS_OF_MARGIN = 1.0
-_DOUBT = 0.03  # how far short of the goal the links' own mean truth value may be, which usually errs low
+# The links' mean truth value usually falls short of their precision by about this much, give or take the doubt.
+_MODESTY, _DOUBT = 0.03, 0.04
 
 
 class Scored(NamedTuple):
@@ -32,6 +34,8 @@ class Scored(NamedTuple):
     second: Array
     predicates: Array
     propensity: Propensity
+    days: float = 0.0  # of evidence
+    early: bool = False  # as for a `Window`
 
     def labels(self) -> tuple[Array, Array, Array]:
         """For the pairs in which both sides logged in: predicates, whether as one account, and a weight."""
@@ -40,11 +44,20 @@ class Scored(NamedTuple):
         same = left[known] == right[known]
         return self.predicates[known], same, np.where(same, self.propensity.account_share, 1)
 
+    def groups(self, model: Model, hidden: Array | bool = False) -> Grouping:
+        """What the graph would infer at this moment, without the logins of a mask."""
+        accounts = np.where(hidden, 0, self.accounts)
+        return infer_groups(accounts, self.first, self.second, self.predicates, model.at_age(self.days))
+
     def trials(self, model: Model, rounds: int) -> Iterator[tuple[Grouping, Array, PairCounts]]:
         """For each hiding of logins: the groups, the mask of those hidden, and the counts by logged-in node."""
         for hidden in hidings(self.accounts, rounds):
-            found = infer_groups(np.where(hidden, 0, self.accounts), self.first, self.second, self.predicates, model)
+            found = self.groups(model, hidden)
             yield found, hidden, count_pairs(self.accounts, hidden, found.groups, self.propensity)
+
+
+def at_threshold(model: Model, threshold: float) -> Model:
+    return replace(model, cut=Cut(threshold, model.cut.unscored_weight))
 
 
 def assess(model: Model, windows: list[Scored], rounds: int = _ROUNDS) -> Estimate:
@@ -60,68 +73,95 @@ def assess(model: Model, windows: list[Scored], rounds: int = _ROUNDS) -> Estima
 def quick_f1(model: Model, windows: list[Scored]) -> float:
     """For comparing models: over two thresholds, and without transitivity, which costs the most and moves the least."""
     plain = replace(model, rules=replace(model.rules, transitivity=0))
-    return sum(assess(replace(plain, cut=Cut(threshold)), windows).f1 for threshold in (0.3, 0.5)) / 2
+    return sum(assess(at_threshold(plain, threshold), whole(windows)).f1 for threshold in (0.3, 0.5)) / 2
+
+
+def whole(windows: list[Scored]) -> list[Scored]:
+    """Those that show the site as it usually is, and not in its first days."""
+    late = [window for window in windows if not window.early] or windows
+    age = max((window.days for window in late), default=0)
+    return [window for window in late if window.days == age]
 
 
 def tune(model: Model, windows: list[Scored], min_precision: float | None) -> tuple[Model, Estimate | None]:
-    """The model with its cut and calibration. With no least precision, the cut is the one with the best F1."""
+    """The model with its curves, calibration and cut. With no least precision, the cut is the one with the best F1."""
+    model = replace(model, curves=_curves(model, windows), calibration=calibration(model, windows))
+    tuned = _at_best_f1(model, whole(windows)) if min_precision is None else model.at_precision(min_precision)
+    return (tuned, assess(tuned, whole(windows))) if tuned else (LOGINS_ONLY, None)
+
+
+def _at_best_f1(model: Model, windows: list[Scored]) -> Model:
+    """For calibrated scores the best cut is half the best F1. Logins must plainly show another."""
 
     @cache
-    def at(threshold: float) -> Estimate:
-        return assess(replace(model, cut=Cut(threshold)), windows)
+    def f1(threshold: float) -> float:
+        return assess(at_threshold(model, threshold), windows).f1
 
-    def believed(threshold: float) -> float:
-        return _mean_truth(replace(model, cut=Cut(threshold)), windows)
-
-    threshold = _best_f1(at) if min_precision is None else _least_precise(at, believed, min_precision)
-    if threshold is None:
-        return LOGINS_ONLY, None
-    model = replace(model, cut=Cut(threshold))
-    return replace(model, calibration=_calibration(model, windows)), at(threshold)
+    best = max(_F1_THRESHOLDS, key=f1)
+    expected = max(round(f1(best) / 2, 2), _F1_THRESHOLDS[0])
+    return at_threshold(model, expected if f1(expected) > f1(best) - _F1_NOISE else best)
 
 
-def _best_f1(at: Callable[[float], Estimate]) -> float:
-    """For calibrated scores the best cut is half the best F1. Logins must plainly show another."""
-    best = max(_F1_THRESHOLDS, key=lambda threshold: at(threshold).f1)
-    expected = max(round(at(best).f1 / 2, 2), _F1_THRESHOLDS[0])
-    return expected if at(expected).f1 > at(best).f1 - _F1_NOISE else best
+class _Belief(NamedTuple):
+    """A precision, and one standard error."""
+
+    value: float
+    error: float
+
+    def after(self, found: Estimate) -> "_Belief":
+        """Each of the two counts by how sure it is."""
+        share = self.error**2 / (self.error**2 + found.precision_error**2)
+        return _Belief(self.value + share * (found.precision - self.value), self.error * np.sqrt(1 - share))
 
 
-def _least_precise(
-    at: Callable[[float], Estimate], believed: Callable[[float], float], min_precision: float
-) -> float | None:
-    """The lowest threshold whose precision clears the goal by a margin, from the top until it is plainly missed.
+def _curves(model: Model, windows: list[Scored]) -> tuple[Curve, ...]:
+    """For each age, the precision at each threshold less a margin for luck.
 
-    Wrong links come in clumps, which a few dozen accounts can miss altogether. So the scores must agree too.
+    Hidden logins measure it, but wrong links come in clumps that a few dozen accounts can miss altogether, and a first
+    day has hardly any pairs to check. So each measure corrects what the links' mean truth value leads one to expect.
     """
-    best = None
-    for threshold in _PRECISE_THRESHOLDS:
-        found = at(threshold)
-        if found.precision - _ERRORS_OF_MARGIN * found.precision_error >= min_precision:
-            if believed(threshold) < min_precision - _DOUBT:
-                break
-            best = threshold
-        elif found.precision + found.precision_error < min_precision:
-            break
-    return best
+    usual = whole(windows)
+    age = usual[0].days
+    young = {window.days: window for window in windows if window.days < age}
+    precisions: dict[float, list[float]] = {days: [] for days in (*sorted(young), age)}
+    for threshold in THRESHOLDS:
+        trial = at_threshold(model, threshold)
+        expected = _mean_truth(trial, usual)
+        measured = _Belief(expected + _MODESTY, _DOUBT).after(assess(trial, usual))
+        beliefs = {age: measured}
+        for days, window in young.items():
+            before = _Belief(_mean_truth(trial, [window]) + measured.value - expected, np.hypot(measured.error, _DOUBT))
+            beliefs[days] = before.after(assess(trial, [window], rounds=2))
+        for days, belief in beliefs.items():
+            precisions[days].append(belief.value - _ERRORS_OF_MARGIN * belief.error)
+    return tuple(curve_of(days, own) for days, own in precisions.items())
+
+
+def curve_of(days: float, precisions: list[float]) -> Curve:
+    """From a precision for each of THRESHOLDS. A higher threshold is at least as precise, however few links show it."""
+    return Curve(days, list(THRESHOLDS), np.maximum.accumulate(np.clip(precisions, 0, 1)).round(3).tolist())
 
 
 def _mean_truth(model: Model, windows: list[Scored]) -> float:
     """Over the pairs that are inferred when all logins are shown."""
     total = pairs = 0.0
     for window in windows:
-        found = infer_groups(window.accounts, window.first, window.second, window.predicates, model)
+        found = window.groups(model)
         partners = (np.bincount(found.groups)[found.groups] - 1) * (window.accounts == 0)
         total, pairs = total + found.support @ partners, pairs + partners.sum()
-    return total / pairs if pairs else 1.0
+    return total / pairs if pairs else 0.0
 
 
-def _calibration(model: Model, windows: list[Scored]) -> tuple[list[float], list[float]]:
-    """How often a hidden visitor's pairs are right, as a logistic curve of its mean truth value in its group."""
+def calibration(model: Model, windows: list[Scored]) -> tuple[list[float], list[float]]:
+    """How often a hidden visitor's pairs are right, as a logistic curve of its mean truth value in its group.
+
+    One curve is fitted over all ages and a wide range of cuts, so a confidence means the same under each.
+    """
     parts = [
         (found.support[window.accounts != 0], hidden[window.accounts != 0], counts.right, counts.wrong)
         for window in windows
-        for found, hidden, counts in window.trials(model, _ROUNDS)
+        for threshold in _CALIBRATED_THRESHOLDS
+        for found, hidden, counts in window.trials(at_threshold(model, threshold), rounds=2)
     ]
     support, hidden, right, wrong = map(np.concatenate, zip(*parts, strict=True))
     own = hidden & (support > 0)

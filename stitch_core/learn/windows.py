@@ -43,6 +43,7 @@ class Window:
     days_a_bit: int = 1
     banded: Array | None = None  # two rows of slots: more candidates, found by networks that did not learn from them
     account_share: float | None = None  # of people, where it is known and need not be estimated
+    site: int | None = None  # its number, where a model learns from many sites and must hold on others
     early: bool = False  # whether it is from the site's first days, while its crowds were still filling up
 
     def candidates(self, caps: dict[str, int], slots: Array | None = None) -> tuple[Array, Array]:
@@ -75,6 +76,11 @@ class Window:
 
     def describe(self, first: Array, second: Array) -> Array:
         return describe(self.directory.population(), first, second)
+
+
+def usual(windows: list[Window]) -> list[Window]:
+    """Without the early ones, whose clicks a later window repeats."""
+    return [window for window in windows if not window.early] or windows
 
 
 class _Moment(NamedTuple):

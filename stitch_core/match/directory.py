@@ -104,7 +104,7 @@ class Directory:
         if self._totals_everyone and (everyone := self._index.find(_EVERYONE)[0]) != ABSENT:
             total = 2 * float(self._keys["crowd"][everyone])
         terms = self._terms.view(self.profiles.span)
-        return Population(terms, self.profiles.rows, self._stocks, self._keys, float(np.log(total)), *self._size)
+        return Population(terms, self.profiles.rows, self._stocks, self._keys, float(np.log(total)), self.days)
 
     def _note(self, slots: Array, tokens: Ragged) -> None:
         traits, self._habits = self.profiles.rows.take(slots), grown(self._habits, self.profiles.span)

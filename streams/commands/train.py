@@ -1,10 +1,12 @@
 """`stitch train`: learn a model from the logins in logs."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from stitch_core.errors import StitchError
+from stitch_core.learn.holdout import Estimate
 from stitch_core.learn.paper import train_with
 from stitch_core.learn.train import FAST, FULL, Trained, train
 from stitch_core.learn.windows import Window, windows_of
@@ -13,7 +15,7 @@ from streams.embeddings import network_trainer
 from streams.id_lists import read_ids
 from streams.log_options import Log
 from streams.logs import open_logs, today
-from streams.models import save_model
+from streams.models import DEFAULT, read_model, save_model
 from streams.options import ForgetOptions, TrainOptions
 from streams.progress import progress
 from streams.results.folder import make_folder
@@ -46,23 +48,45 @@ def trainer(options: TrainOptions, settings: Settings) -> Callable[[list[Window]
         learn = network_trainer(options)
     elif options.rules:
         learn = partial(train_with, load_rules(options.rules, settings.predicates))
-    return lambda windows, advance: learn(windows, FAST if options.fast else FULL, options.least_precision, advance)
+    # The default model has layers, and is no answer to a wish for one layer or for other rules.
+    plan = FAST if options.fast else replace(FULL, prior=read_model(DEFAULT), may_keep_prior=not options.rules)
+    return lambda windows, advance: learn(windows, plan, options.least_precision, advance)
 
 
 def describe(trained: Trained, min_precision: float) -> str:
-    learned = (
+    lines = [
         f"Learned from {trained.accounts:,} accounts with several visitors. "
         f"About {trained.account_share:.0%} of people have an account."
-    )
-    if (found := trained.estimate) is None:
-        return (
-            f"{learned}\nPrecision {min_precision} is out of reach on this log, so this model infers nothing and joins "
-            "by login only. To trade precision for recall, lower --min-precision or use --maximize f1."
+    ]
+    model, default = trained.model, trained.of_prior
+    if trained.estimate is None:
+        too = f" The default model misses it too, with {_precision(default)}." if default else ""
+        lines.append(
+            f"Precision {min_precision} is out of reach on this log, so this model infers nothing and joins by login "
+            f"only.{too} To trade precision for recall, lower --min-precision or use --maximize f1."
         )
-    keys = [*trained.model.caps, *(["nearest neighbours on URLs"] if trained.model.neighbours else [])]
-    kept = f"Keys kept: {', '.join(keys)}. Layers kept: {len(trained.model.layers)}. {trained.verdict}".rstrip()
-    return (
-        f"{learned}\n{kept}\nEstimated from hidden logins, for the pairs that logins do not decide: precision "
-        f"{found.precision:.2f} ± {found.precision_error:.2f}, recall {found.recall:.2f}, F1 {found.f1:.2f}, "
-        f"at threshold {trained.model.cut.threshold}."
+        return "\n".join(lines)
+    if trained.is_prior:
+        lines.append(
+            "This is the default model: these logins neither teach a better one, nor show that it misses the goal."
+        )
+    else:
+        keys = [*model.caps, *(["nearest neighbours on URLs"] if model.neighbours else [])]
+        lines.append(f"Keys kept: {', '.join(keys)}. Layers kept: {len(model.layers)}. {trained.verdict}".rstrip())
+    first = model.cut.at_age(0).threshold
+    young = f", and up to {first} in a site's first days" if first > model.cut.threshold else ""
+    lines.append(
+        f"Estimated from hidden logins, for the pairs that logins do not decide: {_figures(trained.estimate)}, "
+        f"at threshold {model.cut.threshold}{young}."
     )
+    if default and not trained.is_prior:
+        lines.append(f"It replaces the default model, which on the same logins has {_figures(default)}.")
+    return "\n".join(lines)
+
+
+def _precision(found: Estimate) -> str:
+    return f"precision {found.precision:.2f} ± {found.precision_error:.2f}"
+
+
+def _figures(found: Estimate) -> str:
+    return f"{_precision(found)}, recall {found.recall:.2f}, F1 {found.f1:.2f}"

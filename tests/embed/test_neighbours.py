@@ -51,5 +51,5 @@ def test_rescoring_only_what_follow_names_keeps_the_pairs_of_a_scan(seed):
 
 def test_a_page_that_very_many_visitors_have_makes_no_neighbours():
     records = [click(f"v{at}", url="a.io/") for at in range(500)] + [click(v, url="b.io/") for v in ("v0", "v1")]
-    (window,) = windows_of(MemoryLog(decoded(records)), Settings(), TODAY)
+    window = windows_of(MemoryLog(decoded(records)), Settings(), TODAY)[-1]
     assert len(window.with_neighbours(COUNT).candidates({})[0]) == 1

@@ -23,7 +23,7 @@ def corpus():
     for record in records:
         if "url" in record:
             record["user_id"] = f"account-{int(record['visitor_id'][1:]) // 2}"
-    (window,) = windows_of(MemoryLog(decoded(records)), Settings(), TODAY)
+    window = windows_of(MemoryLog(decoded(records)), Settings(), TODAY)[-1]
     return corpus_of([window.with_neighbours(30)], {}, seed=0)
 
 
