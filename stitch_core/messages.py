@@ -44,7 +44,16 @@ SIGHTING = np.dtype(
     ],
     align=True,
 )
-LOGIN = np.dtype([("visitor", "u8"), ("account", "u8"), ("day", "i8")])
+# A logged-in click. A visitor and account can have several rows.
+LOGIN = np.dtype(
+    [
+        ("visitor", "u8"),
+        ("account", "u8"),
+        ("day", "i8"),
+        ("time_us", "i8"),  # 0 in format 1, as are the rest
+        *((name, "u4") for name in ("agent", "network", "region")),  # hashes; a region is a square of one degree
+    ]
+)
 
 
 @dataclass(frozen=True)
@@ -189,6 +198,14 @@ class Feed:
     events: list[Event]
 
 
+@dataclass(frozen=True)
+class Demotion:
+    """To the operator: a login has become a placeholder. A lookup of the identity that it had names the login."""
+
+    identity_id: str
+    visitors: int
+
+
 Message = (
     Census
     | Clicks
@@ -198,6 +215,7 @@ Message = (
     | Visits
     | Tally
     | Feed
+    | Demotion
     | Adopt
     | Rescored
     | Command

@@ -6,6 +6,7 @@ from stitch_core.arrays import Array
 
 SECOND_US = 1_000_000
 HALF_HOUR_US = 1800 * SECOND_US
+HOUR_US = 3600 * SECOND_US
 DAY_US = 86_400 * SECOND_US
 LAST_DAY = 2**16 - 1
 

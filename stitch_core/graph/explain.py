@@ -31,7 +31,9 @@ class Explainer:
         chain = [self._link(*hop) for hop in pairwise(self._chain(a, b, with_a))] if joined else []
         return {
             "joined": joined,
-            "why": _why_joined(chain) if joined else self._why_apart(a, b, with_a, with_b),
+            "why": _why_joined(chain)
+            if joined
+            else self._on_placeholders(a, b) + self._why_apart(a, b, with_a, with_b),
             "pair": self._link(a, b),
             "chain": chain,
             "threshold": self._model.cut.threshold,
@@ -94,6 +96,12 @@ class Explainer:
             ],
             "from_before_the_window": bool((predicates > row["latest"]).any()),
         }
+
+    def _on_placeholders(self, a: int, b: int) -> str:
+        if not (count := int(self._visitors.rows["has_placeholder"][[a, b]].sum())):
+            return ""
+        who = "One has" if count == 1 else "Both have"
+        return f"{who} a login that became a placeholder, since more visitors used it than one person could. "
 
     def _why_apart(self, a: int, b: int, with_a: Array, with_b: Array) -> str:
         rows, threshold = self._visitors.rows[[a, b]], self._model.cut.threshold

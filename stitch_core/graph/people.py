@@ -9,12 +9,15 @@ from stitch_core.arrays import Array, distinct
 from stitch_core.decode.hashes import id_hashes
 from stitch_core.decode.spelling import respell_login, respell_visitor
 from stitch_core.graph.numbering import identity_id
+from stitch_core.graph.placeholders import Placeholders
+from stitch_core.graph.strangers import USE
 from stitch_core.messages import Sightings
 from stitch_core.profile.consent import may_infer
 from stitch_core.settings import Settings
 from stitch_core.state.lists import Members
 from stitch_core.state.pairs import Pairs
 from stitch_core.state.table import Table
+from stitch_core.units import DAY_US
 
 
 class Basis(IntEnum):
@@ -40,16 +43,20 @@ _VISITOR = np.dtype(
         ("basis", "u1"),
         ("shared", "?"),
         ("crawler", "?"),
+        ("has_placeholder", "?"),  # one of its logins is a placeholder
     ],
     align=True,
 )
+_ACCOUNT = np.dtype([("identity", "i8"), ("shares_before_us", "i8"), ("placeholder", "?")], align=True)
 
 
 class People:
     def __init__(self, settings: Settings) -> None:
         self.visitors = Table(_VISITOR, text=True)
-        self.accounts = Table(np.dtype([("identity", "i8"), ("placeholder", "?")], align=True), text=True)
-        self.logins = Pairs([("day", "i8")], self.visitors, self.accounts)
+        self.accounts = Table(_ACCOUNT, text=True)
+        # The day of each login's last click, and the time of its first.
+        self.logins = Pairs([("day", "i8"), ("first_us", "i8")], self.visitors, self.accounts, item=USE)
+        self.placeholders = Placeholders(self.accounts, self.logins, settings)
         self.members = Members()  # by account, the visitors that have no other
         self._settings = settings
 
@@ -82,17 +89,24 @@ class People:
         self.visitors.touch(slots)
         return slots, slots[(self.linkable(slots) != was_linkable) & ~added], slots[refused]
 
-    def log_in(self, seen: Sightings) -> tuple[Array, Array]:
-        """The slots of the visitors whose account changed, and of those that they leave on an account."""
+    def log_in(self, seen: Sightings, first_day: int) -> tuple[Array, Array]:
+        """The slots of the visitors whose account may have changed, and of the accounts that became placeholders."""
         slots, added = self.accounts.claim(seen.accounts.keys)
         self.accounts.texts[slots[added]] = seen.accounts.texts[added]
-        logins, added = self.logins.claim(seen.logins["visitor"], seen.logins["account"])
-        days = self.logins.table.rows["day"]
-        later = seen.logins["day"] > days[logins]
-        days[logins[later]] = seen.logins["day"][later]
-        self.logins.table.touch(logins[later])
-        exposed = self.logins.of_right.get(self._mark_placeholders(slots)).items
-        return self._settle_accounts(distinct(self.logins.ends[np.append(logins[added], exposed), 0]))
+        times_us = np.maximum(seen.logins["time_us"], seen.logins["day"] * DAY_US)
+        logins, added = self.note_logins(seen.logins["visitor"], seen.logins["account"], times_us, seen.logins["day"])
+        marked, exposed = self.placeholders.follow(logins, seen.logins, first_day)
+        return distinct(self.logins.ends[np.append(logins[added], exposed), 0]), marked
+
+    def note_logins(self, visitors: Array, accounts: Array, first_us: Array, days: Array) -> tuple[Array, Array]:
+        """As `Pairs.claim`."""
+        slots, added = self.logins.claim(visitors, accounts)
+        rows = self.logins.table.rows
+        rows["first_us"][slots[added]] = first_us[added]
+        self.logins.table.touch(slots[(days > rows["day"][slots]) | (first_us < rows["first_us"][slots])])
+        np.minimum.at(rows["first_us"], slots, first_us)
+        np.maximum.at(rows["day"], slots, days)
+        return slots, added
 
     def erase(self, slots: Array) -> None:
         self._withdraw(slots)
@@ -125,23 +139,21 @@ class People:
     def placeholder_logins(self) -> list[str]:
         return sorted(self.accounts.texts[np.flatnonzero(self.accounts.rows["placeholder"])])
 
-    def _mark_placeholders(self, accounts: Array) -> Array:
-        most, rows = self._settings.max_login_visitors, self.accounts.rows
-        sizes = self.logins.of_right.view(self.accounts.span).sizes
-        suspects = accounts[(sizes[accounts] > most) & ~rows["placeholder"][accounts]]
-        for account in suspects:
-            days = np.sort(self.logins.table.rows["day"][self.logins.of_right.get(np.array([account])).items])
-            rows["placeholder"][account] = (days[most:] - days[:-most] <= self._settings.window_days).any()
-        marked = suspects[rows["placeholder"][suspects]]
-        self.accounts.touch(marked)
-        return marked  # type: ignore[no-any-return]
-
-    def _settle_accounts(self, slots: Array) -> tuple[Array, Array]:
-        logins = self.logins.of_left.get(slots)
-        logins = logins.where(~self.accounts.rows["placeholder"][self.logins.ends[logins.items, 1]])
-        accounts, single = np.zeros(len(slots), np.uint64), logins.sizes == 1
-        accounts[single] = self.logins.table.rows["second"][logins.items[logins.bounds[:-1][single]]]
-        rows, shared = self.visitors.rows, logins.sizes > 1
+    def settle_accounts(self, slots: Array) -> tuple[Array, Array]:
+        """Of distinct visitors: the slots of those whose account changed, and of those that they leave on one."""
+        logins, rows = self.logins.of_left.get(slots), self.visitors.rows
+        own, owners = (
+            self.logins.table.rows.take(logins.items),
+            self.accounts.rows.take(self.logins.ends[logins.items, 1]),
+        )
+        real, void = logins.where(~owners["placeholder"]), owners["placeholder"]
+        sharing = logins.where(void & (own["first_us"] < owners["shares_before_us"])).sizes > 0
+        shared = real.sizes + sharing > 1
+        accounts, single = np.zeros(len(slots), np.uint64), (real.sizes == 1) & ~shared
+        accounts[single] = self.logins.table.rows["second"][real.items[real.bounds[:-1][single]]]
+        newly_void = slots[(real.sizes < logins.sizes) & ~rows["has_placeholder"][slots]]
+        rows["has_placeholder"][newly_void] = True
+        self.visitors.touch(newly_void)
         changed = (rows["account"][slots] != accounts) | (rows["shared"][slots] != shared)
         slots = slots[changed]
         left = self._withdraw(slots)

@@ -10,12 +10,13 @@ from stitch_core.arrays import Array, distinct, run_bounds, whole
 from stitch_core.graph.commands import carry_out
 from stitch_core.graph.evidence import PairEvidence
 from stitch_core.graph.feed import Changes, FeedWriter, Reason
-from stitch_core.graph.numbering import inherit
+from stitch_core.graph.numbering import identity_id, inherit
 from stitch_core.graph.people import Basis, People
 from stitch_core.graph.regions import Region, Regions
 from stitch_core.graph.rollout import Rollout, site_age
+from stitch_core.graph.strangers import expire_uses
 from stitch_core.graph.verdicts import Verdicts
-from stitch_core.messages import Command, Erasure, Event, Feed, Message, Rescored, Scores, Sightings
+from stitch_core.messages import Command, Demotion, Erasure, Event, Feed, Message, Rescored, Scores, Sightings
 from stitch_core.model import Model
 from stitch_core.ordering import in_order_of_window
 from stitch_core.settings import Settings
@@ -86,7 +87,7 @@ class GraphStage:
                 else:
                     causes.append((Reason.EVIDENCE, self._evidence.update(message)))
             elif isinstance(message, Sightings):
-                too_old = self._see(self._without_forgotten(message), causes)
+                too_old = self._see(self._without_forgotten(message), causes, outputs)
                 # They go at once, so that one who returns later in this step starts afresh, as it would in the next.
                 if len(too_old):
                     events += self._publish(causes, writer) + self._expire(too_old, writer)
@@ -150,12 +151,17 @@ class GraphStage:
         self._evidence.judge_by(self._evidence.judge, site_age(self._clocks))
         return self._evidence.model.cut.threshold != threshold
 
-    def _see(self, sightings: Sightings, causes: Causes) -> Array:
-        """Adds to `causes`, and gives the slots of the visitors that are now past retention."""
+    def _see(self, sightings: Sightings, causes: Causes, outputs: list[Message]) -> Array:
+        """Adds to `causes` and `outputs`, and gives the slots of the visitors that are now past retention."""
         clock_day, visitors = self._clock_day, self.people.visitors
         self._keep_time(sightings)
         slots, switched, refused = self.people.see(sightings)
-        logged_in, left_behind = self.people.log_in(sightings)
+        first_day = self._clock_day - self._settings.window_days
+        if self._clock_day > clock_day:
+            expire_uses(self.people.logins.table, first_day)
+        unsettled, demoted = self.people.log_in(sightings, first_day)
+        outputs += self._demotions(demoted)
+        logged_in, left_behind = self.people.settle_accounts(unsettled)
         # Another partition's expiry can arrive after a refusal, so what was kept is dropped again at the next grant.
         forgotten = self._evidence.forget_kept(np.append(switched, refused))
         barred = visitors.rows["crawler"][switched]
@@ -170,6 +176,19 @@ class GraphStage:
             day_of(visitors.rows["last_us"][slots]) < self._clock_day - self._settings.retention_days
         ]
         return too_old
+
+    def _demotions(self, slots: Array) -> list[Demotion]:
+        """An account that has no number yet gets one, by which the operator can ask for its login."""
+        accounts = self.people.accounts
+        slots = slots[np.argsort(accounts.keys[slots])]
+        unnamed = slots[accounts.rows["identity"][slots] == 0]
+        accounts.rows["identity"][unnamed] = self._new_numbers(len(unnamed))
+        numbers, sizes = accounts.rows["identity"][slots], self.people.logins.of_right.get(slots).sizes
+        return list(map(Demotion, map(identity_id, numbers.tolist()), sizes.tolist()))
+
+    def _new_numbers(self, count: int) -> Array:
+        self._counters.rows["identities"][0] += count
+        return self._counters.rows["identities"][0] + np.arange(1 - count, 1)  # type: ignore[no-any-return]
 
     def _without_forgotten(self, seen: Sightings) -> Sightings:
         """A match partition that lags can still tell of a visitor that was erased at another's word."""
@@ -287,8 +306,7 @@ class GraphStage:
 
         named = distinct(groups[(new["basis"] != Basis.ALONE) | (old["identity"] != 0)])
         fresh = named[numbers[named] == 0]
-        numbers[fresh] = self._counters.rows["identities"][0] + 1 + np.arange(len(fresh))
-        self._counters.rows["identities"][0] += len(fresh)
+        numbers[fresh] = self._new_numbers(len(fresh))
         accounts.touch(account_slots[accounts.rows["identity"][account_slots] == 0])
         accounts.rows["identity"][account_slots] = numbers[heads]
         new["identity"] = numbers[groups]

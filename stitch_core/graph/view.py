@@ -22,6 +22,7 @@ from stitch_core.state.table import Patch
 
 Answer = dict[str, Any]
 _SHOWN = ("counters", "visitors", "accounts", "pairs", "verdicts", "model", "clocks")
+_PLACEHOLDER = "a placeholder: more visitors have used it than one person could, so it joins nobody."
 
 
 class UnknownError(StitchError):
@@ -41,6 +42,7 @@ class GraphView:
         graph = GraphStage(LOGINS_ONLY, Settings(), epoch="")
         self._people, self.tables = graph.people, graph.tables
         self._identities, self._members = Index(), Members()
+        self._demoted: dict[int, int] = {}  # by the number that it had, the key of each placeholder
 
     def load(self, patches: dict[str, Patch]) -> None:
         for name, patch in patches.items():
@@ -48,6 +50,11 @@ class GraphView:
                 self._load_visitors(patch)
             elif name in _SHOWN:
                 self.tables[name].load(patch)
+        if accounts := patches.get("accounts"):
+            void = accounts.rows["placeholder"] & (accounts.rows["identity"] != 0)
+            self._demoted.update(
+                zip(accounts.rows["identity"][void].tolist(), accounts.keys[void].tolist(), strict=True)
+            )
 
     def warm_up(self) -> None:
         """Load the compiled code that answers need, so that no question waits for it."""
@@ -61,11 +68,15 @@ class GraphView:
 
     def user(self, user_id: str) -> Answer:
         if not (number := self._numbers([user_id])[0]):
+            if self._placeholders(self._people.account_keys([user_id])):
+                raise UnknownError(f"the login {user_id!r} is {_PLACEHOLDER}")
             raise UnknownError(f"no identity has the login {user_id!r}. Case counts, except in an e-mail address.")
         return self.identity(identity_id(number))
 
     def identity(self, identity: str) -> Answer:
         if not len(slots := self._members_of(identity_number(identity))):
+            for login in self._placeholders(np.array([self._demoted.get(identity_number(identity), 0)], np.uint64)):
+                raise UnknownError(f"{identity} was the identity of the login {login!r}, which is now {_PLACEHOLDER}")
             raise UnknownError(f"there is no identity {identity!r} now. Look one of its visitors up.")
         members = sorted(self._rows(slots), key=lambda row: row["visitor_id"])
         user_id = members[0]["user_id"] or members[0]["inferred_user_id"]
@@ -85,6 +96,11 @@ class GraphView:
         sides = [np.union1d(end, self._members_of(self._people.visitors.rows["identity"][end[0]])) for end in (a, b)]
         explainer = Explainer(self.tables, stored_judge(self.tables["model"]))
         return {"visitors": self._rows(np.append(a, b))} | explainer.explain(a[0], b[0], *sides) | self._position()
+
+    def _placeholders(self, keys: Array) -> list[str]:
+        """The logins, among those with these keys, that are placeholders."""
+        accounts, slots = self._people.accounts, self._people.accounts.present(keys)
+        return list(accounts.texts[slots[accounts.rows["placeholder"][slots]]])
 
     def _position(self) -> Answer:
         counters = self.tables["counters"]

@@ -5,7 +5,7 @@ from types import EllipsisType
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, distinct, mix_columns, run_bounds
+from stitch_core.arrays import Array, Ragged, distinct, run_bounds
 from stitch_core.clicks import Clicks, Names
 from stitch_core.clock import Clock
 from stitch_core.embed.browsing import Browsing, TrailReader
@@ -13,6 +13,7 @@ from stitch_core.embed.trail import Trails
 from stitch_core.messages import LOGIN, SIGHTING, Census, Erasure, Message, Profiles, Sightings, Tally
 from stitch_core.profile import consent
 from stitch_core.profile.buckets import BUCKET, add_clicks
+from stitch_core.profile.logins import logins_in
 from stitch_core.profile.summary import summarise
 from stitch_core.profile.visits import VisitLog
 from stitch_core.settings import Settings
@@ -197,12 +198,7 @@ class ProfileStage:
         seen["visitor"] = visitors.keys
         for column in ("first_us", "last_us", "refused_us", "granted_us", "crawler"):
             seen[column] = rows[column]
-        # Clicks ascend in time within a visitor, so the first of each login in reverse is its latest.
-        clicks = clicks.take(np.flatnonzero((clicks["account"] != 0) & ~clicks["crawler"])[::-1])
-        clicks = clicks.take(np.unique(mix_columns(clicks["visitor"], clicks["account"]), return_index=True)[1])
-        logins = np.empty(len(clicks), LOGIN)
-        logins["visitor"], logins["account"] = clicks["visitor"], clicks["account"]
-        logins["day"] = day_of(clicks["time_us"])
+        logins = logins_in(clicks)
         accounts = accounts.only(logins["account"])
         return Sightings(seen, visitors.texts, logins, accounts, self._clock.day, first_day=self._first_day)
 

@@ -1,6 +1,7 @@
 """A table of pairs, which can also list the pairs of each end."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from stitch_core.arrays import Array, distinct, grown, mix_columns
 from stitch_core.state.index import Index
@@ -11,8 +12,14 @@ from stitch_core.state.table import Table
 class Pairs:
     """Rows that join a key of `left` to a key of `right`. A pair is removed before either of its ends."""
 
-    def __init__(self, columns: list[tuple[str, str] | tuple[str, str, tuple[int]]], left: Index, right: Index) -> None:
-        self.table = Table(np.dtype([("first", "u8"), ("second", "u8"), *columns], align=True))
+    def __init__(
+        self,
+        columns: list[tuple[str, str] | tuple[str, str, tuple[int]]],
+        left: Index,
+        right: Index,
+        item: DTypeLike | None = None,
+    ) -> None:
+        self.table = Table(np.dtype([("first", "u8"), ("second", "u8"), *columns], align=True), item=item)
         self.ends: Array = np.zeros((0, 2), np.int64)  # by slot, the slots of its two ends
         self.of_left = Members()
         self.of_right = self.of_left if left is right else Members()

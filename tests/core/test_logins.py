@@ -1,3 +1,5 @@
+from itertools import chain, permutations
+
 from tests.support.clicks import CAFE, HOME, click
 from tests.support.site import Site, told
 
@@ -78,15 +80,26 @@ def test_a_placeholder_stays_one_after_the_window():
     assert site.groups == []
 
 
-def test_a_device_is_no_longer_shared_once_its_second_account_is_a_placeholder():
+def test_a_device_stays_shared_when_its_second_account_becomes_a_placeholder():
     site = Site(max_login_visitors=3)
-    site.send(click("a", user_id="account-1"), click("b", user_id="account-1", ip=HOME), click("friend", ip=HOME))
-    identity = site.id_of("a")
+    site.send(click("a", user_id="account-1"), click("b", user_id="account-1"))
     site.send(click("b", minute=700, user_id="front-desk"))
-    assert site.rows["b"].basis == "shared"
-    site.send(*on_login("front-desk", 3))
-    assert site.groups == [["a", "b", "friend"]]
-    assert site.rows["b"][:3] == (identity, "login", "account-1")
+    site.send(*on_login("front-desk", 3, day=1))
+    assert site.pipeline.graph.people.placeholder_logins() == ["front-desk"]
+    assert (site.groups, site.rows["b"][1:4]) == ([], ("shared", None, None))
+
+
+def test_a_placeholder_shares_the_devices_that_had_it_first_in_event_time_and_no_later_one():
+    parts = [
+        [click("early", minute=1, user_id="logged-off"), click("late", 1, user_id="account-2")],
+        on_login("logged-off", 3),
+        [click("early", 2, user_id="account-1"), click("late", 2, user_id="logged-off")],
+    ]
+    for order in (*permutations(parts), [list(chain(*parts))]):
+        site = Site(max_login_visitors=3)
+        for records in order:
+            site.send(*records)
+        assert (site.rows["early"].basis, site.rows["late"].user_id) == ("shared", "account-2")
 
 
 def test_placeholder_ids_private_addresses_and_crawlers_link_nothing():

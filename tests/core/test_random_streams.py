@@ -21,14 +21,19 @@ MODEL = ip_model(transitivity=2.0)
 
 
 def expected_logins(records):
-    visitors, accounts = defaultdict(set), defaultdict(set)
-    for record in records:
+    first_times, accounts, sharing = defaultdict(dict), defaultdict(set), set()
+    for record in sorted(records, key=lambda record: record["timestamp"]):
         if record.get("user_id"):
-            visitors[record["user_id"]].add(record["visitor_id"])
-    for account, seen in visitors.items():
-        for visitor in seen if len(seen) <= SHORT["max_login_visitors"] else ():
+            first_times[record["user_id"]].setdefault(record["visitor_id"], record["timestamp"])
+    for account, seen in first_times.items():
+        if too_many := list(seen.values())[SHORT["max_login_visitors"] :]:
+            sharing |= {visitor for visitor, time in seen.items() if time <= too_many[0]}
+        for visitor in () if too_many else seen:
             accounts[visitor].add(account)
-    return {visitor: ("login", *own) if len(own) == 1 else ("shared", None) for visitor, own in accounts.items()}
+    return {
+        visitor: ("login", *own) if len(own) == 1 and visitor not in sharing else ("shared", None)
+        for visitor, own in accounts.items()
+    }
 
 
 @pytest.mark.parametrize("seed", range(15))

@@ -3,7 +3,7 @@
 from stitch_core.clock import census
 from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
-from stitch_core.messages import Adopt, Erasure, Feed, Forget, Receipt, Tally, Verdict, Visits
+from stitch_core.messages import Adopt, Demotion, Erasure, Feed, Forget, Receipt, Tally, Verdict, Visits
 from stitch_core.privacy import sealed
 from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
@@ -21,6 +21,7 @@ class Operated:
         self.matches = [host(lambda at=at: MatchStage(model, at, partitions)) for at in range(partitions)]
         self.graph = host(lambda: GraphStage(model, settings, "test", partitions, key))
         self.fold, self.rows, self.events, self.visits, self.receipt = Fold(), {}, [], {}, None
+        self.demotions = []
         self.adopt(model)
 
     @property
@@ -63,6 +64,8 @@ class Operated:
         for output in outputs:
             if isinstance(output, Receipt):
                 self.receipt = output
+            elif isinstance(output, Demotion):
+                self.demotions.append(output)
             elif isinstance(output, Erasure):
                 events = events + self._profile([[output]] * len(self.profiles))
         return events

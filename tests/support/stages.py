@@ -8,7 +8,7 @@ import numpy as np
 from stitch_core.clock import census
 from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
-from stitch_core.messages import Feed, Profiles, Sightings
+from stitch_core.messages import Demotion, Feed, Profiles, Sightings
 from stitch_core.profile import ProfileStage
 from tests.support.clicks import TODAY
 from tests.support.feed import Fold, table_of
@@ -57,9 +57,9 @@ class Stages:
         passed = [message for message in profiled if isinstance(message, Profiles | Sightings)]
         matched = [out for host in self.matches for out in host.step(passed)]
         published = self.graph.step(matched)
-        for feed in published:
-            assert isinstance(feed, Feed)
-            for event in feed.events:
+        for output in published:
+            assert isinstance(output, Feed | Demotion)
+            for event in output.events if isinstance(output, Feed) else ():
                 self.fold.take(event)
         self.rows = table_of(self.graph.stage.rows())
         self.fold.check(self.rows)

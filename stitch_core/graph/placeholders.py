@@ -1,0 +1,75 @@
+"""Finds the logins that are no account: those on too many visitors in one window, or on strangers at once."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from stitch_core.arrays import Array, distinct, run_bounds
+from stitch_core.graph.strangers import Strangers, add_uses, uses_of
+from stitch_core.settings import Settings
+from stitch_core.state.pairs import Pairs
+from stitch_core.state.table import Table
+from stitch_core.units import day_of
+
+_ALWAYS_US = 2**62
+
+
+class Placeholders:
+    """A placeholder may be a real person's login, so a device that has it and an account is still shared.
+
+    But a site may also send one for all who are logged out, and must not lose every account to it. So it shares only
+    the devices that had it by the event time at which it passed `max_login_visitors`. That is `shares_before_us`.
+    """
+
+    def __init__(self, accounts: Table, logins: Pairs, settings: Settings) -> None:
+        self._accounts, self._logins, self._settings = accounts, logins, settings
+        self._strangers = Strangers(settings.max_login_visitors)
+
+    def follow(self, slots: Array, seen: Array, first_day: int) -> tuple[Array, Array]:
+        """Take LOGIN rows that are already in these slots. Gives the new placeholders, and logins to settle again."""
+        rows, owners = self._accounts.rows, self._logins.ends[slots, 1]
+        recent = np.flatnonzero((day_of(seen["time_us"]) >= max(first_day, 1)) & ~rows["placeholder"][owners])
+        uses = uses_of(seen.take(recent))
+        is_new = add_uses(self._logins.table, slots[recent], uses)
+        sizes = self._logins.of_right.view(self._accounts.span).sizes
+        suspects = distinct(owners[(sizes[owners] > self._settings.max_login_visitors) & ~rows["placeholder"][owners]])
+        marked = [account for account in suspects.tolist() if self._is_crowded(account)]
+        busy = np.flatnonzero(is_new & (sizes[owners[recent]] >= self._strangers.fewest_visitors))
+        busy = busy[np.argsort(owners[recent[busy]])]
+        used, hours = owners[recent[busy]], uses["hour"][busy]
+        for start, end in pairwise(run_bounds(used).tolist()):
+            if self._strangers.share(self._logins.table.items.get(self._of(used[start])), hours[start:end]):
+                marked.append(used[start])
+        new = distinct(np.array(marked, np.int64))
+        self.mark(new, _ALWAYS_US)
+
+        early = self._logins.table.rows["first_us"][slots] < rows["shares_before_us"][owners]
+        moved = distinct(np.append(new, owners[early]))
+        for account in moved.tolist():
+            self._limit_sharing(account)
+        return new, self._logins.of_right.get(moved).items
+
+    def mark(self, accounts: Array, shares_before_us: int) -> None:
+        self._accounts.rows["placeholder"][accounts] = True
+        self._accounts.rows["shares_before_us"][accounts] = shares_before_us
+        self._accounts.touch(accounts)
+        logins = self._logins.of_right.get(accounts).items
+        self._logins.table.items.clear(logins)
+        self._logins.table.touch(logins)
+
+    def _of(self, account: int) -> Array:
+        return self._logins.of_right.get(np.array([account])).items
+
+    def _is_crowded(self, account: int) -> bool:
+        return bool(self._ends_a_crowd(np.sort(self._logins.table.rows["day"][self._of(account)])).any())
+
+    def _limit_sharing(self, account: int) -> None:
+        times_us, rows = np.sort(self._logins.table.rows["first_us"][self._of(account)]), self._accounts.rows
+        crowded_us = times_us[self._settings.max_login_visitors :][self._ends_a_crowd(day_of(times_us))]
+        rows["shares_before_us"][account] = (crowded_us + 1).min(initial=rows["shares_before_us"][account])
+        self._accounts.touch(np.array([account]))
+
+    def _ends_a_crowd(self, days: Array) -> Array:
+        """For each ascending day past the first `max_login_visitors`, whether that many more are in its window."""
+        most = self._settings.max_login_visitors
+        return days[most:] - days[:-most] <= self._settings.window_days
