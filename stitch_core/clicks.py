@@ -53,6 +53,12 @@ CLICK = np.dtype(
 )
 
 
+def is_account_consent(rows: Array) -> Array:
+    """Whether each click gives or refuses consent with a login and no visitor."""
+    said: Array = (rows["visitor"] == 0) & (rows["account"] != 0) & (rows["consent"] != Consent.UNSTATED.value)
+    return said
+
+
 @dataclass(frozen=True)
 class Names:
     """The text of visitor ids or logins: `texts[i]` is the `str` whose hash is `keys[i]`. Keys ascend."""
@@ -88,9 +94,17 @@ class Clicks:
         return Clicks(rows, self.visitors.only(rows["visitor"]), self.accounts.only(rows["account"]))
 
     def split(self, partitions: int) -> list["Clicks"]:
-        """One batch a profile partition. A visitor's clicks always go to the same one, and so does a duplicate."""
+        """One batch a profile partition. A visitor's clicks always go to the same one, and so does a duplicate.
+
+        An account's consent concerns visitors in every partition, so the others get a copy, without a fingerprint.
+        """
         keys = np.where(self.rows["visitor"] != 0, self.rows["visitor"], self.rows["fingerprint"]) % partitions
-        return [self.take(np.flatnonzero(keys == partition)) for partition in range(partitions)]
+        for_all, parts = is_account_consent(self.rows), []
+        for partition in range(partitions):
+            own = np.flatnonzero((keys == partition) | for_all)
+            parts.append(self.take(own))
+            parts[-1].rows["fingerprint"][keys[own] != partition] = 0
+        return parts
 
     @staticmethod
     def concat(parts: Sequence["Clicks"]) -> "Clicks":

@@ -40,6 +40,8 @@ SIGHTING = np.dtype(
     [
         ("visitor", "u8"),
         *((name, "i8") for name in ("first_us", "last_us", "refused_us", "granted_us")),
+        *((name, "i8") for name in ("account_refused_us", "account_granted_us")),  # the latest among its accounts
+        ("taken_from_us", "i8"),  # the sender drops earlier clicks, as forgotten. 0 in format 1, and else at least 1.
         ("crawler", "?"),
     ],
     align=True,
@@ -61,7 +63,7 @@ class Sightings:
     """To the graph, through every match partition: who was seen. Times only spread, so a repeat is harmless."""
 
     visitors: Array  # of SIGHTING, ascending by visitor; 0 for a time means never
-    visitor_ids: Array
+    visitor_ids: Array  # all None where they did not click, but their accounts refused or granted
     logins: Array  # of LOGIN
     accounts: Names
     clock_day: int

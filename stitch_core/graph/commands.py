@@ -45,9 +45,7 @@ def _forget(command: Forget, people: People) -> Outcome:
         unknown_user_ids=np.array(command.user_ids, object)[~people.accounts.has(accounts)].tolist(),
     )
     keys = distinct(np.append(named, visitors.keys[slots]))
-    until_us = np.full(len(keys), command.time_us)
-    until_us[visitors.has(keys)] = np.maximum(visitors.rows["last_us"][visitors.present(keys)], command.time_us)
-    erasure = Erasure(keys, until_us, accounts, command.time_us)
+    erasure = Erasure(keys, np.full(len(keys), command.time_us), accounts, command.time_us)
     return Outcome([receipt] if command.dry_run else [erasure, receipt])
 
 

@@ -11,6 +11,7 @@ from stitch_core.graph.rollout import site_age
 from stitch_core.infer.machines import same_machine
 from stitch_core.match.score import own_truth
 from stitch_core.messages import Judge
+from stitch_core.profile.consent import account_refuses
 from stitch_core.rules import BUILT_IN, PREDICATE_SCALE, Rule, ground
 from stitch_core.state.index import ABSENT
 from stitch_core.state.table import Table
@@ -115,6 +116,7 @@ class Explainer:
             "One is a crawler, which joins nobody.": rows["crawler"].any(),
             "An operator's link is set aside, since later logins contradict it.": self._said(across, same=True).any(),
             "One has refused consent, so nothing is inferred about it.": refused.any(),
+            "One's account has refused consent, so nothing is inferred about it.": account_refuses(rows).any(),
             "The model found nothing rare enough in common, or it guesses nothing.": not best,
             f"The best evidence between them is {best:.2f}, under the threshold of {threshold}.": best < threshold,
         }

@@ -35,6 +35,8 @@ _VISITOR = np.dtype(
         ("last_us", "i8"),
         ("refused_us", "i8"),
         ("granted_us", "i8"),
+        ("account_refused_us", "i8"),
+        ("account_granted_us", "i8"),
         ("account", "u8"),  # its one account, or 0
         # Its row as the feed last gave it. Identity 0 means that the feed never named it.
         ("identity", "i8"),
@@ -47,6 +49,8 @@ _VISITOR = np.dtype(
     ],
     align=True,
 )
+# The fields of a visitor that only rise, whatever is heard of it.
+RISING = ("last_us", "refused_us", "granted_us", "account_refused_us", "account_granted_us", "crawler")
 _ACCOUNT = np.dtype([("identity", "i8"), ("shares_before_us", "i8"), ("placeholder", "?")], align=True)
 
 
@@ -82,9 +86,10 @@ class People:
         self.visitors.texts[slots[added]] = seen.visitor_ids[added]
         rows, was_linkable = self.visitors.rows, self.linkable(slots)
         refused = seen.visitors["refused_us"] > rows["refused_us"][slots]
+        refused |= seen.visitors["account_refused_us"] > rows["account_refused_us"][slots]
         first_us = seen.visitors["first_us"]
         rows["first_us"][slots] = np.where(added, first_us, np.minimum(rows["first_us"][slots], first_us))
-        for column in ("last_us", "refused_us", "granted_us", "crawler"):
+        for column in RISING:
             rows[column][slots] = np.maximum(rows[column][slots], seen.visitors[column])
         self.visitors.touch(slots)
         return slots, slots[(self.linkable(slots) != was_linkable) & ~added], slots[refused]

@@ -191,8 +191,14 @@ class GraphStage:
         return self._counters.rows["identities"][0] + np.arange(1 - count, 1)  # type: ignore[no-any-return]
 
     def _without_forgotten(self, seen: Sightings) -> Sightings:
-        """A match partition that lags can still tell of a visitor that was erased at another's word."""
-        gone = self._forgotten.covers(seen.visitors["visitor"], seen.visitors["last_us"])
+        """A match partition that lags can still tell of a visitor that was erased at another's word.
+
+        And one that comes without its id, on its account's consent, may have passed the retention here.
+        """
+        keys, taken_from_us = seen.visitors["visitor"], seen.visitors["taken_from_us"]
+        gone = self._forgotten.covers(keys, np.where(taken_from_us, taken_from_us, seen.visitors["last_us"]))
+        if len(keys) and seen.visitor_ids[0] is None:
+            gone |= ~self.people.visitors.has(keys)
         if not gone.any():
             return seen
         logins = seen.logins[~np.isin(seen.logins["visitor"], seen.visitors["visitor"][gone])]

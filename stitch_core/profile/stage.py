@@ -6,18 +6,19 @@ from types import EllipsisType
 import numpy as np
 
 from stitch_core.arrays import Array, Ragged, distinct, run_bounds
-from stitch_core.clicks import Clicks, Names
+from stitch_core.clicks import Clicks, Names, is_account_consent
 from stitch_core.clock import Clock
 from stitch_core.embed.browsing import Browsing, TrailReader
 from stitch_core.embed.trail import Trails
 from stitch_core.messages import LOGIN, SIGHTING, Census, Erasure, Message, Profiles, Sightings, Tally
 from stitch_core.profile import consent
+from stitch_core.profile.account_consent import AccountConsent
 from stitch_core.profile.buckets import BUCKET, add_clicks
+from stitch_core.profile.erased import Erased
 from stitch_core.profile.logins import logins_in
 from stitch_core.profile.summary import summarise
 from stitch_core.profile.visits import VisitLog
 from stitch_core.settings import Settings
-from stitch_core.state.forgotten import Forgotten
 from stitch_core.state.table import Table
 from stitch_core.tokens import days_a_bit
 from stitch_core.units import DAY_US, HALF_HOUR_US, LAST_DAY, SECOND_US, day_of
@@ -44,8 +45,9 @@ class ProfileStage:
         self._settings = settings
         self._clock, self._days_a_bit = Clock(), days_a_bit(settings.window_days)
         self._seen = Table([("owner", "u8"), ("day", "u2")])  # by fingerprint
-        self._forgotten_visitors, self._forgotten_logins = Forgotten(key), Forgotten(key)
+        self._erased = Erased(key)
         self._visitors = Table(_VISITOR, item=BUCKET)
+        self._accounts = AccountConsent(self._visitors)
         self._log = VisitLog(settings.visit_gap_s * SECOND_US)
         self.trails, self._reader = Trails(), TrailReader(browsing, self._days_a_bit) if browsing else None
         self._unsaid: list[Array] = []  # slots of visitors
@@ -59,13 +61,18 @@ class ProfileStage:
             "visitors": self._visitors,
             "visits": self._log.visits,
             "accounts": self._log.accounts,
-            "forgotten visitors": self._forgotten_visitors.table,
-            "forgotten logins": self._forgotten_logins.table,
+            "forgotten visitors": self._erased.visitors.table,
+            "forgotten logins": self._erased.logins.table,
+            "forgotten clicks": self._erased.clicks.table,
+            "account consent": self._accounts.accounts,
+            "account visitors": self._accounts.logins.table,
+            "account covers": self._accounts.covers,
             "trails": self.trails.table,
         }
 
     def restore(self) -> None:
         self._clock.restore()
+        self._accounts.logins.restore()
         self._follow_clock()
 
     def step(self, messages: list[Message]) -> list[Message]:
@@ -98,7 +105,8 @@ class ProfileStage:
         self._first_day = max(self._clock.day - self._settings.window_days, 0)
 
     def _advance(self, seen: Census) -> bool:
-        gone = self._forgotten_visitors.covers(seen.visitors.items, seen.days[seen.visitors.owners] * DAY_US)
+        # A census cannot tell an erased click from a new one, so no visitor that was ever erased counts.
+        gone = self._erased.visitors.until_us(seen.visitors.items) != 0
         return self._clock.advance(replace(seen, visitors=seen.visitors.where(~gone)))
 
     def _has_old(self, waiting: list[Clicks]) -> bool:
@@ -111,45 +119,59 @@ class ProfileStage:
         if not any(batches):
             return []
         received = Clicks.concat(batches)
-        clicks = self._without_forgotten(received)
+        clicks = self._erased.kept(received)
+        covered = self._accounts.hear(clicks.rows.take(np.flatnonzero(is_account_consent(clicks.rows))))
+        if (copies := _are_copies(clicks.rows)).any():
+            clicks = clicks.take(np.flatnonzero(~copies))
         slots, fresh = self._seen.claim(clicks.rows["fingerprint"])
         self._seen.rows["day"][slots] = day_of(clicks.rows["time_us"])
         self._seen.rows["owner"][slots] = np.where(
             clicks.rows["visitor"], clicks.rows["visitor"], ~clicks.rows["account"]
         )
-        tally = Tally(accepted=len(received) - int((~fresh).sum()), duplicate=int((~fresh).sum()))
-        wanted = np.flatnonzero(fresh & (clicks.rows["visitor"] != 0))
-        if not len(wanted):
-            return [tally]
-        visitors, own = _by_visitor(clicks, wanted)
-        visits = self._log.add(visitors, own, clicks.accounts)
+        counted, duplicates = int((~_are_copies(received.rows)).sum()), int((~fresh).sum())
+        outputs: list[Message] = [Tally(accepted=counted - duplicates, duplicate=duplicates)]
+        if len(wanted := np.flatnonzero(fresh & (clicks.rows["visitor"] != 0))):
+            visitors, own = _by_visitor(clicks, wanted)
+            outputs += [self._log.add(visitors, own, clicks.accounts), self._profile(visitors, own, clicks.accounts)]
+            covered = covered[~np.isin(self._visitors.keys[covered], visitors.keys)]
+        if len(covered):
+            keys = np.sort(self._visitors.keys[covered])
+            none = Ragged(np.zeros(len(keys) + 1, np.int64), clicks.rows[:0])
+            outputs.append(self._profile(Names(keys, np.full(len(keys), None, object)), none, _NO_NAMES))
+        return outputs
 
+    def _profile(self, visitors: Names, own: Ragged, accounts: Names) -> Sightings:
+        """Follow the visitors' consent, and add their clicks. One that is known may have none."""
         slots, added = self._visitors.claim(visitors.keys)
-        rows = self._visitors.rows
+        rows, clicked = self._visitors.rows, slots[own.sizes > 0]
         rows["since_us"][slots[added]] = 0 if self._settings.assume_consent else consent.NEVER_US
         rows["oldest_day"][slots[added]] = _NO_DAY
         rows["first_us"][slots[added]] = consent.NEVER_US
-        rows["first_us"][slots] = np.minimum(rows["first_us"][slots], own.items["time_us"][own.bounds[:-1]])
-        earlier_since_us = rows["since_us"][slots]
+        first_us = own.items["time_us"][own.bounds[:-1][own.sizes > 0]]
+        rows["first_us"][clicked] = np.minimum(rows["first_us"][clicked], first_us)
+        earlier_since_us, logins = self._since_us(slots), logins_in(own.items)
+        self._accounts.log_in(logins["visitor"], logins["account"])
+        self._accounts.cover(slots, own)
         consent.follow(rows, slots, own)
-        self._visitors.touch(slots)
 
-        since_us = np.maximum(rows["since_us"][slots], self._first_day * DAY_US)
+        consented_us, covers = self._since_us(slots), self._accounts.of(visitors.keys)
+        since_us = np.maximum(consented_us, self._first_day * DAY_US)
         # Buckets cannot tell what came before a new refusal within its half hour, so all of that goes.
-        refused_anew = rows["since_us"][slots] > earlier_since_us
-        old_since_us = np.maximum(since_us, (rows["refused_us"][slots] + HALF_HOUR_US) * refused_anew)
+        refused_us = np.maximum(rows["refused_us"][slots], covers["refused_us"])
+        old_since_us = np.maximum(since_us, (refused_us + HALF_HOUR_US) * (consented_us > earlier_since_us))
         bounds, buckets, changed = add_clicks(self._visitors.items.get(slots), old_since_us, own, since_us)
         if self._reader:
             changed |= self.trails.add(visitors.keys, own, since_us)
         self._store(slots, Ragged(bounds, buckets), changed)
-        return [tally, visits, self._sightings(slots, visitors, own.items, clicks.accounts)]
+        seen, accounts = self._sightings(slots, covers), accounts.only(logins["account"])
+        return Sightings(seen, visitors.texts, logins, accounts, self._clock.day, first_day=self._first_day)
 
-    def _without_forgotten(self, clicks: Clicks) -> Clicks:
-        """Such a click counts as accepted, like one with a placeholder for an id, and leaves no trace."""
-        rows = clicks.rows
-        gone = self._forgotten_visitors.covers(rows["visitor"], rows["time_us"])
-        gone |= self._forgotten_logins.covers(rows["account"], rows["time_us"])
-        return clicks.take(np.flatnonzero(~gone)) if gone.any() else clicks
+    def _since_us(self, slots: Array) -> Array:
+        """From when each visitor's clicks may be evidence, by its own consent and its accounts'."""
+        since_us: Array = self._visitors.rows["since_us"][slots]
+        if len(self._accounts.covers):
+            since_us = np.maximum(since_us, self._accounts.of(self._visitors.keys[slots])["since_us"])
+        return since_us
 
     def _erase(self, erasure: Erasure) -> list[Message]:
         # The graph knows nothing of a crawler's logins, but its visits show them.
@@ -157,19 +179,27 @@ class ProfileStage:
         visitors = np.append(erasure.visitors, shown)
         until_us = np.append(erasure.until_us, np.full(len(shown), erasure.accounts_until_us))
         slots, known = self._visitors.present(visitors), self._visitors.has(visitors)
-        # A visitor's clock may be ahead of the operator's.
-        until_us[known] = np.maximum(until_us[known], self._visitors.rows["last_us"][slots])
-        self._forgotten_visitors.mark(visitors, until_us)
-        self._forgotten_logins.mark(erasure.accounts, erasure.accounts_until_us)
+        # The graph tells each erasure of a visitor from the last by its time.
+        until_us[known] = np.maximum(until_us[known], self._erased.visitors.until_us(visitors[known]) + 1)
+        self._erased.visitors.mark(visitors, until_us)
+        self._erased.logins.mark(erasure.accounts, erasure.accounts_until_us)
 
         seen = self._seen.slots()
-        self._seen.remove(seen[np.isin(self._seen.rows["owner"][seen], np.append(visitors, ~erasure.accounts))])
+        seen = seen[np.isin(self._seen.rows["owner"][seen], np.append(visitors, ~erasure.accounts))]
+        ahead = seen[self._seen.rows["day"][seen] >= day_of(until_us.min(initial=erasure.accounts_until_us))]
+        self._erased.mark_clicks(self._seen.keys[ahead], *self._log.bounds_after(visitors, until_us))
+        self._seen.remove(seen)
         self._clock.blur(visitors)
         self._visitors.items.clear(slots)
         self._store(slots, self._visitors.items.get(slots))
         withdrawn = self.speak()
-        self._visitors.remove(slots)
+        self._remove(slots)
+        self._accounts.forget(erasure.accounts)
         return [self._log.erase(visitors), *withdrawn, replace(erasure, visitors=visitors, until_us=until_us)]
+
+    def _remove(self, slots: Array) -> None:
+        self._accounts.erase(slots)
+        self._visitors.remove(slots)
 
     def _store(self, slots: Array, buckets: Ragged, changed: Array | EllipsisType = ...) -> None:
         self._visitors.items.set(slots, buckets)
@@ -180,7 +210,7 @@ class ProfileStage:
         oldest[filled] = np.minimum.reduceat(buckets.items["entry"] & LAST_DAY, buckets.bounds[:-1][filled])
         self._visitors.rows["oldest_day"][slots] = oldest
         if len(self.trails.table):  # a trail reaches back no further than the buckets, whichever model began it
-            since_us = np.maximum(self._visitors.rows["since_us"][slots], oldest * DAY_US)
+            since_us = np.maximum(self._since_us(slots), oldest * DAY_US)
             self.trails.trim(self._visitors.keys[slots], since_us)
 
     def _profiles(self, slots: Array, by_expiry: bool) -> Profiles:
@@ -193,14 +223,14 @@ class ProfileStage:
             tokens, embeddings = self._reader.read(tokens, self.trails.of(keys))
         return Profiles(keys, traits, tokens, by_expiry, embeddings, self._first_day)
 
-    def _sightings(self, slots: Array, visitors: Names, clicks: Array, accounts: Names) -> Sightings:
+    def _sightings(self, slots: Array, covers: Array) -> Array:
         seen, rows = np.zeros(len(slots), SIGHTING), self._visitors.rows.take(slots)
-        seen["visitor"] = visitors.keys
+        seen["visitor"] = self._visitors.keys[slots]
         for column in ("first_us", "last_us", "refused_us", "granted_us", "crawler"):
             seen[column] = rows[column]
-        logins = logins_in(clicks)
-        accounts = accounts.only(logins["account"])
-        return Sightings(seen, visitors.texts, logins, accounts, self._clock.day, first_day=self._first_day)
+        seen["account_refused_us"], seen["account_granted_us"] = covers["refused_us"], covers["granted_us"]
+        seen["taken_from_us"] = self._erased.visitors.until_us(seen["visitor"]) + 1
+        return seen
 
     def _expire(self) -> list[Message]:
         self._follow_clock()
@@ -214,10 +244,17 @@ class ProfileStage:
         self._store(aged, buckets.where(buckets.items["entry"] & LAST_DAY >= first_day))
         profiles = self.speak(by_expiry=True)
 
-        self._visitors.remove(slots[day_of(self._visitors.rows["last_us"][slots]) < first_kept_day])
+        self._remove(slots[day_of(self._visitors.rows["last_us"][slots]) < first_kept_day])
+        self._accounts.expire(first_kept_day)
         self._log.expire(first_kept_day)
         tick = Sightings(np.zeros(0, SIGHTING), _NO_NAMES.texts, np.zeros(0, LOGIN), _NO_NAMES, self._clock.day)
         return [*profiles, replace(tick, first_day=first_day)]
+
+
+def _are_copies(rows: Array) -> Array:
+    """Of an account's consent, which another partition counts."""
+    copies: Array = (rows["fingerprint"] == 0) & (rows["visitor"] == 0)
+    return copies
 
 
 def _by_visitor(clicks: Clicks, wanted: Array) -> tuple[Names, Ragged]:

@@ -45,6 +45,14 @@ class VisitLog:
         shown = np.isin(spans.items["account"], accounts) & (spans.items["login_us"] <= until_us)
         return self.visits.keys[slots[distinct(spans.owners[shown])]]
 
+    def bounds_after(self, visitors: Array, times_us: Array) -> tuple[Array, Array]:
+        """The visitor and time of each first or last click of a visit that is later than that visitor's time."""
+        known = self.visits.has(visitors)
+        spans = self.visits.items.get(self.visits.present(visitors))
+        owners, bounds_us = np.tile(spans.owners, 2), np.append(spans.items["start_us"], spans.items["end_us"])
+        later = bounds_us > times_us[known][owners]
+        return visitors[known][owners[later]], bounds_us[later]
+
     def erase(self, visitors: Array) -> Visits:
         """Drop the visitors' visits, and every login that no other visit shows."""
         slots = self.visits.present(visitors)

@@ -20,10 +20,16 @@ class Forgotten:
         np.maximum.at(self.table.rows["until_us"], slots, until_us)
         self.table.touch(slots)
 
+    def until_us(self, ids: Array) -> Array:
+        """Each id's mark, or 0."""
+        marks = np.zeros(len(ids), np.int64)
+        if len(self.table):
+            slots = self.table.find(keyed(ids, self._key))
+            marks[slots != ABSENT] = self.table.rows["until_us"][slots[slots != ABSENT]]
+        return marks
+
     def covers(self, ids: Array, times_us: Array) -> Array:
         """Whether each id is forgotten at its time."""
-        if not len(self.table):
-            return np.zeros(len(ids), np.bool_)
-        slots = self.table.find(keyed(ids, self._key))
-        covered: Array = (slots != ABSENT) & (times_us <= self.table.rows["until_us"][slots])
+        marks = self.until_us(ids)
+        covered: Array = (marks != 0) & (times_us <= marks)
         return covered

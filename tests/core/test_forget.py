@@ -89,6 +89,21 @@ def test_older_clicks_bring_nobody_back_and_a_later_one_starts_afresh(partitions
     assert (site.groups, site.rows["anns-phone"].inferred_user_id) == ([["anns-phone", "tablet"]], None)
 
 
+@shapes
+@pytest.mark.parametrize("history", [HISTORY, []], ids=["among others", "alone"])
+def test_a_click_dated_years_ahead_neither_blocks_the_visitor_nor_comes_back(partitions, host, history):
+    site = Operated(partitions=partitions, host=host)
+    ahead = [click("anns-phone", 3000, minute, user_id="ann@example.com") for minute in (1, 2, 3)]
+    site.send(*history, *ahead)
+    site.forget(["anns-phone"])
+    assert site.send(*ahead, ahead[0] | {"event_id": "sent again"}) == []
+    assert holders(site, "anns-phone") == set()
+    site.send(click("anns-phone", 1, user_id="cy"), *ahead)
+    assert (site.rows["anns-phone"].user_id, list(site.visits.values()).count("anns-phone")) == ("cy", 1)
+    site.forget(["anns-phone"])
+    assert holders(site, "anns-phone") == set()
+
+
 def test_a_crawlers_visit_does_not_keep_the_login():
     site = Operated()
     site.send(click("robot", user_id="ann@example.com", user_agent="Googlebot/2.1 (+http://www.google.com/bot.html)"))
@@ -96,9 +111,10 @@ def test_a_crawlers_visit_does_not_keep_the_login():
     assert (site.visits, holders(site, "ann@example.com")) == ({}, set())
 
 
-def test_a_match_partition_that_lags_neither_revives_a_visitor_nor_erases_it_again():
+@pytest.mark.parametrize("day", [0, 3000])
+def test_a_match_partition_that_lags_neither_revives_a_visitor_nor_erases_it_again(day):
     site, profile = Operated(partitions=2), Operated().profiles[0]
-    said = profile.step([decoded([click("a", user_id="ann")])])
+    said = profile.step([decoded([click("a", day, user_id="ann")])])
     said += profile.step([Erasure(np.array([id_hash("a")], np.uint64), np.array([0]), np.zeros(0, np.uint64), 0)])
     said += profile.step([decoded([click("a", day=1, user_id="bob")])])
     first, second = (host.step(said) for host in site.matches)
