@@ -1,7 +1,7 @@
 """Decoded clicks, as columns of numbers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
@@ -65,6 +65,8 @@ class Names:
 
     keys: Array
     texts: Array
+    # For each id that was respelled, its key and the hash of its text as sent, by which format 1 knew it.
+    respelled: Array = field(default_factory=lambda: np.zeros((0, 2), np.uint64))
 
     def of(self, keys: Array) -> Array:
         """The texts of keys that are all present."""
@@ -72,12 +74,18 @@ class Names:
 
     def only(self, keys: Array) -> "Names":
         wanted = distinct(keys[keys != 0])
-        return Names(wanted, self.of(wanted))
+        return Names(
+            wanted,
+            self.of(wanted),
+            self.respelled[np.isin(self.respelled[:, 0], wanted)] if len(self.respelled) else self.respelled,
+        )
 
     @staticmethod
     def concat(parts: Sequence["Names"]) -> "Names":
         keys, first = np.unique(np.concatenate([part.keys for part in parts]), return_index=True)
-        return Names(keys, np.concatenate([part.texts for part in parts])[first])
+        respelled = np.concatenate([part.respelled for part in parts])
+        respelled = respelled[np.unique(respelled[:, 1], return_index=True)[1]]
+        return Names(keys, np.concatenate([part.texts for part in parts])[first], respelled)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.arrays import Array, distinct
+from stitch_core.arrays import Array
 from stitch_core.graph.evidence import PairEvidence
 from stitch_core.graph.people import People
 from stitch_core.graph.verdicts import Verdicts
@@ -29,10 +29,15 @@ def carry_out(command: Command, people: People, verdicts: Verdicts, evidence: Pa
 
 def _forget(command: Forget, people: People) -> Outcome:
     """This only finds out who is meant. The erasure starts at the profiles, and comes back behind their clicks."""
-    visitors = people.visitors
-    named, accounts = people.visitor_keys(command.visitor_ids), people.account_keys(command.user_ids)
+    visitors, spellings, accounts = (
+        people.visitors,
+        people.visitor_spellings,
+        people.login_spellings.every_key(command.user_ids),
+    )
     logins = people.logins.of_right.get(people.accounts.present(accounts)).items
-    slots = distinct(np.append(visitors.present(named), people.logins.ends[logins, 0]))
+    keys = spellings.every_key([*command.visitor_ids, *visitors.texts[people.logins.ends[logins, 0]]])
+    slots = visitors.present(keys)
+    named, logged_in = spellings.keys(command.visitor_ids), people.login_spellings.keys(command.user_ids)
 
     numbers = visitors.rows["identity"][: visitors.span]
     staying = np.setdiff1d(np.flatnonzero(np.isin(numbers, numbers[slots]) & (numbers != 0)), slots)
@@ -42,15 +47,14 @@ def _forget(command: Forget, people: People) -> Outcome:
         erased=sorted(visitors.texts[slots]),
         unlinked=sorted(visitors.texts[staying[~np.isin(numbers[staying], anchored)]]),
         unknown_visitor_ids=np.array(command.visitor_ids, object)[~visitors.has(named)].tolist(),
-        unknown_user_ids=np.array(command.user_ids, object)[~people.accounts.has(accounts)].tolist(),
+        unknown_user_ids=np.array(command.user_ids, object)[~people.accounts.has(logged_in)].tolist(),
     )
-    keys = distinct(np.append(named, visitors.keys[slots]))
     erasure = Erasure(keys, np.full(len(keys), command.time_us), accounts, command.time_us)
     return Outcome([receipt] if command.dry_run else [erasure, receipt])
 
 
 def _declare(command: Verdict, people: People, verdicts: Verdicts) -> Outcome:
-    ends = people.visitors.find(people.visitor_keys(command.visitor_ids))
+    ends = people.visitors.find(people.visitor_spellings.keys(command.visitor_ids))
     refusal: str | None
     if (ends == ABSENT).any():
         unknown = command.visitor_ids[int(ends.argmin())]

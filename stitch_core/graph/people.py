@@ -1,15 +1,14 @@
 """What the graph knows for certain: visitors, their consent, and the accounts that they logged in to."""
 
-from collections.abc import Callable, Sequence
 from enum import IntEnum
 
 import numpy as np
 
 from stitch_core.arrays import Array, distinct
-from stitch_core.decode.hashes import id_hashes
 from stitch_core.decode.spelling import respell_login, respell_visitor
 from stitch_core.graph.numbering import identity_id
 from stitch_core.graph.placeholders import Placeholders
+from stitch_core.graph.spellings import Spellings
 from stitch_core.graph.strangers import USE
 from stitch_core.messages import Sightings
 from stitch_core.profile.consent import may_infer
@@ -61,19 +60,18 @@ class People:
         # The day of each login's last click, and the time of its first.
         self.logins = Pairs([("day", "i8"), ("first_us", "i8")], self.visitors, self.accounts, item=USE)
         self.placeholders = Placeholders(self.accounts, self.logins, settings)
+        self.visitor_spellings = Spellings(self.visitors, respell_visitor)
+        self.login_spellings = Spellings(self.accounts, respell_login)  # only a view of format 1 has any
         self.members = Members()  # by account, the visitors that have no other
         self._settings = settings
 
     def restore(self) -> None:
         self.logins.restore()
+        rows = self.logins.table.rows
+        rows["first_us"] = np.where(
+            rows["first_us"], rows["first_us"], rows["day"] * DAY_US
+        )  # format 1 has no such time
         self._enrol(self.visitors.slots())
-
-    def visitor_keys(self, typed: Sequence[str]) -> Array:
-        """The key that each id stands for, in whichever spelling a user typed it."""
-        return _keys(self.visitors, typed, respell_visitor)
-
-    def account_keys(self, typed: Sequence[str]) -> Array:
-        return _keys(self.accounts, typed, respell_login)
 
     def linkable(self, slots: Array) -> Array:
         """Whether each visitor may have inferred links."""
@@ -84,6 +82,7 @@ class People:
         """The slots of the visitors seen, of known ones that became linkable or not, and of those that refused anew."""
         slots, added = self.visitors.claim(seen.visitors["visitor"])
         self.visitors.texts[slots[added]] = seen.visitor_ids[added]
+        self.visitor_spellings.note(slots[added])
         rows, was_linkable = self.visitors.rows, self.linkable(slots)
         refused = seen.visitors["refused_us"] > rows["refused_us"][slots]
         refused |= seen.visitors["account_refused_us"] > rows["account_refused_us"][slots]
@@ -94,14 +93,14 @@ class People:
         self.visitors.touch(slots)
         return slots, slots[(self.linkable(slots) != was_linkable) & ~added], slots[refused]
 
-    def log_in(self, seen: Sightings, first_day: int) -> tuple[Array, Array]:
-        """The slots of the visitors whose account may have changed, and of the accounts that became placeholders."""
-        slots, added = self.accounts.claim(seen.accounts.keys)
-        self.accounts.texts[slots[added]] = seen.accounts.texts[added]
+    def log_in(self, seen: Sightings, first_day: int) -> tuple[Array, Array, Array]:
+        """The slots of the visitors whose account may have changed, of new placeholders, and of new accounts."""
+        slots, is_new = self.accounts.claim(seen.accounts.keys)
+        self.accounts.texts[slots[is_new]] = seen.accounts.texts[is_new]
         times_us = np.maximum(seen.logins["time_us"], seen.logins["day"] * DAY_US)
         logins, added = self.note_logins(seen.logins["visitor"], seen.logins["account"], times_us, seen.logins["day"])
         marked, exposed = self.placeholders.follow(logins, seen.logins, first_day)
-        return distinct(self.logins.ends[np.append(logins[added], exposed), 0]), marked
+        return distinct(self.logins.ends[np.append(logins[added], exposed), 0]), marked, slots[is_new]
 
     def note_logins(self, visitors: Array, accounts: Array, first_us: Array, days: Array) -> tuple[Array, Array]:
         """As `Pairs.claim`."""
@@ -113,13 +112,26 @@ class People:
         np.maximum.at(rows["day"], slots, days)
         return slots, added
 
+    def drop_logins(self, slots: Array) -> Array:
+        """Gives the slots of the visitors to solve again."""
+        visitors, accounts = map(distinct, self.logins.ends[slots].T)
+        self.logins.remove(slots)
+        changed = np.concatenate(self.settle_accounts(visitors))
+        self._drop_unused(accounts)
+        return changed
+
+    def _drop_unused(self, accounts: Array) -> None:
+        self.accounts.remove(accounts[self.logins.of_right.get(accounts).sizes == 0])
+
     def erase(self, slots: Array) -> None:
         self._withdraw(slots)
         logins = self.logins.around(slots)
         accounts = distinct(self.logins.ends[logins, 1])
         self.logins.remove(logins)
-        self.accounts.remove(accounts[self.logins.of_right.get(accounts).sizes == 0])
+        self._drop_unused(accounts)
+        texts = self.visitors.texts[slots].tolist()
         self.visitors.remove(slots)
+        self.visitor_spellings.release(texts)
 
     def account_names(self, keys: Array) -> Array:
         names = np.full(len(keys), None, object)
@@ -136,10 +148,12 @@ class People:
             "basis": _BASES[rows["basis"]].tolist(),
             "user_id": self.account_names(accounts * logged_in).tolist(),
             "inferred_user_id": self.account_names(accounts * ~logged_in).tolist(),
-            "confidence": np.where(
-                rows["basis"] == Basis.INFERRED, rows["confidence"].astype(float).round(3), 1
-            ).tolist(),
+            "confidence": self.confidences(rows).tolist(),
         }
+
+    @staticmethod
+    def confidences(rows: Array) -> Array:
+        return np.where(rows["basis"] == Basis.INFERRED, rows["confidence"].astype(float).round(3), 1)
 
     def placeholder_logins(self) -> list[str]:
         return sorted(self.accounts.texts[np.flatnonzero(self.accounts.rows["placeholder"])])
@@ -182,9 +196,3 @@ class People:
     def peers(self, slots: Array) -> Array:
         """The visitors of the same accounts."""
         return self.members.get(distinct(self._with_accounts(slots)[0])).items
-
-
-def _keys(table: Table, typed: Sequence[str], respell: Callable[[str], str]) -> Array:
-    """Format 1 stored ids as they were sent, so an id that is stored exactly as typed comes first."""
-    exact = id_hashes(typed)
-    return np.where(table.has(exact), exact, id_hashes(list(map(respell, typed))))

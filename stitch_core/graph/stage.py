@@ -9,10 +9,11 @@ import polars as pl
 from stitch_core.arrays import Array, distinct, run_bounds, whole
 from stitch_core.graph.commands import carry_out
 from stitch_core.graph.evidence import PairEvidence
-from stitch_core.graph.feed import Changes, FeedWriter, Reason
+from stitch_core.graph.feed import SIGNALS, Changes, FeedWriter, Reason
 from stitch_core.graph.numbering import identity_id, inherit
 from stitch_core.graph.people import Basis, People
 from stitch_core.graph.regions import Region, Regions
+from stitch_core.graph.respelling import Respelling
 from stitch_core.graph.rollout import Rollout, site_age
 from stitch_core.graph.strangers import expire_uses
 from stitch_core.graph.verdicts import Verdicts
@@ -36,8 +37,11 @@ class GraphStage:
         self._evidence = PairEvidence(self.people.visitors, self._rollout.judge)
         self._verdicts, self._forgotten = Verdicts(self.people), Forgotten(key)
         self._regions = Regions(self.people, self._evidence, self._verdicts)
+        self._respelling = Respelling(self.people, self._evidence, self._verdicts, settings)
         # One row, whose text is the epoch.
-        self._counters = Table([("seq", "i8"), ("identities", "i8"), ("time_us", "i8"), ("ahead_us", "i8")], text=True)
+        self._counters = Table(
+            [*((name, "i8") for name in ("seq", "identities", "time_us", "ahead_us")), ("respelled", "?")], text=True
+        )
         # By match partition: its clock, its days of evidence, and the most that it had when a day left the window.
         self._clocks = Table([("day", "i8"), ("days", "f4"), ("days_at_expiry", "f4")])
 
@@ -49,6 +53,7 @@ class GraphStage:
             "visitors": self.people.visitors,
             "accounts": self.people.accounts,
             "logins": self.people.logins.table,
+            "spellings": self.people.visitor_spellings.table,
             "pairs": self._evidence.pairs.table,
             "verdicts": self._verdicts.pairs.table,
             "forgotten": self._forgotten.table,
@@ -78,6 +83,11 @@ class GraphStage:
         causes: Causes = []
         events: list[Event] = []
         outputs: list[Message] = []
+        if not self._counters.rows["respelled"][0]:
+            self._counters.rows["respelled"][0] = True
+            changed, demoted = self._respelling.upgrade()
+            outputs += self._demotions(demoted)
+            events += self._publish([(Reason.LOGIN, changed)], writer)
         for message in in_order_of_window(messages, by_source=True):
             if isinstance(message, Scores):
                 if self._grow_older(message):
@@ -87,7 +97,11 @@ class GraphStage:
                 else:
                     causes.append((Reason.EVIDENCE, self._evidence.update(message)))
             elif isinstance(message, Sightings):
-                too_old = self._see(self._without_forgotten(message), causes, outputs)
+                seen = self._without_forgotten(message)
+                while found := self._stored_as_sent(seen):
+                    events += self._publish(causes, writer) + self._succeed(seen, *found, writer)
+                    causes = []
+                too_old = self._see(seen, causes, outputs)
                 # They go at once, so that one who returns later in this step starts afresh, as it would in the next.
                 if len(too_old):
                     events += self._publish(causes, writer) + self._expire(too_old, writer)
@@ -159,16 +173,20 @@ class GraphStage:
         first_day = self._clock_day - self._settings.window_days
         if self._clock_day > clock_day:
             expire_uses(self.people.logins.table, first_day)
-        unsettled, demoted = self.people.log_in(sightings, first_day)
+        unsettled, demoted, new_accounts = self.people.log_in(sightings, first_day)
         outputs += self._demotions(demoted)
         logged_in, left_behind = self.people.settle_accounts(unsettled)
+        respelled, demoted = self._respelling.read_logins(
+            new_accounts
+        )  # messages of format 1 may still be on their way
+        outputs += self._demotions(demoted)
         # Another partition's expiry can arrive after a refusal, so what was kept is dropped again at the next grant.
         forgotten = self._evidence.forget_kept(np.append(switched, refused))
         barred = visitors.rows["crawler"][switched]
         causes += [
             (Reason.EVIDENCE, np.concatenate([switched[barred], left_behind, forgotten])),
             (Reason.CONSENT, np.append(switched[~barred], refused)),
-            (Reason.LOGIN, logged_in),
+            (Reason.LOGIN, np.append(logged_in, respelled)),
         ]
         # A visitor can also arrive too old to keep.
         slots = visitors.slots() if self._clock_day > clock_day else slots
@@ -176,6 +194,28 @@ class GraphStage:
             day_of(visitors.rows["last_us"][slots]) < self._clock_day - self._settings.retention_days
         ]
         return too_old
+
+    def _stored_as_sent(self, seen: Sightings) -> tuple[Array, Array] | None:
+        """Which of the visitors that clicked are still stored under an old spelling, and a slot for each."""
+        returned, old = self.people.visitor_spellings.stored(seen.visitors["visitor"])
+        return (returned, old) if len(old) and seen.visitor_ids[0] is not None else None
+
+    def _succeed(self, seen: Sightings, returned: Array, old: Array, writer: FeedWriter) -> list[Event]:
+        """Replace the visitors in the slots `old` with those of these sightings, which are the same ids respelled."""
+        visitors, near = self.people.visitors, self._regions.reach(old)
+        new, named = self._respelling.succeed(old, seen.visitors["visitor"][returned], seen.visitor_ids[returned])
+        events: list[Event] = []
+        if count := int(named.sum()):
+            rows = visitors.rows.take(new[named])
+            changes = Changes(
+                *(visitors.texts[new[named]], np.zeros(count, np.int64), rows["identity"], rows["basis"]),
+                *(self.people.account_names(rows["identity_account"]), self.people.confidences(rows)),
+                np.where(rows["basis"] == Basis.LOGIN, Reason.LOGIN, Reason.EVIDENCE),
+                np.zeros((count, len(SIGNALS))),
+            )
+            events, visitors.rows["confidence"][new[named]] = writer.changed(changes, rows["identity"], self._time_us)
+        events += self._remove(old, Reason.EXPIRED, writer)
+        return events + self._publish([(Reason.EVIDENCE, np.append(new, near[visitors.live[near]]))], writer)
 
     def _demotions(self, slots: Array) -> list[Demotion]:
         """An account that has no number yet gets one, by which the operator can ask for its login."""
@@ -198,7 +238,9 @@ class GraphStage:
         keys, taken_from_us = seen.visitors["visitor"], seen.visitors["taken_from_us"]
         gone = self._forgotten.covers(keys, np.where(taken_from_us, taken_from_us, seen.visitors["last_us"]))
         if len(keys) and seen.visitor_ids[0] is None:
-            gone |= ~self.people.visitors.has(keys)
+            seen = replace(seen, visitors=seen.visitors.copy())
+            seen.visitors["visitor"] = self.people.visitor_spellings.successors(keys)
+            gone |= ~self.people.visitors.has(seen.visitors["visitor"])
         if not gone.any():
             return seen
         logins = seen.logins[~np.isin(seen.logins["visitor"], seen.visitors["visitor"][gone])]
@@ -251,13 +293,16 @@ class GraphStage:
 
     def _erase(self, slots: Array, near: Array, reason: Reason, writer: FeedWriter) -> list[Event]:
         """`near` is all that they reach."""
-        visitors = self.people.visitors
-        events = writer.erased(sorted(visitors.texts[slots]), reason, self._time_us)
-        for holder in (self._evidence, self._verdicts, self._rollout, self.people):
-            holder.erase(slots)
-        near = near[visitors.live[near]]
+        events = self._remove(slots, reason, writer)
+        near = near[self.people.visitors.live[near]]
         self._keep_apart(near)
         return events + self._publish([(reason, near)], writer)
+
+    def _remove(self, slots: Array, reason: Reason, writer: FeedWriter) -> list[Event]:
+        events = writer.erased(sorted(self.people.visitors.texts[slots]), reason, self._time_us)
+        for holder in (self._evidence, self._verdicts, self._rollout, self.people):
+            holder.erase(slots)
+        return events
 
     def _keep_apart(self, slots: Array) -> None:
         """Suspend the pairs that would regroup visitors only because a rival, or a weak member, was erased."""

@@ -21,7 +21,7 @@ from stitch_core.state.lists import Members
 from stitch_core.state.table import Patch
 
 Answer = dict[str, Any]
-_SHOWN = ("counters", "visitors", "accounts", "pairs", "verdicts", "model", "clocks")
+_SHOWN = ("counters", "visitors", "accounts", "pairs", "verdicts", "model", "clocks", "spellings")
 _PLACEHOLDER = "a placeholder: more visitors have used it than one person could, so it joins nobody."
 
 
@@ -50,6 +50,13 @@ class GraphView:
                 self._load_visitors(patch)
             elif name in _SHOWN:
                 self.tables[name].load(patch)
+        if not self.tables["counters"].rows["respelled"].any():  # the graph is as format 1 left it
+            for name, spellings in (
+                ("visitors", self._people.visitor_spellings),
+                ("accounts", self._people.login_spellings),
+            ):
+                if name in patches:
+                    spellings.note(self.tables[name].find(patches[name].keys))
         if accounts := patches.get("accounts"):
             void = accounts.rows["placeholder"] & (accounts.rows["identity"] != 0)
             self._demoted.update(
@@ -68,7 +75,7 @@ class GraphView:
 
     def user(self, user_id: str) -> Answer:
         if not (number := self._numbers([user_id])[0]):
-            if self._placeholders(self._people.account_keys([user_id])):
+            if self._placeholders(self._people.login_spellings.keys([user_id])):
                 raise UnknownError(f"the login {user_id!r} is {_PLACEHOLDER}")
             raise UnknownError(f"no identity has the login {user_id!r}. Case counts, except in an e-mail address.")
         return self.identity(identity_id(number))
@@ -84,7 +91,7 @@ class GraphView:
 
     def lookup(self, visitor_ids: list[str], user_ids: list[str]) -> Answer:
         """In the order asked, with None for an unknown id: each visitor's row, and each login's identity id."""
-        slots = self._people.visitors.find(self._people.visitor_keys(visitor_ids))
+        slots = self._people.visitors.find(self._people.visitor_spellings.keys(visitor_ids))
         rows = iter(self._rows(slots[slots != ABSENT]))
         return {
             "visitors": [None if slot == ABSENT else next(rows) for slot in slots],
@@ -107,7 +114,7 @@ class GraphView:
         return {"epoch": counters.texts[0], "seq": int(counters.rows["seq"][0])}
 
     def _slot(self, visitor_id: str) -> Array:
-        if not len(slot := self._people.visitors.present(self._people.visitor_keys([visitor_id]))):
+        if not len(slot := self._people.visitors.present(self._people.visitor_spellings.keys([visitor_id]))):
             raise UnknownError(f"there is no visitor {visitor_id!r}. Ids are case-sensitive.")
         return slot
 
@@ -117,7 +124,7 @@ class GraphView:
 
     def _numbers(self, user_ids: list[str]) -> list[int]:
         """Each login's identity, or 0. An account whose devices are all shared has none."""
-        accounts, keys = self._people.accounts, self._people.account_keys(user_ids)
+        accounts, keys = self._people.accounts, self._people.login_spellings.keys(user_ids)
         numbers = np.zeros(len(keys), np.int64)
         numbers[accounts.has(keys)] = accounts.rows["identity"][accounts.present(keys)]
         return (numbers * (self._identities.find(numbers) != ABSENT)).tolist()  # type: ignore[no-any-return]

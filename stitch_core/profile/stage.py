@@ -8,6 +8,8 @@ import numpy as np
 from stitch_core.arrays import Array, Ragged, distinct, run_bounds
 from stitch_core.clicks import Clicks, Names, is_account_consent
 from stitch_core.clock import Clock
+from stitch_core.decode.hashes import id_hashes
+from stitch_core.decode.spelling import respell_login
 from stitch_core.embed.browsing import Browsing, TrailReader
 from stitch_core.embed.trail import Trails
 from stitch_core.messages import LOGIN, SIGHTING, Census, Erasure, Message, Profiles, Sightings, Tally
@@ -73,6 +75,10 @@ class ProfileStage:
     def restore(self) -> None:
         self._clock.restore()
         self._accounts.logins.restore()
+        # Format 1 kept a visitor's logins only in its visits.
+        slots = self._visitors.slots()
+        visitors, logins = self._log.logins_of(self._visitors.keys[slots[self._visitors.rows["first_us"][slots] == 0]])
+        self._accounts.log_in(visitors, id_hashes(list(map(respell_login, logins))))
         self._follow_clock()
 
     def step(self, messages: list[Message]) -> list[Message]:

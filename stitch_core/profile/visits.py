@@ -45,6 +45,16 @@ class VisitLog:
         shown = np.isin(spans.items["account"], accounts) & (spans.items["login_us"] <= until_us)
         return self.visits.keys[slots[distinct(spans.owners[shown])]]
 
+    def logins_of(self, visitors: Array) -> tuple[Array, Array]:
+        """Each login that these visitors' visits show: its visitor, and its text."""
+        slots = self.visits.present(visitors)
+        spans = self.visits.items.get(slots)
+        spans = spans.where(spans.items["account"] != 0)
+        first = np.unique(mix_columns(spans.owners, spans.items["account"]), return_index=True)[1]
+        return self.visits.keys[slots[spans.owners[first]]], self.accounts.texts[
+            self.accounts.find(spans.items["account"][first])
+        ]
+
     def bounds_after(self, visitors: Array, times_us: Array) -> tuple[Array, Array]:
         """The visitor and time of each first or last click of a visit that is later than that visitor's time."""
         known = self.visits.has(visitors)

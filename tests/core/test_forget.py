@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -9,7 +7,7 @@ from stitch_core.embed.browsing import Browsing
 from stitch_core.messages import Erasure
 from tests.support.clicks import CAFE, HOME, click, decoded, passers
 from tests.support.models import ip_model
-from tests.support.operated import Operated
+from tests.support.operated import Operated, holders
 from tests.support.site import told
 from tests.support.stages import Restarting, Running, contents
 
@@ -23,17 +21,6 @@ HISTORY = [
 ]
 ANNS = ("anns-laptop", "anns-phone")
 shapes = pytest.mark.parametrize(("partitions", "host"), [(1, Running), (3, Restarting)])
-
-
-def holders(site, text):
-    """The tables that hold an id, as text or as its plain hash."""
-    found = set()
-    for stage in site.stages:
-        for name, table in stage.tables.items():
-            stored = pickle.dumps(table.export(table.keys[table.slots()]))
-            if text.encode() in stored or id_hash(text).to_bytes(8, "little") in stored:
-                found.add((type(stage).__name__, name))
-    return found
 
 
 @shapes

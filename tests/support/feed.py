@@ -25,7 +25,9 @@ def groups_of(table):
 
 
 class Fold:
-    def __init__(self):
+    def __init__(self, spell=str):
+        """`spell` gives the same text for two spellings of one login."""
+        self._spell = spell
         self.rows, self.seq = {}, 0
         self._members = defaultdict(set)
         self._owners = {}  # by identity, the one account that it has ever had
@@ -49,7 +51,7 @@ class Fold:
         if event.type == "split":
             assert self._members[event.from_identity_id], "a split leaves someone behind"
         if account := row.user_id or row.inferred_user_id:
-            assert self._owners.setdefault(row.identity_id, account) == account
+            assert self._owners.setdefault(row.identity_id, self._spell(account)) == self._spell(account)
         assert row.identity_id not in self._retired
 
     def check(self, table):

@@ -1,6 +1,9 @@
 """The stages with an operator at them, routed as the workers route them."""
 
+import pickle
+
 from stitch_core.clock import census
+from stitch_core.decode.hashes import id_hash
 from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
 from stitch_core.messages import Adopt, Demotion, Erasure, Feed, Forget, Receipt, Tally, Verdict, Visits
@@ -15,12 +18,12 @@ from tests.support.stages import Running
 
 
 class Operated:
-    def __init__(self, model=None, partitions=1, host=Running, key=b"key", **settings):
+    def __init__(self, model=None, partitions=1, host=Running, key=b"key", fold=None, **settings):
         model, settings, self._key = model or ip_model(), Settings(**settings), key
         self.profiles = [host(lambda: ProfileStage(settings, key, model.browsing)) for _ in range(partitions)]
         self.matches = [host(lambda at=at: MatchStage(model, at, partitions)) for at in range(partitions)]
         self.graph = host(lambda: GraphStage(model, settings, "test", partitions, key))
-        self.fold, self.rows, self.events, self.visits, self.receipt = Fold(), {}, [], {}, None
+        self.fold, self.rows, self.events, self.visits, self.receipt = fold or Fold(), {}, [], {}, None
         self.demotions = []
         self.adopt(model)
 
@@ -37,7 +40,7 @@ class Operated:
 
     def send_clicks(self, clicks):
         counted = census(clicks, TODAY)
-        return self._profile([[counted, sealed(part, self._key)] for part in clicks.split(len(self.profiles))])
+        return self.send_parts([[counted, sealed(part, self._key)] for part in clicks.split(len(self.profiles))])
 
     def wait(self, *days):
         return [event for day in days for event in self.send(*passers(day))]
@@ -67,10 +70,11 @@ class Operated:
             elif isinstance(output, Demotion):
                 self.demotions.append(output)
             elif isinstance(output, Erasure):
-                events = events + self._profile([[output]] * len(self.profiles))
+                events = events + self.send_parts([[output]] * len(self.profiles))
         return events
 
-    def _profile(self, inputs):
+    def send_parts(self, inputs):
+        """One list of messages a profile partition."""
         outputs = [output for host, own in zip(self.profiles, inputs, strict=True) for output in host.step(own)]
         for visits in (output for output in outputs if isinstance(output, Visits)):
             for key in visits.removed.tolist():
@@ -80,3 +84,14 @@ class Operated:
 
     def _match(self, messages):
         return self.tell([output for host in self.matches for output in host.step(messages)])
+
+
+def holders(site, text):
+    """The tables that hold an id, as text or as its plain hash."""
+    found = set()
+    for stage in site.stages:
+        for name, table in stage.tables.items():
+            stored = pickle.dumps(table.export(table.keys[table.slots()]))
+            if text.encode() in stored or id_hash(text).to_bytes(8, "little") in stored:
+                found.add((type(stage).__name__, name))
+    return found

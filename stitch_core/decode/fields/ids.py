@@ -32,7 +32,7 @@ class IdReader:
 
     def __init__(self, respell: Callable[[str], str], placeholders: tuple[str, ...]) -> None:
         self._respell, self._is_listed = respell, matcher(placeholders) if placeholders else None
-        self._memo = Memo(self._read, whole="Q", cookie="Q", respelled="?", note="B")
+        self._memo = Memo(self._read, whole="Q", cookie="Q", as_sent="Q", note="B")
 
     def normalise(self, ids: list[str]) -> Array:
         return self._memo.column(ids)
@@ -44,20 +44,22 @@ class IdReader:
         order = present[np.argsort(keys[present])]
         chosen = order[run_bounds(keys[order])[:-1]]
         found = np.fromiter(map(ids.__getitem__, chosen.tolist()), object, len(chosen))
-        for at in np.flatnonzero(answers["respelled"][chosen]).tolist():
+        for at in np.flatnonzero(answers["as_sent"][chosen]).tolist():
             found[at] = self._respell(found[at])
-        return Names(keys[chosen], found)
+        respelled = present[answers["as_sent"][present] != 0]
+        as_sent, first = np.unique(answers["as_sent"][respelled], return_index=True)
+        return Names(keys[chosen], found, np.column_stack([keys[respelled[first]], as_sent]))
 
-    def _read(self, text: str) -> tuple[int, int, bool, Note]:
+    def _read(self, text: str) -> tuple[int, int, int, Note]:
         if text in _MARKS:
-            return 0, 0, False, _MARKS[text]
+            return 0, 0, 0, _MARKS[text]
         if UNUSABLE in text or len(text) > MAX_ID_CHARACTERS:
-            return 0, 0, False, Note.UNUSABLE
+            return 0, 0, 0, Note.UNUSABLE
         name = self._respell(text)
         if means_nobody(name) or (self._is_listed and (self._is_listed(name) or self._is_listed(text))):
-            return 0, 0, False, Note.PLACEHOLDER
+            return 0, 0, 0, Note.PLACEHOLDER
         key = id_hash(name)
-        return key, _cookie_key(name, key), name != text, Note.NONE
+        return key, _cookie_key(name, key), id_hash(text) if name != text else 0, Note.NONE
 
 
 @lru_cache(maxsize=2)
@@ -66,12 +68,15 @@ def readers(placeholders: tuple[str, ...]) -> tuple[IdReader, IdReader]:
     return IdReader(respell_visitor, placeholders), IdReader(respell_login, placeholders)
 
 
+def is_cookie(logins: Array, visitors: Array) -> Array:
+    return (logins["cookie"] == visitors["cookie"]) & (logins["cookie"] != 0)  # type: ignore[no-any-return]
+
+
 def without_cookies(logins: Array, visitors: Array) -> Array:
     """Some sites send the visitor's own cookie as the login until there is one. That is no account."""
-    is_cookie = (logins["cookie"] == visitors["cookie"]) & (logins["cookie"] != 0)
-    if is_cookie.any():
+    if (cookies := is_cookie(logins, visitors)).any():
         logins = logins.copy()
-        logins["whole"][is_cookie], logins["note"][is_cookie] = 0, Note.SAME_AS_THE_VISITOR_ID
+        logins["whole"][cookies], logins["note"][cookies] = 0, Note.SAME_AS_THE_VISITOR_ID
     return logins
 
 

@@ -1,0 +1,110 @@
+"""Moves what format 1 stored under an id's old spelling to today's.
+
+Logins move as soon as the graph has them. A visitor moves with its first click in the new spelling, so the rows of
+those that never return stay as their consumers know them.
+"""
+
+import numpy as np
+
+from stitch_core.arrays import Array, distinct
+from stitch_core.decode.fields.ids import is_cookie, readers
+from stitch_core.decode.spelling import respell_login
+from stitch_core.graph.evidence import PairEvidence
+from stitch_core.graph.people import RISING, People
+from stitch_core.graph.verdicts import Verdicts
+from stitch_core.settings import Settings
+from stitch_core.state.pairs import Pairs
+
+_PUBLISHED = ("identity", "identity_account", "confidence", "basis")
+
+
+class Respelling:
+    def __init__(self, people: People, evidence: PairEvidence, verdicts: Verdicts, settings: Settings) -> None:
+        self._people, self._evidence, self._verdicts = people, evidence, verdicts
+        self._visitor_reader, self._login_reader = readers(settings.placeholders)
+
+    def upgrade(self) -> tuple[Array, Array]:
+        """Once, for all that is stored. Gives what `read_logins` does."""
+        people, logins = self._people, self._people.logins
+        people.visitor_spellings.note(people.visitors.slots())
+        slots = logins.table.slots()
+        cookies = is_cookie(
+            self._login_reader.normalise(people.accounts.texts[logins.ends[slots, 1]].tolist()),
+            self._visitor_reader.normalise(people.visitors.texts[logins.ends[slots, 0]].tolist()),
+        )
+        freed = people.drop_logins(slots[cookies])
+        changed, demoted = self.read_logins(people.accounts.slots())
+        return np.concatenate([freed, changed, *people.settle_accounts(people.visitors.slots())]), demoted
+
+    def read_logins(self, slots: Array) -> tuple[Array, Array]:
+        """Read accounts' logins as a click's is. Gives the visitors to solve again, and the new placeholders."""
+        people, accounts = self._people, self._people.accounts
+        keys = self._login_reader.normalise(accounts.texts[slots].tolist())["whole"]
+        if (keys == accounts.keys[slots]).all():
+            return slots[:0], slots[:0]
+        demoted = slots[(keys == 0) & ~accounts.rows["placeholder"][slots]]
+        # Decode drops such a login, so it makes no device a shared one.
+        people.placeholders.mark(slots[keys == 0], shares_before_us=0)
+        moving = (keys != 0) & (keys != accounts.keys[slots])
+        old, new = slots[moving], accounts.claim(keys[moving])[0]
+        accounts.texts[new] = list(map(respell_login, accounts.texts[old]))
+        rows = accounts.rows
+        for source, target in zip(old.tolist(), new.tolist(), strict=True):
+            rows["identity"][target] = min(filter(None, rows["identity"][[source, target]]), default=0)
+        void = rows["placeholder"][old] & ~rows["placeholder"][new]
+        people.placeholders.mark(new[void], shares_before_us=0)
+        accounts.touch(new)
+
+        logins = people.logins.of_right.get(old)
+        own = people.logins.table.rows.take(logins.items)
+        people.note_logins(own["first"], accounts.keys[new[logins.owners]], own["first_us"], own["day"])
+        moved = people.drop_logins(logins.items)
+        others = people.logins.of_right.get(distinct(np.append(new, slots[keys == 0]))).items
+        return np.concatenate([moved, *people.settle_accounts(distinct(people.logins.ends[others, 0]))]), demoted
+
+    def succeed(self, old: Array, keys: Array, texts: Array) -> tuple[Array, Array]:
+        """Give all that these visitors have to their ids in the new spelling, which may be visitors already.
+
+        Gives the slots of those, and which of them took over a row that the feed has published.
+        """
+        people, visitors = self._people, self._people.visitors
+        new, added = visitors.claim(keys)
+        visitors.texts[new], rows = texts, visitors.rows
+        rows["first_us"][new[added]] = rows["first_us"][old[added]]
+        rows["first_us"][new] = np.minimum(rows["first_us"][new], rows["first_us"][old])
+        for column in RISING:
+            rows[column][new] = np.maximum(rows[column][new], rows[column][old])
+        named = (rows["identity"][new] == 0) & (rows["identity"][old] != 0)
+        for column in _PUBLISHED:
+            rows[column][new[named]] = rows[column][old[named]]
+        visitors.touch(new)
+
+        logins = people.logins.of_left.get(old)
+        own = people.logins.table.rows.take(logins.items)
+        people.note_logins(keys[logins.owners], own["second"], own["first_us"], own["day"])
+        people.settle_accounts(new)
+
+        # Match knows the old profile by its old key, so its pairs count from now on as those from before the window do.
+        pairs = self._evidence.pairs
+        sources, targets = _copied(pairs, old, new)
+        values, scored = self._evidence.predicates(sources), pairs.table.rows
+        np.maximum.at(scored["kept"], targets, values)
+        scored["baseline"][targets] = np.minimum(scored["baseline"][targets], scored["latest"][targets])
+        scored["kept_by"][targets] = int(self._evidence.judge.fingerprint, 16)
+
+        words = self._verdicts.pairs
+        sources, targets = _copied(words, old, new)
+        words.table.rows["same"][targets] = words.table.rows["same"][sources]
+        return new, named
+
+
+def _copied(pairs: Pairs, old: Array, new: Array) -> tuple[Array, Array]:
+    """The pairs of the old visitors, and for each the pair in which the new ones stand in their place."""
+    sources, order = pairs.around(old), np.argsort(old)
+    ends = pairs.ends[sources]
+    moving = np.isin(ends, old)
+    ends[moving] = new[order[np.searchsorted(old, ends[moving], sorter=order)]]
+    two = ends[:, 0] != ends[:, 1]
+    targets = pairs.join(ends[two, 0], ends[two, 1])
+    pairs.table.touch(targets)
+    return sources[two], targets

@@ -1,0 +1,75 @@
+"""Finds an id under any of its spellings. Format 1 stored ids as they were sent, and clicks now come respelled."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from stitch_core.arrays import Array, Ragged, distinct
+from stitch_core.decode.hashes import id_hashes
+from stitch_core.state.index import ABSENT
+from stitch_core.state.table import Table
+
+
+class Spellings:
+    def __init__(self, ids: Table, respell: Callable[[str], str]) -> None:
+        # By the key of an id as it is spelled today, the keys under which it was stored.
+        self.table = Table([("stored", "i4")], item=np.uint64)
+        self._ids, self._respell = ids, respell
+
+    def note(self, slots: Array) -> None:
+        """Remember those of the ids that are not spelled as they would be today."""
+        texts = self._ids.texts[slots]
+        old = slots[texts != np.fromiter(map(self._respell, texts), object, len(texts))]
+        if not len(old):
+            return
+        entries = self.table.claim(self._respelled(self._ids.texts[old]))[0]
+        touched = distinct(entries)
+        earlier = self.table.items.get(touched)
+        owners = np.append(touched[earlier.owners], entries)
+        keys, first = np.unique(np.append(earlier.items, self._ids.keys[old]), return_index=True)
+        order = np.argsort(owners[first], kind="stable")
+        lists = Ragged(np.append(np.searchsorted(owners[first][order], touched), len(keys)), keys[order])
+        self.table.items.set(touched, lists)
+        self.table.rows["stored"][touched] = lists.sizes
+        self.table.touch(touched)
+
+    def keys(self, typed: Sequence[str]) -> Array:
+        """The key that each id stands for. One that is stored exactly as typed comes first."""
+        exact, keys = id_hashes(typed), self._respelled(typed)
+        absent = np.flatnonzero(~self._ids.has(keys))
+        found, slots = self.stored(keys[absent])
+        keys[absent[found]] = self._ids.keys[slots]
+        return np.where(self._ids.has(exact), exact, keys)
+
+    def every_key(self, typed: Sequence[str]) -> Array:
+        """All that an erasure of these ids must reach."""
+        keys = self._respelled(typed)
+        return distinct(np.concatenate([id_hashes(typed), keys, self.table.items.get(self.table.present(keys)).items]))
+
+    def stored(self, keys: Array) -> tuple[Array, Array]:
+        """Which of these keys' ids are still stored under an old spelling, and the slot of one for each."""
+        if not len(self.table):
+            return np.zeros(0, np.int64), np.zeros(0, np.int64)
+        listed = np.flatnonzero(self.table.has(keys))
+        old = self.table.items.get(self.table.find(keys[listed]))
+        slots = self._ids.find(old.items)
+        owners, first = np.unique(old.owners[slots != ABSENT], return_index=True)
+        return listed[owners], slots[slots != ABSENT][first]
+
+    def successors(self, keys: Array) -> Array:
+        """The keys, with today's in place of each old one that is no longer stored."""
+        entries = self.table.slots()
+        old = self.table.items.get(entries)
+        gone = np.isin(old.items, keys) & ~self._ids.has(old.items)
+        new = dict(zip(old.items[gone].tolist(), self.table.keys[entries[old.owners[gone]]].tolist(), strict=True))
+        return np.array([new.get(key, key) for key in keys.tolist()], np.uint64)
+
+    def release(self, texts: Sequence[str]) -> None:
+        """Of ids that were removed: drop each that is now stored under no spelling."""
+        if len(self.table):
+            keys = distinct(self._respelled(texts))
+            keys = np.delete(keys, self.stored(keys)[0])
+            self.table.remove(self.table.present(keys[~self._ids.has(keys)]))
+
+    def _respelled(self, texts: Sequence[str] | Array) -> Array:
+        return id_hashes(list(map(self._respell, texts)))
