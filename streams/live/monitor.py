@@ -61,6 +61,7 @@ class Monitor:
         self._counters = {
             **{outcome: clicks.labels(outcome) for outcome in ("accepted", "duplicate", "rejected")},
             **{kind: events.labels(kind) for kind in ("merge", "split", "erase")},
+            "placeholder": Counter("stitch_placeholder_logins", "Logins that became placeholders.", registry=registry),
         }
         for reason in Reason:
             self._rejects.labels(reason.value)

@@ -1,6 +1,7 @@
 """Runs one partition of a stage that has tables: a chunk in, one step, one commit."""
 
 import asyncio
+import logging
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from dataclasses import asdict
 
 from aiokafka import ConsumerRecord
 
-from stitch_core.messages import Arrival, Erasure, Feed, Message, Stage, Tally
+from stitch_core.messages import Arrival, Demotion, Erasure, Feed, Message, Stage, Tally
 from streams.live import routes, wire
 from streams.live.fragments import Assembler
 from streams.live.reader import CHUNK_BYTES, Reader
@@ -20,6 +21,7 @@ PULSE_INTERVAL_S = 3600
 # Input older than this is a backlog, and nobody is waiting for the answer to its last click.
 _BEHIND_S = 2
 _GATHER_S, _GATHER_BYTES = 3, 4 * CHUNK_BYTES
+_log = logging.getLogger(__name__)
 
 
 async def run_stage(
@@ -60,6 +62,7 @@ async def run_stage(
             task.segments.note_erasure(time.time() + scrub_after_s)
         arrival_s = _arrival_s(messages)
         results = stage.step([message for message in messages if not isinstance(message, Arrival)]) if messages else []
+        _log_demotions(results)
         outputs = route(task, [*results, Arrival(arrival_s)] if results and arrival_s else results)
         return Work(offset, assembler.resume_offset(offset), outputs, _counts(results), arrival_s=arrival_s)
 
@@ -82,6 +85,17 @@ def _arrival_s(messages: list[Message]) -> float | None:
     return min((message.time_s for message in messages if isinstance(message, Arrival)), default=None)
 
 
+def _log_demotions(results: list[Message]) -> None:
+    """A login can be personal data, so the line gives the identity by which to ask for it."""
+    for result in results:
+        if isinstance(result, Demotion):
+            _log.warning(
+                "A login on %d visitors is a placeholder from now on. `stitch lookup --identity %s` names it.",
+                result.visitors,
+                result.identity_id,
+            )
+
+
 def _counts(results: list[Message]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for result in results:
@@ -89,6 +103,8 @@ def _counts(results: list[Message]) -> Counter[str]:
             counts.update(asdict(result))
         elif isinstance(result, Feed):
             counts.update(event.type for event in result.events)
+        elif isinstance(result, Demotion):
+            counts["placeholder"] += 1
     return counts
 
 
