@@ -1,10 +1,11 @@
 """Where each message goes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import msgspec
 
-from stitch_core.clock import live_census
+from stitch_core.clock import census
 from stitch_core.messages import Arrival, Erasure, Event, Feed, Message, Receipt, Tally, Visits
 from stitch_core.privacy import sealed
 from streams.live import fragments, wire
@@ -32,9 +33,9 @@ def from_decode(task: Task, piece: Piece, today: int, key: bytes, arrival: Arriv
     """Addresses get their keyed hashes here, before anything stores them."""
     if piece.counted is None:
         return []
-    seen, topic = live_census(piece.counted, today), task.cluster.topics.input("profile")
+    seen, topic = census(piece.counted, today), task.cluster.topics.input("profile")
     if piece.sent is None:
-        return to_all(task.cluster, task.name, "profile", [seen])
+        return to_all(task.cluster, task.name, "profile", [replace(seen, begun_day=piece.begun_day)])
     return [
         Records(topic, partition, *_envelope(task.name, [seen, share, arrival] if len(share) else [seen]))
         for partition, share in enumerate(sealed(piece.sent, key).split(task.cluster.sizes[topic]))

@@ -29,6 +29,7 @@ class Piece:
 
     counted: Clicks | None = None  # the clicks to take a census of
     sent: Clicks | None = None
+    begun_day: int = 0  # in a census turn, its day, even if one visitor's late clicks outnumber that day's
 
 
 class Backlog:
@@ -97,7 +98,9 @@ class Backlog:
         if self.must_wait:
             self.turn = turn
         if turn % 2 == 0:
-            return Piece(self._next(self._count_until(turn // 2)), None)
+            day, counted = turn // 2, self._next(self._count_until(turn // 2))
+            has_begun = counted is not None and (day_of(counted.rows["time_us"]) == day).any()  # not by a fast clock
+            return Piece(counted, None, day if has_begun else 0)
         count = self._count_until(self._open_day)
         clicks = self._next(count)
         self._first += count

@@ -13,7 +13,7 @@ import numpy as np
 from stitch_core.decode import decode
 from stitch_core.events import Event
 from stitch_core.simulate import SITES, simulate
-from stitch_core.units import day_of
+from stitch_core.units import SECOND_US, day_of
 from streams.cli import main
 from streams.live.topics import STAGES
 from tests.live.processes import read_all
@@ -52,6 +52,15 @@ def shop_days(people: int, days: int, seed: int = 1) -> list[list[bytes]]:
     return [[lines[at] for at in decoded.sources[numbers == day]] for day in np.unique(numbers)]
 
 
+def shop_arrivals(people: int, days: int, seed: int = 1) -> list[bytes]:
+    """A simulated shop's records as a collector gets them: 3 in 100 are up to an hour late, at midnight too."""
+    lines, dice = simulate(SITES["shop"], people, days, seed=seed).lines().splitlines(), np.random.default_rng(seed)
+    decoded = decode(lines)
+    delays_us = dice.integers(0, 3600 * SECOND_US, len(decoded.clicks)) * (dice.random(len(decoded.clicks)) < 0.03)
+    order = np.argsort(decoded.clicks.rows["time_us"] + delays_us, kind="stable")
+    return [lines[at] for at in decoded.sources[order]]
+
+
 def replay(log, out, settings) -> None:
     with redirect_stdout(io.StringIO()):
         assert main(["replay", str(log), "--out", str(out), *map(str, settings)]) == 0
@@ -75,6 +84,7 @@ async def agreement(cluster, out) -> Agreement:
     assert logins(fold.rows) == logins(replayed)
     assert live_by_login == by_login
     most, common = max(len(inferred), len(live_inferred)), len(inferred & live_inferred)
+    print(f"{most - common} of {most} inferred pairs differ from the replay's.")
     assert common >= 0.995 * most, (inferred - live_inferred, live_inferred - inferred)
 
     assert compacted(visits) == {visit["visit_id"]: visit for visit in results.json_lines(out / "visits.jsonl")}

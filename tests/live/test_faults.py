@@ -15,16 +15,13 @@ from contextlib import suppress
 
 import msgspec
 
-from stitch_core.clock import Clock, census
-from stitch_core.decode import decode
-from stitch_core.units import LAST_DAY
 from streams.client import IdentityMap
 from streams.live.cluster import Cluster
 from streams.live.logs import quiet_libraries
 from streams.live.options import KafkaOptions, WorkerOptions
 from streams.live.topics import STAGES
 from streams.live.writer import open_producer, send, unkeyed
-from tests.live.answers import agreement, replay, shop_days
+from tests.live.answers import agreement, replay, shop_arrivals
 from tests.live.processes import DEADLINE_S, own_cluster, until, worker_command
 
 SETTINGS = ("--model", "default", "--window", "2d", "--retention", "4d")
@@ -139,20 +136,10 @@ async def check_client(client, answer):
     assert all(msgspec.structs.astuple(client.get(visitor)) == row for visitor, row in answer.rows.items())
 
 
-def ticks_of(day):
-    """The first tick has enough visitors to move the clock, as the broker's own midnight does for live traffic.
-
-    These days are past ones. If they trickled in, their first clicks would meet evidence that a replay has dropped.
-    """
-    cuts = range(CLICKS_A_TICK, len(day), CLICKS_A_TICK)
-    cuts = itertools.dropwhile(lambda cut: not Clock().advance(census(decode(day[:cut]).clicks, LAST_DAY)), cuts)
-    return [day[start:end] for start, end in itertools.pairwise([0, *cuts, len(day)])]
-
-
 def slices(faults, seed):
     """The ticks of each fault, with one that is resent and one that is no click."""
-    days = shop_days(PEOPLE, faults * TICKS_A_FAULT // LEAST_TICKS_A_DAY + 1, seed)
-    ticks = [tick for day in days for tick in ticks_of(day)]
+    lines = shop_arrivals(PEOPLE, faults * TICKS_A_FAULT // LEAST_TICKS_A_DAY + 1, seed)
+    ticks = [lines[start : start + CLICKS_A_TICK] for start in range(0, len(lines), CLICKS_A_TICK)]
     assert len(ticks) >= faults * TICKS_A_FAULT
     for start in range(0, faults * TICKS_A_FAULT, TICKS_A_FAULT):
         own = ticks[start : start + TICKS_A_FAULT]

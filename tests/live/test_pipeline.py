@@ -3,11 +3,14 @@
 import asyncio
 import json
 from collections import Counter
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import msgspec
+import numpy as np
 import pytest
 
+from stitch_core.decode import decode
+from stitch_core.units import DAY_US
 from streams.cli import main
 from streams.live.cluster import Cluster
 from streams.live.options import WorkerOptions
@@ -15,9 +18,10 @@ from streams.live.publishing import publish
 from streams.live.topics import STAGES
 from streams.live.writer import open_producer, send, unkeyed
 from streams.models import load_model, save_model
-from tests.live.answers import agreement, replay, shop_days
+from tests.live.answers import agreement, replay, shop_arrivals
 from tests.live.processes import flags, run, until, worker_command
 
+HOUR_US = DAY_US // 24
 OPTIONS = WorkerOptions(profile_partitions=2, match_partitions=2)
 PARTITIONS = ("--profile-partitions", 2, "--match-partitions", 2)
 
@@ -30,7 +34,7 @@ def one_layer(tmp_path):
 
 
 def clicks(days):
-    return [line for day in shop_days(1500, days) for line in day]
+    return shop_arrivals(1500, days)
 
 
 def replayed(folder, lines, settings):
@@ -72,9 +76,8 @@ def test_a_kill_amid_five_windows_of_backfill_changes_no_group(kafka, processes,
 
 
 def test_separate_stages_take_another_producers_backfill_with_late_clicks(kafka, processes, tmp_path, one_layer):
-    """The late clicks are resent ones, a window old or less, so that a replay's answer is still the right one."""
     lines, settings = clicks(9), ["--model", one_layer, "--window", "4d"]
-    for at in range(len(lines) - 1, 10_000, -3000):
+    for at in range(len(lines) - 1, 10_000, -3000):  # besides the late ones, some are resent days later
         lines.insert(at, lines[at - 9001])
     out = replayed(tmp_path, [*lines, b"not json"], settings)
 
@@ -94,6 +97,27 @@ def test_separate_stages_take_another_producers_backfill_with_late_clicks(kafka,
     assert answer.inferred > 100
     assert held[0] == {"decode-0", "decode-1", "match-0", "match-1"}
     assert held[1] == {"profile-0", "profile-1", "graph-0", "commands-0"}
+
+
+def test_clicks_that_trickle_in_over_three_windows_give_the_groups_of_a_replay(kafka, processes, tmp_path):
+    """In the two hours around midnight they come a few at a time, and each few is decoded before the next is sent."""
+    lines, settings = [*clicks(9), b"not json"], ["--model", "default", "--window", "3d"]
+    out = replayed(tmp_path, lines, settings)
+    near_midnight = (decode(lines).clicks.rows["time_us"] + HOUR_US) % DAY_US < 2 * HOUR_US
+    cuts = sorted({*np.flatnonzero(near_midnight)[::5].tolist(), *range(0, len(lines), 500), len(lines)})
+
+    async def scenario():
+        async with Cluster.connect(kafka) as cluster, open_producer(cluster.servers) as producer:
+            await cluster.ensure(cluster.topics.of_worker(WorkerOptions(profile_partitions=2)))
+            processes.start(*worker_command(kafka, tmp_path / "state"), *settings, "--profile-partitions", 2)
+            for number, (start, end) in enumerate(pairwise(cuts)):
+                await send(producer, [unkeyed(cluster.topics.clicks.name, number % 2, lines[start:end])])
+                await cluster.catch_up(["decode"])
+            await cluster.catch_up(STAGES)
+            return await agreement(cluster, out)
+
+    answer = run(processes.alive_during(scenario()))
+    assert answer.inferred > 100
 
 
 def test_a_rollout_does_what_its_dry_run_said(kafka, processes, tmp_path, capsys):

@@ -76,6 +76,15 @@ def test_one_device_with_many_stray_clicks_moves_no_other(stray_day):
     ]
 
 
+def test_a_days_census_begins_it_though_one_device_sends_more_late_clicks():
+    late = [json.dumps({"timestamp": FIRST * 86_400 + n, "visitor_id": "late"}).encode() for n in range(30)]
+    backlog = Backlog(0, 2 * FIRST + 1)
+    backlog.add(decode(clicks_on([FIRST + 1] * 2) + late).clicks, np.arange(32), [], TODAY)
+    piece = backlog.take_turn()
+    assert (piece.begun_day, len(piece.counted), piece.sent) == (FIRST + 1, 32, None)
+    assert extend(Backlog(0, 2 * TODAY - 1), [TODAY + 900]).take_turn().begun_day == 0
+
+
 def test_live_clicks_do_not_wait_whatever_their_clocks_say():
     backlog = extend(Backlog(0, 2 * TODAY + 1), [TODAY, TODAY - 3, TODAY, TODAY + 900])
     assert not backlog.must_wait
