@@ -9,9 +9,9 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks.bench import FAST, FULL, FULL_SIZE, Bench
-from benchmarks.meter import THREAD_LIMITS
 from benchmarks.table import HEADER
 from streams.live.logs import quiet_libraries
+from streams.threads import limit_threads
 
 USUAL = (
     *("batch", "growth", "fresh", "inference", "train", "commands"),
@@ -39,7 +39,7 @@ def main() -> None:
         parser.error(f"--log {flags.log} is no file.")
 
     quiet_libraries()
-    os.environ |= dict.fromkeys(THREAD_LIMITS, "1")  # as the peers are, in every process that starts from here
+    limit_threads(1)  # as the peers are, in every process that starts from here
     bench = Bench(flags.clicks, flags.cache.resolve(), flags.step, flags.log, flags.model or [FAST, FULL], flags.broker)
     print(f"{os.cpu_count()} cores, {platform.platform()}, Python {platform.python_version()}.")
     with bench.resources:

@@ -2,7 +2,6 @@
 
 import asyncio
 import uuid
-from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -98,16 +97,19 @@ async def _work(site: Site, model: str, options: WorkerOptions) -> Cost:
         async with asyncio.TaskGroup() as group:
             meter = Meter()
             group.create_task(run_pipeline(cluster, loaded, options, {}, stop, http))
-            while sum((await cluster.ends(cluster.partitions(site.topic))).values()) < site.records:
-                await asyncio.sleep(0.5)
+            # The topic's ends cannot say when all records are there, as they count the markers of transactions too.
+            while (counted := await _counted(cluster)) < site.records:
+                await asyncio.sleep(0.1)
             await cluster.catch_up(STAGES)
             cost = meter.read()
             stop.set()
-        inputs = [partition for stage in STAGES for partition in cluster.partitions(cluster.topics.input(stage))]
-        counts = sum((Counter(task.counts) for task in (await cluster.progress(inputs)).values()), Counter[str]())
-    counted = counts["accepted"] + counts["duplicate"] + counts["rejected"]
     check_equal("The records published and counted", site.records, counted)
     return cost
+
+
+async def _counted(cluster: Cluster) -> int:
+    tasks = await cluster.progress([*cluster.inputs("decode"), *cluster.inputs("profile")])
+    return sum(task.counts.get(fate, 0) for task in tasks.values() for fate in ("accepted", "duplicate", "rejected"))
 
 
 async def identities(site: Site) -> dict[str, str]:

@@ -11,9 +11,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import ParamSpec, TypeVar
 
+from streams.threads import VARIABLES
+
 P = ParamSpec("P")
 T = TypeVar("T")
-THREAD_LIMITS = ("NUMBA_NUM_THREADS", "POLARS_MAX_THREADS", "OMP_NUM_THREADS")
 _MAXRSS_A_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024
 
 
@@ -60,7 +61,7 @@ def stitch(*words: object) -> Cost:
 
 
 def stitch_on_all_cores(*words: object) -> Cost:
-    return command("env", *(f"-u{name}" for name in THREAD_LIMITS), sys.executable, "-m", "streams", *words)[0]
+    return command("env", *(f"-u{name}" for name in VARIABLES), sys.executable, "-m", "streams", *words)[0]
 
 
 def _command(words: list[str]) -> tuple[Cost, str]:
