@@ -21,9 +21,10 @@ from tests.support.clicks import CAFE, HOME, click, decoded, lines, passers
 from tests.support.models import ip_model
 
 # Random, so that no compression can hide them in a file.
-LOGIN, PHONE = "q7Zr1xKp9Wm3@example.com", "Vb8nT2yHc5Lw0sJd"
+TYPED_LOGIN, PHONE = "q7Zr1xKp9Wm3@example.com", "Vb8nT2yHc5Lw0sJd"
+LOGIN = TYPED_LOGIN.lower()  # as an e-mail address is stored
 CLICKS = [
-    click(PHONE, ip=HOME, user_id=LOGIN, lat=51.4321, lon=-0.1234),
+    click(PHONE, ip=HOME, user_id=TYPED_LOGIN, lat=51.4321, lon=-0.1234),
     click("tablet", ip=HOME),
     *(click(visitor, ip=CAFE) for visitor in ("reader", "writer")),
     click("work"),
@@ -66,11 +67,11 @@ async def correct(desk, asker):
 
 async def forget(desk, asker):
     topics, folder = desk.cluster.topics, desk.processes.folder / "main"
-    dry = json.loads((await desk.command("forget", "--user", LOGIN, "--dry-run"))[1])
+    dry = json.loads((await desk.command("forget", "--user", TYPED_LOGIN, "--dry-run"))[1])
     assert (dry["erased"], dry["unlinked"]) == ([PHONE], ["tablet"])
     assert LOGIN.encode() in await desk.stored("graph")
     assert on_disk(folder, PHONE)
-    assert json.loads((await desk.command("forget", "--user", LOGIN))[1])["erased"] == [PHONE]
+    assert json.loads((await desk.command("forget", "--user", TYPED_LOGIN))[1])["erased"] == [PHONE]
     await desk.put(topics.clicks.name, lines(CLICKS))
     await desk.cluster.catch_up(STAGES)
     await desk.sees(asker, PHONE, None)
@@ -107,7 +108,7 @@ def test_an_operators_day(kafka, processes, tmp_path, capsys):
     ]
     assert (events[-1]["reason"], events[-1]["model"]) == ("model", LOGINS_ONLY.fingerprint())
     logs = "".join(map(processes.log, processes.started))
-    assert not [secret for secret in (LOGIN, HOME, "51.43") if secret in logs]
+    assert not [secret for secret in (LOGIN, TYPED_LOGIN, HOME, "51.43") if secret in logs]
 
 
 @pytest.mark.parametrize("first", ["", "the first key of this site"])
