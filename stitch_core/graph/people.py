@@ -160,6 +160,8 @@ class People:
 
     def settle_accounts(self, slots: Array) -> tuple[Array, Array]:
         """Of distinct visitors: the slots of those whose account changed, and of those that they leave on one."""
+        if not len(slots):
+            return slots, slots
         logins, rows = self.logins.of_left.get(slots), self.visitors.rows
         own, owners = (
             self.logins.table.rows.take(logins.items),

@@ -50,6 +50,8 @@ class Placeholders:
         return new, self._logins.of_right.get(moved).items
 
     def mark(self, accounts: Array, shares_before_us: int) -> None:
+        if not len(accounts):
+            return
         self._accounts.rows["placeholder"][accounts] = True
         self._accounts.rows["shares_before_us"][accounts] = shares_before_us
         self._accounts.touch(accounts)

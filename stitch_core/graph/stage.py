@@ -173,20 +173,14 @@ class GraphStage:
         first_day = self._clock_day - self._settings.window_days
         if self._clock_day > clock_day:
             expire_uses(self.people.logins.table, first_day)
-        unsettled, demoted, new_accounts = self.people.log_in(sightings, first_day)
-        outputs += self._demotions(demoted)
-        logged_in, left_behind = self.people.settle_accounts(unsettled)
-        respelled, demoted = self._respelling.read_logins(
-            new_accounts
-        )  # messages of format 1 may still be on their way
-        outputs += self._demotions(demoted)
+        logged_in, left_behind = self._log_in(sightings, first_day, outputs)
         # Another partition's expiry can arrive after a refusal, so what was kept is dropped again at the next grant.
         forgotten = self._evidence.forget_kept(np.append(switched, refused))
         barred = visitors.rows["crawler"][switched]
         causes += [
             (Reason.EVIDENCE, np.concatenate([switched[barred], left_behind, forgotten])),
             (Reason.CONSENT, np.append(switched[~barred], refused)),
-            (Reason.LOGIN, np.append(logged_in, respelled)),
+            (Reason.LOGIN, logged_in),
         ]
         # A visitor can also arrive too old to keep.
         slots = visitors.slots() if self._clock_day > clock_day else slots
@@ -194,6 +188,16 @@ class GraphStage:
             day_of(visitors.rows["last_us"][slots]) < self._clock_day - self._settings.retention_days
         ]
         return too_old
+
+    def _log_in(self, seen: Sightings, first_day: int, outputs: list[Message]) -> tuple[Array, Array]:
+        """The slots of the visitors whose account changed, and of those that they leave on an account."""
+        unsettled, demoted, new_accounts = self.people.log_in(seen, first_day)
+        outputs += self._demotions(demoted)
+        changed, left_behind = self.people.settle_accounts(unsettled)
+        # Messages of format 1 may still be on their way.
+        respelled, demoted = self._respelling.read_logins(new_accounts)
+        outputs += self._demotions(demoted)
+        return np.append(changed, respelled), left_behind
 
     def _stored_as_sent(self, seen: Sightings) -> tuple[Array, Array] | None:
         """Which of the visitors that clicked are still stored under an old spelling, and a slot for each."""
@@ -219,6 +223,8 @@ class GraphStage:
 
     def _demotions(self, slots: Array) -> list[Demotion]:
         """An account that has no number yet gets one, by which the operator can ask for its login."""
+        if not len(slots):
+            return []
         accounts = self.people.accounts
         slots = slots[np.argsort(accounts.keys[slots])]
         unnamed = slots[accounts.rows["identity"][slots] == 0]

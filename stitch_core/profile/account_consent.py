@@ -25,7 +25,11 @@ class AccountConsent:
         self.accounts = Table(_ACCOUNT)
         self.logins = Pairs([], visitors, self.accounts)
         self.covers = Table(_COVER)  # by visitor, for those with an account that has ever refused
-        self._visitors = visitors
+        self._visitors, self._any_refused = visitors, False
+
+    def restore(self) -> None:
+        self.logins.restore()
+        self._any_refused = bool(self.accounts.rows["refused_us"].any())
 
     def hear(self, statements: Array) -> Array:
         """Take such clicks. Gives the slots of the visitors that they may bar or free."""
@@ -39,15 +43,19 @@ class AccountConsent:
         follow(self.accounts.rows, slots, Ragged(bounds, statements))
         self.accounts.touch(slots)
         after = self.accounts.rows.take(slots)
+        self._any_refused |= bool(after["refused_us"].any())
         changed = slots[(after["refused_us"] != before["refused_us"]) | (after["since_us"] != before["since_us"])]
         return distinct(self.logins.ends[self.logins.of_right.get(changed).items, 0])
 
     def log_in(self, visitors: Array, accounts: Array) -> None:
-        self.accounts.claim(accounts)
-        self.logins.claim(visitors, accounts)
+        if len(new := np.flatnonzero(self.logins.find(visitors, accounts) == ABSENT)):
+            self.accounts.claim(accounts[new])
+            self.logins.claim(visitors[new], accounts[new])
 
     def cover(self, slots: Array, clicks: Ragged) -> None:
         """Bring these visitors' covers up to date. Call it before their rows follow their new clicks."""
+        if not self._any_refused:
+            return
         logins = self.logins.of_left.get(slots)
         accounts = self.accounts.rows.take(self.logins.ends[logins.items, 1])
         refusals = Ragged(logins.bounds, accounts).where(accounts["refused_us"] > 0)

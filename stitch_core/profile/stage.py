@@ -74,7 +74,7 @@ class ProfileStage:
 
     def restore(self) -> None:
         self._clock.restore()
-        self._accounts.logins.restore()
+        self._accounts.restore()
         # Format 1 kept a visitor's logins only in its visits.
         slots = self._visitors.slots()
         visitors, logins = self._log.logins_of(self._visitors.keys[slots[self._visitors.rows["first_us"][slots] == 0]])
@@ -126,9 +126,10 @@ class ProfileStage:
             return []
         received = Clicks.concat(batches)
         clicks = self._erased.kept(received)
-        covered = self._accounts.hear(clicks.rows.take(np.flatnonzero(is_account_consent(clicks.rows))))
-        if (copies := _are_copies(clicks.rows)).any():
-            clicks = clicks.take(np.flatnonzero(~copies))
+        nameless = clicks.rows.take(np.flatnonzero(clicks.rows["visitor"] == 0))
+        covered = self._accounts.hear(nameless[is_account_consent(nameless)])
+        if _are_copies(nameless).any():
+            clicks = clicks.take(np.flatnonzero(~_are_copies(clicks.rows)))
         slots, fresh = self._seen.claim(clicks.rows["fingerprint"])
         self._seen.rows["day"][slots] = day_of(clicks.rows["time_us"])
         self._seen.rows["owner"][slots] = np.where(
