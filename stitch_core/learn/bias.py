@@ -13,6 +13,9 @@ from stitch_core.arrays import Array
 
 _LEAST_CHANCE = 0.01
 _LEAST_PAIRS = 200
+# Where people's readiness to log in is spread evenly, two quiet visitors of one person both log in as often as if only
+# this part of the people with an account had one.
+_UNEVEN_READINESS = 0.75
 
 
 class Propensity(NamedTuple):
@@ -23,6 +26,10 @@ class Propensity(NamedTuple):
     def holder_logs_in(self) -> Array:
         """The same chance, for a visitor whose person has an account."""
         return np.minimum(self.logs_in / self.account_share, 1)
+
+    def of_people(self) -> "Propensity":
+        """For counting people, and not pairs. No kind of visitor logs in more often than people have an account."""
+        return self._replace(account_share=max(self.account_share, float(self.logs_in.max())))
 
 
 def login_chances(activity: Array, accounts: Array) -> Array:
@@ -36,7 +43,8 @@ def account_share(accounts: Array, chances: Array, first: Array, second: Array, 
     """The share of people with an account, from how often the likeliest partners of a logged-in visitor log in too.
 
     A stranger logs in with its usual chance, and so to another account. A visitor of the same person is known to have
-    an account, which makes its chance 1 / share times the usual.
+    an account, which makes its chance 1 / share times the usual. It is also likelier to be of someone who logs in
+    readily, so the estimate falls below the true share. That is as it should be for weighing pairs.
     """
     known, partner, scores = np.append(first, second), np.append(second, first), np.tile(scores, 2)
     order = np.flatnonzero(accounts[known])
@@ -48,8 +56,8 @@ def account_share(accounts: Array, chances: Array, first: Array, second: Array, 
         (accounts[partner] != accounts[known]) & (accounts[partner] != 0),
     )
     estimate = (chances[partner].sum() - other.sum()) / max(same.sum(), 1)
-    # Two busy accounts on one address can swamp that. But no kind of visitor logs in more often than people have one.
-    return float(np.clip(estimate, chances.max(), 1))
+    # Two busy accounts on one address can swamp that. But the share is at least as high as any visitor's chance.
+    return float(np.clip(estimate, _UNEVEN_READINESS * chances.max(), 1))
 
 
 def unbiased(scores: Array, account_share: float) -> Array:

@@ -94,7 +94,7 @@ class AccountCounts(NamedTuple):
 
 
 def count_accounts(accounts: Array, hidden: Array, groups: Array, propensity: Propensity) -> AccountCounts:
-    known, stands = np.flatnonzero(accounts), standing(accounts, hidden, propensity)
+    known, stands = np.flatnonzero(accounts), standing(accounts, hidden, propensity.of_people())
     own, group, hidden = accounts[known], groups[known], hidden[known]
     given = np.zeros(len(groups), accounts.dtype)
     given[group[~hidden]] = own[~hidden]

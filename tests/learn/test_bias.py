@@ -9,21 +9,33 @@ from stitch_core.learn.holdout import PairCounts, count_accounts, count_pairs, e
 PEOPLE = 30_000
 
 
-def population(share):
-    generator = np.random.default_rng(1)
-    person = np.repeat(np.arange(PEOPLE), 3)
+def population(share, people=PEOPLE, seed=1):
+    generator = np.random.default_rng(seed)
+    person = np.repeat(np.arange(people), 3)
     activity = generator.choice([1, 8], len(person))
-    logs_in = (generator.random(PEOPLE) < share)[person] & (generator.random(len(person)) < 0.3 + activity / 20)
+    logs_in = (generator.random(people) < share)[person] & (generator.random(len(person)) < 0.3 + activity / 20)
     return person, activity, np.where(logs_in, person + 1, 0).astype(np.uint64)
 
 
 @pytest.mark.parametrize("share", [0.2, 0.6, 1.0])
 def test_the_share_with_an_account_is_found_even_from_pairs_that_are_partly_wrong(share):
-    person, activity, accounts = population(share)
+    # At any share, some 30,000 pairs have a login on both sides. Luck then moves the estimate by under 1%.
+    person, activity, accounts = population(share, people=int(150_000 / share))
     first = np.arange(0, len(person) - 3, 3)
     second = np.where(first % 5 == 0, first + 3, first + 1)
     found = account_share(accounts, login_chances(activity, accounts), first, second, np.ones(len(first)))
-    assert found == pytest.approx(share, rel=0.06)
+    assert found == pytest.approx(share, rel=0.03)
+
+
+def test_true_pairs_are_not_overcounted_where_some_people_log_in_more_readily():
+    generator, person = np.random.default_rng(1), np.repeat(np.arange(100_000), 2)
+    readiness = (generator.random(100_000) * (generator.random(100_000) < 0.8))[person]  # the chance at each visit
+    visits = generator.choice([1, 16], len(person), p=[0.9, 0.1])
+    accounts = np.where(generator.binomial(visits, readiness) > 0, person + 1, 0).astype(np.uint64)
+    first, chances = np.arange(0, len(person), 2), login_chances(visits, accounts)
+    propensity = Propensity(chances, account_share(accounts, chances, first, first + 1, np.ones(len(first))))
+    counted = np.mean([count_pairs(accounts, h, person, propensity).right.sum() for h in hidings(accounts, 2)])
+    assert counted == pytest.approx(((accounts[first] == 0) | (accounts[first + 1] == 0)).sum(), rel=0.15)
 
 
 def test_hidden_logins_give_the_precision_of_the_pairs_that_logins_do_not_decide():
