@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stitch_core.arrays import Array
-from stitch_core.backtest.findings import Estimates, Point, Share
+from stitch_core.backtest.findings import ERRORS_IN_INTERVAL, Estimates, Point, Share
 from stitch_core.backtest.roster import Roster
 from stitch_core.backtest.runs import Run
 from stitch_core.learn import bias
@@ -16,7 +16,6 @@ from stitch_core.match.score import own_truth
 ROUNDS = 16  # of hiding. More would narrow nothing: what noise is left comes from having only so many accounts
 CURVE_ROUNDS = 4
 _THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
-_ERRORS = 1.96
 _NOTHING = 1e-6
 _LIKELY = 0.3  # all pairs from here up speak of the share with an account: the near-certain alone are too few
 _PARTS = 16
@@ -52,9 +51,9 @@ def estimates(runs: list[Run], weights: Weights, rounds: int) -> Estimates:
         )
 
     right, wrong, true, right_account, wrong_account = _by_account(runs, count, rounds, None)
-    precision, recall = _shares(weights, right, wrong, true)
+    precision, recall = shares(weights, right, wrong, true)
     f1 = float(2 * right.sum() / (right + wrong + true).sum()) if recall else None
-    given, _ = _shares(weights, right_account, wrong_account, true)
+    given, _ = shares(weights, right_account, wrong_account, true)
     wrong_share = given and Share(*(round(1 - share, 4) for share in (given.value, given.high, given.low)))
     return Estimates(precision, recall, f1 and round(f1, 4), wrong_share)
 
@@ -65,7 +64,7 @@ def curve(runs: list[Run], weights: Weights) -> list[Point]:
 
     points = []
     for threshold in _THRESHOLDS:
-        precision, recall = _shares(weights, *_by_account(runs, count, CURVE_ROUNDS, threshold))
+        precision, recall = shares(weights, *_by_account(runs, count, CURVE_ROUNDS, threshold))
         if not precision or not recall:
             break
         points.append(Point(threshold, precision, recall))
@@ -91,15 +90,16 @@ def _by_account(
     return [np.bincount(person, column) for column in np.sum(counts, axis=0) / rounds]
 
 
-def _shares(weights: Weights, right: Array, wrong: Array, true: Array) -> tuple[Share | None, Share | None]:
+def shares(weights: Weights, right: Array, wrong: Array, true: Array) -> tuple[Share | None, Share | None]:
     found = estimate(PairCounts(right, wrong, true), weights.propensity.account_share)
     # The odds that a pair is right are in proportion to the share with an account.
     error = np.hypot(found.precision_error, found.precision * (1 - found.precision) * weights.share_error)
     return (
-        _share(found.precision, error) if (right + wrong).sum() > _NOTHING else None,
-        _share(found.recall, found.recall_error) if true.sum() > _NOTHING else None,
+        share_of(found.precision, error) if (right + wrong).sum() > _NOTHING else None,
+        share_of(found.recall, found.recall_error) if true.sum() > _NOTHING else None,
     )
 
 
-def _share(value: float, error: float) -> Share:
-    return Share(*np.clip([value, value - _ERRORS * error, value + _ERRORS * error], 0, 1).round(4).tolist())
+def share_of(value: float, error: float) -> Share:
+    margin = ERRORS_IN_INTERVAL * error
+    return Share(*np.clip([value, value - margin, value + margin], 0, 1).round(4).tolist())

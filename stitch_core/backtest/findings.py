@@ -5,6 +5,9 @@ from typing import Literal
 from msgspec import Struct
 
 Role = Literal["tested", "compared", "baseline"]
+# "default" is the default model, where training learned nothing better.
+Origin = Literal["given", "learned", "default"]
+ERRORS_IN_INTERVAL = 1.96  # standard errors, on each side of an estimate
 
 
 class Share(Struct, frozen=True):
@@ -39,8 +42,23 @@ class Timeline(Struct, frozen=True):
     linked_within: dict[str, float]
 
 
+class Check(Struct, frozen=True):
+    pairs: int  # that could be checked
+    precision: Share
+
+
+class Day(Struct, frozen=True):
+    """At the end of a UTC day, the pairs in one identity of which at least one side has not logged in by then."""
+
+    date: str
+    threshold: float
+    inferred_pairs: int
+    by_logins: Check | None
+    by_owners: Check | None
+
+
 class Outcome(Struct, frozen=True):
-    """With every login shown, as in production. Each is a mean over the folds."""
+    """With every login shown, as in production."""
 
     identities: int
     inferred_pairs: int
@@ -61,11 +79,13 @@ class Truth(Struct, frozen=True):
 class Result(Struct, frozen=True):
     name: str
     role: Role
-    folds: int  # 0 where the model was given, and not learned here
-    thresholds: list[float | None]  # by fold; None where that fold's model infers nothing
+    origin: Origin
+    folds: int  # 0 where the estimates are from the model itself, as it has no trees that learned from this log
+    threshold: float | None  # at the log's end; None where the model infers nothing
     outcome: Outcome
     estimates: Estimates
     curve: list[Point]
+    days: list[Day]
     timeline: Timeline | None
     truth: Truth | None
 

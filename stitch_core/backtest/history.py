@@ -9,6 +9,7 @@ import polars as pl
 from stitch_core.arrays import Array, mix_columns
 from stitch_core.backtest.roster import Roster
 from stitch_core.graph import GraphStage
+from stitch_core.graph.people import People
 from stitch_core.messages import Feed, Message, Sightings
 from stitch_core.state.index import ABSENT
 from stitch_core.units import SECOND_US
@@ -22,7 +23,8 @@ class BlindGraph:
         self._graph, self._keys = graph, roster.keys[roster.labels != 0]
         self._hidden_logins = mix_columns(roster.keys[hidden], roster.accounts[hidden])
         self.identities: Array = np.zeros(len(self._keys), np.int64)  # 0 for a visitor that the feed never named
-        self._joined = [_pairs_within(self.identities, self.identities != 0, 0)]
+        self._joined: list[pl.DataFrame] = []
+        self._follow(0)
 
     def step(self, messages: list[Message]) -> None:
         outputs = self._graph.step([self._blinded(each) if isinstance(each, Sightings) else each for each in messages])
@@ -40,20 +42,24 @@ class BlindGraph:
         return replace(seen, logins=logins, accounts=seen.accounts.only(logins["account"]))
 
     def _follow(self, time_us: int) -> None:
-        visitors = self._graph.people.visitors
-        slots, identities = visitors.find(self._keys), np.zeros_like(self.identities)
-        identities[slots != ABSENT] = visitors.rows["identity"][slots[slots != ABSENT]]
-        moved = (identities != self.identities) & (identities != 0)
-        self._joined.append(_pairs_within(identities, moved, time_us))
+        identities = column_of(self._graph.people, "identity", self._keys)
+        first, second = pairs_within(identities, (identities != self.identities) & (identities != 0))
+        self._joined.append(pl.DataFrame({"first": first, "second": second, "time_us": np.full(len(first), time_us)}))
         self.identities = identities
 
 
-def _pairs_within(identities: Array, moved: Array, time_us: int) -> pl.DataFrame:
-    """The pairs of each visitor that moved with the others in its identity."""
+def column_of(people: People, name: str, keys: Array) -> Array:
+    """A column of these visitors' rows, with 0 for one that is not there."""
+    column, slots = people.visitors.rows[name], people.visitors.find(keys)
+    values = np.zeros(len(keys), column.dtype)
+    values[slots != ABSENT] = column[slots[slots != ABSENT]]
+    return values
+
+
+def pairs_within(identities: Array, chosen: Array) -> tuple[Array, Array]:
+    """The pairs of each node of a mask with the others in its identity: each once, with the lower node first."""
     members = pl.DataFrame({"identity": identities, "node": np.arange(len(identities))})
-    pairs = members.filter(moved).join(members, on="identity").filter(pl.col("node") != pl.col("node_right"))
-    return pairs.select(
-        first=pl.min_horizontal("node", "node_right"),
-        second=pl.max_horizontal("node", "node_right"),
-        time_us=pl.lit(time_us, pl.Int64),
-    ).sort("first", "second")
+    pairs = members.filter(chosen).join(members, on="identity").filter(pl.col("node") != pl.col("node_right"))
+    pairs = pairs.select(first=pl.min_horizontal("node", "node_right"), second=pl.max_horizontal("node", "node_right"))
+    pairs = pairs.unique().sort("first", "second")
+    return pairs["first"].to_numpy(), pairs["second"].to_numpy()

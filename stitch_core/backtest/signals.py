@@ -19,7 +19,7 @@ _READERS = {
     "geo": r"^(point|area|likelihood)|cell|region|_km$",
     "agent": r"^(agent|device|version)|browser\b",
     "url": r"^(section|topic|page|opening|habit|path|choice|browsing|likelihood)",
-    "time": r"^(half_hour|days|span|weekend|gap|start_gap|hours|clock_gap|week_gap)",
+    "time": r"^(half_hour|days|span|weekend|gap|start_gap|hours|clock_gap|week_gap|site_days)",
 }
 COLUMNS = {
     signal: [column for column, name in enumerate(FEATURES) if re.search(pattern, name)]

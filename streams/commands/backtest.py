@@ -10,7 +10,7 @@ from stitch_core.backtest.roster import roster_of
 from stitch_core.backtest.runs import Replayer
 from stitch_core.backtest.trial import backtest, default_folds
 from stitch_core.settings import Settings
-from streams.commands.train import trainer
+from streams.commands.train import learner
 from streams.id_lists import read_ids
 from streams.log_options import Log
 from streams.logs import open_logs, today
@@ -43,8 +43,8 @@ def run(
             roster = roster_of(kept, settings, today())
             if truth and owners is not None:
                 require_overlap(owners, roster.ids, truth)
-            replayer = Replayer(kept, roster, settings, today(), replaying.step_s)
-            findings = backtest(replayer, entries, options.folds or default_folds(roster), owners, advance)
+            replayer = Replayer(kept, roster, settings, today(), replaying.step_s, owners)
+            findings = backtest(replayer, entries, options.folds or default_folds(roster), advance)
         said = verdict(findings, training.least_precision)
         (folder / "report.html").write_text(render(findings, said, replaying.step_s), encoding="utf-8")
         (folder / "backtest.json").write_bytes(msgspec.json.format(msgspec.json.encode(findings)) + b"\n")
@@ -55,8 +55,7 @@ def _entries(choice: ModelChoice, options: BacktestOptions, training: TrainOptio
     if choice.model:
         tested = Entry(choice.model, "tested", load_model(choice.model, settings.predicates))
     else:
-        learn = trainer(training, settings)
-        tested = Entry("Trained on this log", "tested", lambda windows: learn(windows, lambda _: None).model)
+        tested = Entry("Trained on this log", "tested", learner(training, settings))
     if not options.compare:
         return [tested]
     return [tested, Entry(options.compare, "compared", load_model(options.compare, settings.predicates))]

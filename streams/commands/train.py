@@ -5,11 +5,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from stitch_core.backtest.entries import Learner
 from stitch_core.errors import StitchError
 from stitch_core.learn.holdout import Estimate
 from stitch_core.learn.paper import train_with
-from stitch_core.learn.train import FAST, FULL, Trained, train
+from stitch_core.learn.train import FAST, FULL, Plan, Trained, learn_scores, train
 from stitch_core.learn.windows import Window, windows_of
+from stitch_core.model import Model
 from stitch_core.settings import Settings
 from streams.embeddings import network_trainer
 from streams.id_lists import read_ids
@@ -27,13 +29,13 @@ def run(options: TrainOptions, settings: Settings, listed: ForgetOptions, logs: 
         raise StitchError(f"{out} is a folder. Name the model's file, such as {out / 'model.json'}.")
     if out.resolve() in [log.resolve() for log in logs if isinstance(log, Path)]:
         raise StitchError(f"--out is {out}, which is a log and would be lost. Name another file, such as model.json.")
-    learn, forgotten = trainer(options, settings), read_ids(listed.forget)
+    (learn, plan), forgotten = _method(options, settings), read_ids(listed.forget)
     make_folder(out.parent)
     with open_logs(logs, settings) as log, progress("Building profiles"):
         windows = windows_of(forgotten.applied_to(log), settings, today())
     print(f"Read {log.read:,} records, of which {log.rejected:,} were rejected.")
     with progress("Learning", 1) as advance:
-        trained = learn(windows, advance)
+        trained = learn(windows, plan, options.least_precision, advance)
     save_model(trained.model, out)
     print(describe(trained, options.min_precision))
     if options.rules and trained.estimate:
@@ -41,7 +43,20 @@ def run(options: TrainOptions, settings: Settings, listed: ForgetOptions, logs: 
     print(f"Wrote {out}.")
 
 
-def trainer(options: TrainOptions, settings: Settings) -> Callable[[list[Window], Callable[[float], None]], Trained]:
+def learner(options: TrainOptions, settings: Settings) -> Learner:
+    """The same training, for a backtest."""
+    learn, plan = _method(options, settings)
+
+    def scores(windows: list[Window]) -> Model:
+        if learn is train:
+            return learn_scores(windows, plan, lambda _: None).model
+        # These always choose a cut. With no least precision, they never give up and infer nothing.
+        return learn(windows, replace(plan, may_keep_prior=False), None, lambda _: None).model
+
+    return Learner(lambda windows: learn(windows, plan, options.least_precision, lambda _: None), scores)
+
+
+def _method(options: TrainOptions, settings: Settings) -> tuple[Callable[..., Trained], Plan]:
     """Training as the options ask for it. A mistake in the rules is told now, before any log is read."""
     learn: Callable[..., Trained] = train
     if options.embeddings:
@@ -50,7 +65,7 @@ def trainer(options: TrainOptions, settings: Settings) -> Callable[[list[Window]
         learn = partial(train_with, load_rules(options.rules, settings.predicates))
     # The default model has layers, and is no answer to a wish for one layer or for other rules.
     plan = FAST if options.fast else replace(FULL, prior=read_model(DEFAULT), may_keep_prior=not options.rules)
-    return lambda windows, advance: learn(windows, plan, options.least_precision, advance)
+    return learn, plan
 
 
 def describe(trained: Trained, min_precision: float) -> str:

@@ -5,7 +5,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from stitch_core.backtest.findings import Findings
 from stitch_core.settings import duration_s
 from streams.report import words
-from streams.report.verdict import Verdict
+from streams.report.verdict import ENOUGH_PAIRS, Verdict
 
 _SIGNALS = {"ip": "IP address", "geo": "Place", "agent": "Browser", "url": "Pages", "time": "Timing"}
 _DEVICES = {"iphone": "iPhone", "android_phone": "Android phone", "tablet": "Tablet", "windows": "PC", "mac": "Mac"}
@@ -29,5 +29,10 @@ def render(findings: Findings, verdict: Verdict, step_s: int | None) -> str:
         at="{:.2%}".format,
     )
     return templates.get_template("report.html").render(
-        findings=findings, verdict=verdict, step_s=step_s, signal_names=_SIGNALS, device_names=_DEVICES
+        findings=findings,
+        verdict=verdict,
+        step_s=step_s,
+        signal_names=_SIGNALS,
+        device_names=_DEVICES,
+        enough_pairs=ENOUGH_PAIRS,
     )

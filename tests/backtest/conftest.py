@@ -26,7 +26,8 @@ def shop(tmp_path_factory):
     site = replace(SITES["shop"], accounts=0.8, sign_ins=0.5)  # many logins, so that a small log has enough
     folder, traffic = tmp_path_factory.mktemp("shop"), simulate(site, 2000, 8, seed=1)
     clicks = [json.loads(line) for line in b"".join(traffic.chunks()).splitlines()]
-    log = write_log(folder / "clicks.jsonl", [each | {"visitor_id": MARKUP + each["visitor_id"]} for each in clicks])
+    clicks = [each | {"visitor_id": MARKUP + each["visitor_id"]} for each in clicks]
+    log = write_log(folder / "clicks.jsonl", clicks)
     traffic.truth.with_columns(visitor_id=MARKUP + pl.col("visitor_id")).write_csv(folder / "truth.csv")
     (rule := folder / "<b>rule.json").write_bytes(ip_model(cap=8).encode())
     options = ["--fast", "--min-precision", 0.5, "--folds", 2, "--truth", folder / "truth.csv", "--compare", rule]

@@ -5,14 +5,28 @@ from stitch_core.truth import accuracy
 from streams.cli import main
 
 
-def test_estimates_from_hidden_logins_are_near_the_truth(shop):
-    tested, compared = shop.findings["results"][:2]
-    for result in (tested, compared):
-        for measure in ("precision", "recall"):
-            share = result["estimates"][measure]
-            assert share["low"] <= result["truth"][measure] <= share["high"] < share["low"] + 0.25
+def test_the_headline_figures_are_the_tested_models_and_the_last_day_has_them(shop):
+    tested = shop.findings["results"][0]
+    last = tested["days"][-1]
     assert shop.findings["precision"] == tested["estimates"]["precision"]["value"]
-    assert shop.findings["f1"] == pytest.approx(tested["truth"]["f1"], abs=0.05)
+    assert (len(tested["days"]), last["by_logins"]["precision"]) == (8, tested["estimates"]["precision"])
+    assert last["by_owners"]["precision"]["value"] == tested["truth"]["precision"]
+    assert last["inferred_pairs"] == tested["outcome"]["inferred_pairs"]
+
+
+def test_the_model_tested_is_the_one_that_train_writes(shop, tmp_path):
+    log, model, tested = str(shop.folder / "clicks.jsonl"), str(tmp_path / "model.json"), shop.findings["results"][0]
+    assert main(["train", log, "--out", model, "--fast", "--min-precision", "0.5"]) == 0
+    assert main(["replay", log, "--out", str(tmp_path), "--model", model]) == 0
+    rows, truth = (pl.read_csv(p, infer_schema=False) for p in (tmp_path / "identities.csv", shop.folder / "truth.csv"))
+    found = accuracy(rows, truth)
+    assert (tested["truth"]["precision"], tested["truth"]["recall"]) == (
+        round(found.precision, 4),
+        round(found.recall, 4),
+    )
+    # The folds' scores learned from half of the accounts. One log's luck is about 0.04 in each figure.
+    assert shop.findings["recall"] == pytest.approx(found.recall, abs=0.12)
+    assert shop.findings["precision"] == pytest.approx(found.precision, abs=0.12)
 
 
 def test_a_trained_model_beats_the_baselines(shop):
@@ -25,7 +39,8 @@ def test_a_higher_threshold_trades_recall_for_precision(shop):
     curve = shop.findings["results"][0]["curve"]
     recalls = [point["recall"]["value"] for point in curve]
     assert recalls == sorted(recalls, reverse=True)
-    assert curve[-1]["precision"]["value"] > curve[0]["precision"]["value"] + 0.2
+    # The last points rest on a handful of links, so it is the intervals that must show the gain.
+    assert max(point["precision"]["low"] for point in curve) > curve[0]["precision"]["high"]
 
 
 def test_a_given_model_gets_the_counts_and_the_true_score_of_its_replay(shop, tmp_path):

@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 from streams.report.words import percent
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-SECTIONS = ["people", "accuracy", "accounts", "methods", "time", "signals", "sizes", "links", "method"]
+SECTIONS = ["people", "days", "accuracy", "accounts", "methods", "time", "signals", "sizes", "links", "method"]
 OUTSIDE = """() => [...document.querySelectorAll('text, td, th, code, h1, li')].filter(element => {
     const box = element.getBoundingClientRect();
     return box.left < 0 || box.right > innerWidth;
@@ -62,6 +62,15 @@ def test_charts_are_drawn_to_scale(page, shop):
     dot = page.locator("#methods .s0 circle").bounding_box()
     height = (level[-1] - dot["y"] - dot["height"] / 2) / (level[-1] - level[0])
     assert height == pytest.approx(shop.findings["precision"], abs=0.01)
+
+
+def test_each_day_is_drawn_at_its_precision(page, shop):
+    chart, days = page.locator("#days figure").first, shop.findings["results"][0]["days"]
+    level = chart.locator(".axis line").evaluate_all("all => all.map(line => line.getBoundingClientRect().y)")
+    for series, source in ((".s0", "by_logins"), (".s1", "by_owners")):
+        dots = [dot.bounding_box() for dot in chart.locator(f"{series} circle").all()]
+        heights = [(level[-1] - dot["y"] - dot["height"] / 2) / (level[-1] - level[0]) for dot in dots]
+        assert heights == pytest.approx([day[source]["precision"]["value"] for day in days if day[source]], abs=0.01)
 
 
 def test_ids_and_model_names_stay_text(page, shop):

@@ -1,17 +1,21 @@
 """A few people, each on an address of their own, whose links can be followed by hand."""
 
 import numpy as np
+import polars as pl
 import pytest
+from msgspec.structs import replace
 
-from stitch_core.backtest.entries import Entry
+from stitch_core.backtest.entries import Entry, Learner
 from stitch_core.backtest.roster import roster_of
 from stitch_core.backtest.runs import Replayer
 from stitch_core.backtest.signals import COLUMNS
 from stitch_core.backtest.timeline import timeline
 from stitch_core.backtest.trial import backtest
 from stitch_core.features import FEATURES
+from stitch_core.forest import Forest
 from stitch_core.learn.bias import Propensity
-from stitch_core.model import LOGINS_ONLY
+from stitch_core.learn.train import Trained
+from stitch_core.model import LOGINS_ONLY, Cut
 from stitch_core.settings import Settings
 from tests.support.clicks import TODAY, address, click, decoded
 from tests.support.models import ip_model
@@ -27,28 +31,72 @@ def couples(day=0):
     return logins + [click(name, day, ip=address(n)) for name, n in names]
 
 
-def replayer_of(records):
+def replayer_of(records, owners=None):
     log = MemoryLog(decoded(records))
-    return Replayer(log, roster_of(log, Settings(), TODAY), Settings(), TODAY, 86_400)
+    return Replayer(log, roster_of(log, Settings(), TODAY), Settings(), TODAY, 86_400, owners)
 
 
-def findings_of(records, model, folds=2):
-    return backtest(replayer_of(records), [Entry("tested", "tested", model)], folds, None, lambda _: None)
+def findings_of(records, model, folds=2, owners=None):
+    return backtest(replayer_of(records, owners), [Entry("tested", "tested", model)], folds, lambda _: None)
 
 
-def test_each_account_is_tested_once_by_a_model_that_never_saw_it():
-    replayer, seen = replayer_of(couples()), []
+def with_trees(model):
+    """The same answers, from a model that has scores to learn."""
+    return replace(model, forest=Forest(["ip.jaccard"], [[0]], [[0.1]], [[-9.0, 9.0]], []))
 
-    def learn(windows):
-        seen.append(set(windows[-1].accounts.tolist()) - {0})
-        return ip_model()
 
-    backtest(replayer, [Entry("tested", "tested", learn)], 4, None, lambda _: None)
-    accounts = replayer.roster.accounts
-    held_out = [set(accounts[mask].tolist()) for mask in replayer.roster.folds(4)]
+def learner_of(model, learn_scores, **outcome):
+    return Learner(lambda _: Trained(model, None, PEOPLE, 1.0, **outcome), learn_scores)
+
+
+def test_each_account_is_tested_once_by_scores_that_never_saw_it_at_the_cut_that_training_chose():
+    roster, seen = replayer_of(couples()).roster, []
+
+    def learn_scores(windows):
+        seen.append({account for window in windows for account in window.accounts.tolist()} - {0})
+        return with_trees(ip_model(threshold=0.95))  # too timid to link anyone
+
+    found = findings_of(couples(), learner_of(with_trees(ip_model()), learn_scores), folds=4)
+    held_out = [set(roster.accounts[mask].tolist()) for mask in roster.folds(4)]
     assert [len(own) for own in held_out] == [10] * 4
-    assert set().union(*held_out) == set(accounts.tolist())
-    assert seen == [set(accounts.tolist()) - own for own in held_out]
+    assert set().union(*held_out) == set(roster.accounts.tolist())
+    assert seen == [set(roster.accounts.tolist()) - own for own in held_out]
+    assert (found.recall, found.results[0].folds, found.results[0].threshold) == (1, 4, 0.4)
+
+
+@pytest.mark.parametrize(
+    ("model", "is_prior", "origin", "recall"),
+    [(with_trees(ip_model()), True, "default", 1), (LOGINS_ONLY, False, "learned", 0)],
+)
+def test_where_training_keeps_the_default_or_infers_nothing_just_that_is_tested(model, is_prior, origin, recall):
+    found = findings_of(couples(), learner_of(model, pytest.fail, is_prior=is_prior))
+    assert (found.results[0].origin, found.results[0].folds, found.recall) == (origin, 0, recall)
+
+
+def test_a_young_site_is_judged_at_the_threshold_that_is_in_force():
+    model = replace(ip_model(), cut=Cut(0.4, young=((3.0, 0.95),)))
+    assert findings_of(couples(), model).recall == 0
+    others = [click(f"{day}-{n}", day, minute=minute) for day in range(8) for n in range(20) for minute in (0, 60)]
+    grown = findings_of(couples() + others, model)
+    days = grown.results[0].days
+    assert (grown.recall, days[0].threshold, days[0].by_logins, days[-1].threshold) == (1, 0.95, None, 0.4)
+
+
+def test_each_day_counts_the_pairs_that_logins_had_not_decided_by_then():
+    # On the first day nobody has logged in, and 20 pairs of strangers share an address, as the 40 couples do.
+    names = [(f"{device}-{n}", n) for n in range(PEOPLE) for device in ("phone", "laptop")]
+    guests = [(f"guest-{n}", PEOPLE + n) for n in range(PEOPLE)]
+    clicks = [click(name, ip=address(min(n, (PEOPLE + n) // 2))) for name, n in names + guests]
+    clicks += [click(name, 1, user_id=f"account-{n}") for name, n in guests]
+    clicks += [click(name, 2, user_id=f"account-{n}") for name, n in names]
+    owners = pl.DataFrame([(name, str(n)) for name, n in names + guests], ["visitor_id", "person_id"], orient="row")
+    first, second, third = findings_of(clicks, ip_model(), owners=owners).results[0].days
+    assert [day.inferred_pairs for day in (first, second, third)] == [60, 40, 0]
+    assert (first.by_owners.pairs, first.by_logins.pairs) == (60, 60)
+    assert (first.by_owners.precision.value, second.by_owners.precision.value, third.by_owners) == (0.6667, 1, None)
+    assert first.by_logins.precision.value == pytest.approx(2 / 3, abs=0.01)
+    # A hidden guest still stands for a hundredth of a visitor that never logs in.
+    assert second.by_logins.precision.value == pytest.approx(1, abs=0.02)
 
 
 def test_a_hidden_login_joins_nobody_without_evidence():
