@@ -64,12 +64,13 @@ def test_single_pairs_weigh_what_their_groups_do():
 
 
 def test_hidden_logins_give_the_share_of_visitors_with_the_wrong_account():
-    person, activity, accounts = population(0.4)
+    people = 240_000  # so that luck moves the estimate by about 0.005
+    person, activity, accounts = population(0.4, people)
     # One visitor in 6 strays to the next person. It is turned away only where both sides show a login.
     strays = np.arange(len(person)) % 6 == 0
 
     def groups(shown):
-        taken = np.bincount(person, shown != 0, PEOPLE + 1) > 0
+        taken = np.bincount(person, shown != 0, people + 1) > 0
         return person + (strays & ~((shown != 0) & taken[person + 1]))
 
     found, given = groups(accounts), np.zeros(len(person), np.uint64)
