@@ -95,7 +95,8 @@ def _figures(result: Result) -> str:
         )
     if truth and truth.precision is not None:
         parts.append(f"By known owners, {percent(truth.precision)} are right and {percent(truth.recall)} are found.")
-    if len(checks := _checks(result)) > 1:
+    checks = _checks(result)
+    if len(checks) > 1 and any(check.pairs >= ENOUGH_PAIRS for check in checks.values()):
         telling = _telling(checks)
         worst = telling[date := _worst(telling)]
         parts.append(

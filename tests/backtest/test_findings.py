@@ -1,3 +1,5 @@
+from statistics import harmonic_mean
+
 import polars as pl
 import pytest
 
@@ -24,14 +26,17 @@ def test_the_model_tested_is_the_one_that_train_writes(shop, tmp_path):
         round(found.precision, 4),
         round(found.recall, 4),
     )
-    # The folds' scores learned from half of the accounts. One log's luck is about 0.04 in each figure.
-    assert shop.findings["recall"] == pytest.approx(found.recall, abs=0.12)
-    assert shop.findings["precision"] == pytest.approx(found.precision, abs=0.12)
+    # One log shows only a gross fault: a whole interval is four standard errors. test_estimates.py has the rest.
+    for measure in ("precision", "recall"):
+        share = tested["estimates"][measure]
+        assert abs(share["value"] - tested["truth"][measure]) < share["high"] - share["low"]
 
 
 def test_a_trained_model_beats_the_baselines(shop):
     f1 = {result["name"]: result["estimates"]["f1"] for result in shop.findings["results"]}
-    assert f1["Trained on this log"] > max(f1["Shared IP"], f1["The paper's rules"])
+    # The baselines are cut for their best F1, so the model is too.
+    points = [(point["precision"]["value"], point["recall"]["value"]) for point in shop.findings["results"][0]["curve"]]
+    assert max(map(harmonic_mean, points)) > max(f1["Shared IP"], f1["The paper's rules"])
     assert min(f1["Shared IP"], f1["The paper's rules"]) > f1["Logins only"] == 0
 
 
