@@ -66,7 +66,7 @@ _APP = Site(
     url_shape="flat",
 )
 # Staff read a few articles at their desks. All that tells one from another is an exact agent, a region and the hour.
-INTRANET = Site(
+_INTRANET = Site(
     has_ip=False,
     bare_clicks=0.2,
     session_cookies=True,
@@ -107,6 +107,7 @@ SITES: dict[str, Site] = {
     "news": _NEWS,
     "offices": _OFFICES,
     "app": _APP,
+    "intranet": _INTRANET,
     "no-ip": replace(_SHOP, has_ip=False),
     "no-position": replace(_SHOP, positions="none"),
     "no-url": replace(_SHOP, has_url=False),

@@ -8,7 +8,6 @@ import pytest
 from stitch_core.simulate import SITES, Site, simulate
 from stitch_core.simulate.audience import PLACEHOLDERS
 from stitch_core.simulate.geography import COUNTRIES
-from stitch_core.simulate.presets import INTRANET
 
 PEOPLE, DAYS = 2000, 14
 # One person a home, always there and on a fixed line. Each test switches one way of sharing back on.
@@ -122,14 +121,15 @@ def test_a_bot_takes_a_cookie_a_hit_with_an_ordinary_agent_and_has_no_owner(addr
 
 
 def test_an_intranet_has_short_sessions_rare_agents_and_a_point_a_region():
-    clicks = owned(INTRANET)
+    site = SITES["intranet"]
+    clicks = owned(site)
     sessions = clicks.group_by("visitor_id").agg(pl.len(), life=TIME.max() - TIME.min())
     assert sessions["len"].median() <= 2
     assert sessions["life"].dt.total_minutes().max() < 120
     users = crowds(clicks, "user_agent")
     assert (users <= 3).sum() > 0.5 * len(users) > 100
-    assert len(users) > 2 * len(crowds(owned(replace(INTRANET, detailed_agents=False)), "user_agent"))
-    assert len(crowds(clicks, "lat", "lon")) <= INTRANET.cities + len(COUNTRIES)
+    assert len(users) > 2 * len(crowds(owned(replace(site, detailed_agents=False)), "user_agent"))
+    assert len(crowds(clicks, "lat", "lon")) <= site.cities + len(COUNTRIES)
     assert clicks["ip"].is_null().all()
     assert 0.15 < clicks.select((pl.col("user_agent").is_null() & pl.col("lat").is_null()).mean()).item() < 0.25
 

@@ -11,10 +11,9 @@ import pytest
 
 from stitch_core.simulate import SITES, Site, random_site, simulate
 from stitch_core.simulate.audience import PLACEHOLDERS
-from stitch_core.simulate.presets import INTRANET
 from stitch_core.simulate.traffic import FIELDS, START
 
-EVERY_SITE = SITES | {"intranet": INTRANET} | {f"random-{seed}": random_site(seed) for seed in range(8)}
+EVERY_SITE = SITES | {f"random-{seed}": random_site(seed) for seed in range(8)}
 SIGNALS = {"ip", "user_agent", "lat", "lon", "url"}
 PEOPLE, DAYS = 200, 7
 CDNS_AND_RELAYS = [
