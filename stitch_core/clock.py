@@ -36,9 +36,6 @@ def census(clicks: Clicks, today: int) -> Census:
     return Census(days[bounds[:-1]], Ragged(bounds_of(sizes), np.concatenate(samples)), begun_day)
 
 
-live_census = census
-
-
 class Clock:
     def __init__(self) -> None:
         # By day. From the clock's day on it has a sample of the visitors, and for the days before only their number.

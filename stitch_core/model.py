@@ -83,6 +83,12 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
         """With the one threshold that holds on a site with so many days of evidence."""
         return msgspec.structs.replace(self, cut=self.cut.at_age(days))
 
+    def at_threshold(self, threshold: float) -> "Model":
+        """Over months, most pairs of one person's cookies were never in the window together, and have no score. Trees
+        make a high threshold safe without counting those, which would pull every large identity apart."""
+        weight = round(max(0.6 - threshold, 0), 3) if self.forest else self.cut.unscored_weight
+        return msgspec.structs.replace(self, cut=Cut(threshold, weight))
+
     def at_precision(self, precision: float) -> "Model | None":
         """With the cut that its curves give for this least precision, or None if that is out of their reach."""
         curves = self.curves or ()
@@ -91,7 +97,8 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
         if not thresholds or thresholds[-1] == 1:
             return None
         young = tuple((older.days, threshold) for older, threshold in zip(curves[1:], thresholds, strict=False))
-        return msgspec.structs.replace(self, cut=Cut(thresholds[-1], self.cut.unscored_weight, young))
+        cut = msgspec.structs.replace(self.at_threshold(thresholds[-1]).cut, young=young)
+        return msgspec.structs.replace(self, cut=cut)
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self, enc_hook=lambda own: own.name)

@@ -68,7 +68,7 @@ def _declare(command: Verdict, people: People, verdicts: Verdicts) -> Outcome:
 
 def _take_back(command: TakeBack, evidence: PairEvidence) -> Outcome:
     if command.model == evidence.judge.fingerprint:
-        refusal = f"model {command.model} is in force. First start a worker with another --model, or with logins-only."
+        refusal = f"model {command.model} is in force. First put another in force, or logins-only: `stitch rollout`."
         return Outcome([Receipt(command.id, refusal)])
     changed = evidence.take_back(command.model)
     return Outcome([Receipt(command.id, pairs=len(changed) // 2)], changed)

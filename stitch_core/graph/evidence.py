@@ -15,6 +15,7 @@ from stitch_core.units import day_of
 _VECTOR = (len(PREDICATES),)
 _SCORE = PREDICATES.index("Score")
 _LEARNED = ("Score", "SimEmbed")  # the predicates whose meaning depends on the model
+_SLIGHT_FALL = PREDICATE_SCALE // 4
 _MARGIN = 0.02  # a difference in truth value that does not matter
 
 
@@ -25,7 +26,8 @@ class PairEvidence:
     - `kept` is the most that was in force when a day left.
     - `baseline` is the latest value at which `kept` is in force. Expiry moves it by as much as it moves the latest.
 
-    New clicks therefore move a pair as they always did, down and up again, but never above both `kept` and `latest`.
+    New clicks therefore move a pair down and up again, but never above both `kept` and `latest`. A slight fall below
+    `kept` does not count: it comes from a score that no longer sees all of the evidence.
     """
 
     def __init__(self, visitors: Table, judge: Judge) -> None:
@@ -147,10 +149,10 @@ class PairEvidence:
     def _make_up_for(self, slots: Array, values: Array, latest: Array) -> None:
         """Keep these values in force, though expiry is about to change the latest ones."""
         rows = self.pairs.table.rows.take(slots)
-        kept, values = np.maximum(rows["kept"], values), values.astype(np.int32)
+        kept, level = np.maximum(rows["kept"], values), np.maximum(_level(rows), -_SLIGHT_FALL)
         # What clicks added beyond `kept` stays in hand, or a rise and a fall back would end below their start.
-        surplus = np.maximum(_unbounded(rows) - values, 0) * (latest <= kept)
-        self._keep(slots, kept, np.maximum(kept + latest - values - surplus, 0))
+        level = np.where(latest > kept, np.minimum(level, kept), level)
+        self._keep(slots, kept, np.maximum(kept + latest - level, 0))
 
     def _keep(self, slots: Array, values: Array, baseline: Array) -> None:
         rows = self.pairs.table.rows
@@ -193,9 +195,12 @@ class PairEvidence:
 
 def in_force(rows: Array) -> Array:
     """The predicates that count, for rows of pairs."""
-    values: Array = np.clip(_unbounded(rows), 0, np.maximum(rows["kept"], rows["latest"]))
+    kept, level = rows["kept"], _level(rows)
+    level = np.where(level < kept, np.minimum(level + _SLIGHT_FALL, kept), level)
+    values: Array = np.clip(level, 0, np.maximum(kept, rows["latest"]))
     return values.astype(np.uint16)
 
 
-def _unbounded(rows: Array) -> Array:
+def _level(rows: Array) -> Array:
+    """Where the pairs would stand had only clicks ever moved them."""
     return rows["kept"].astype(np.int32) + rows["latest"] - rows["baseline"]  # type: ignore[no-any-return]

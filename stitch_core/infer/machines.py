@@ -10,7 +10,6 @@ from stitch_core.arrays import Array, distinct
 from stitch_core.infer.components import components_of
 from stitch_core.rules import PREDICATE_SCALE, PREDICATES
 
-LEAST_ACCOUNTS = 3  # a couple's two accounts on one computer are left to the rule on rivals
 _COLUMNS = [PREDICATES.index(name) for name in ("SimIP", "SimUA")]
 _ALIKE = 0.9 * PREDICATE_SCALE
 
@@ -21,9 +20,9 @@ def same_machine(predicates: Array) -> Array:
 
 
 def on_shared_machine(accounts: Array, first: Array, second: Array, predicates: Array) -> Array:
-    """By pair, whether both nodes are of one machine on which several accounts were seen."""
+    """By pair, whether both nodes are of one machine on which two accounts or more were seen."""
     alike, logged_in = same_machine(predicates), np.flatnonzero(accounts)
     machines = components_of(len(accounts), first[alike], second[alike])
     seen = distinct(machines[logged_in] << 32 | np.unique(accounts[logged_in], return_inverse=True)[1])
-    is_shared = np.bincount(seen >> 32, minlength=len(accounts)) >= LEAST_ACCOUNTS
+    is_shared = np.bincount(seen >> 32, minlength=len(accounts)) > 1
     return (machines[first] == machines[second]) & is_shared[machines[first]]  # type: ignore[no-any-return]

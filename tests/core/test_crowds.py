@@ -60,9 +60,9 @@ def at_the_machine(visitor, **fields):
 
 def test_a_machine_with_several_accounts_links_none_of_its_cookies():
     site = Site(ip_model(cap=20))
-    site.send(*(at_the_machine(f"guest{n}") for n in range(2)), *(at_the_machine(v, user_id=f"u-{v}") for v in "12"))
-    assert site.groups == [["guest0", "guest1"]]
-    assert told(site.send(at_the_machine("3", user_id="u-3")))[0][0] == "split"
+    site.send(*(at_the_machine(f"guest{n}") for n in range(2)), at_the_machine("1", user_id="u-1"))
+    assert site.groups == [["1", "guest0", "guest1"]]
+    assert told(site.send(at_the_machine("2", user_id="u-2")))[0][0] == "split"
     assert site.groups == []
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.clicks import CAFE, HOME, OFFICE, TODAY, address, click, decoded, passers
-from tests.support.models import IP_CAP
+from tests.support.models import IP_CAP, ip_model
 from tests.support.site import MemoryLog, Site, told
 
 WINDOW, RETENTION = 3, 10
@@ -74,6 +74,25 @@ def test_new_clicks_can_still_undo_a_link_that_partly_expired():
     site.wait(4)
     site.send(*(click("a", 4, ip=address(number)) for number in range(5)))
     assert site.groups == []
+
+
+def test_a_link_that_new_clicks_undid_comes_back_when_they_agree_again():
+    site = short_site(*at_home("a", "b"))
+    site.send(*passers(2), *at_home("a", "b", day=2))
+    site.send(*passers(4), *(click("a", 4, ip=address(number)) for number in range(7)))
+    site.wait(5)
+    assert site.groups == []
+    site.send(*(click("b", 5, ip=address(number)) for number in range(7)))
+    assert site.groups == [["a", "b"]]
+
+
+def test_a_slight_fall_does_not_undo_a_link_that_partly_expired():
+    site = Site(ip_model(threshold=0.8), window_days=WINDOW)
+    shared = [click(visitor, 2 * (number % 2), ip=address(number)) for visitor in "ab" for number in range(15)]
+    site.send(*passers(0), *passers(2), *shared, click("a", 2, ip=HOME))
+    site.wait(4)
+    assert site.send(click("a", 4, ip=CAFE)) == []
+    assert site.groups == [["a", "b"]]
 
 
 def test_a_click_over_a_window_late_counts_only_for_its_login_and_visit():

@@ -8,16 +8,16 @@ import pytest
 
 from stitch_core.decode import decode
 from stitch_core.simulate import SITES, simulate
-from stitch_core.units import day_of
 from streams.models import load_model
 from tests.support.feed import groups_of
 from tests.support.models import ip_model
 from tests.support.site import MemoryLog, Site
+from tests.support.trickle import trickled
 
 HOUR_S, DAY_S = 3600, 86_400
 LOGS = {"within a window": (600, 5, 30), "several windows": (500, 12, 3)}  # people, days and window
 
-pytestmark = [pytest.mark.parametrize("log", LOGS), pytest.mark.parametrize("model", ["rules", "default"])]
+pytestmark = pytest.mark.parametrize("model", ["rules", "default"])
 
 
 @cache
@@ -54,6 +54,7 @@ def assert_same_answer(site, expected):
     assert len(found & wanted) >= 0.995 * len(found | wanted)
 
 
+@pytest.mark.parametrize("log", LOGS)
 @pytest.mark.parametrize(("step_s", "batch_clicks"), [(HOUR_S, 1 << 17), (None, 1 << 17), (DAY_S, 100)])
 def test_the_step_and_the_batch_size_do_not_change_the_groups(model, log, step_s, batch_clicks):
     site = new_site(model, log)
@@ -62,12 +63,17 @@ def test_the_step_and_the_batch_size_do_not_change_the_groups(model, log, step_s
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_the_order_of_arrival_does_not_change_the_groups(model, log, seed):
-    site, clicks, (_, days, window) = new_site(model, log), clicks_of(log), LOGS[log]
-    order = np.random.default_rng(seed).permutation(len(clicks))
-    # In a log longer than the window, days arrive in order. Otherwise clicks would be late enough to count for less.
-    turns = day_of(clicks.rows["time_us"][order]) * (days > window)
-    for turn in np.unique(turns):
-        for batch in np.array_split(order[turns == turn], 3 if days > window else 20):
-            site.send_clicks(clicks.take(batch))
-    assert_same_answer(site, reference(model, log))
+def test_within_a_window_the_order_of_arrival_does_not_change_the_groups(model, seed):
+    site, clicks = new_site(model, "within a window"), clicks_of("within a window")
+    for batch in np.array_split(np.random.default_rng(seed).permutation(len(clicks)), 20):
+        site.send_clicks(clicks.take(batch))
+    assert_same_answer(site, reference(model, "within a window"))
+
+
+@pytest.mark.parametrize("late_share", [0.02, 0.2])
+def test_clicks_that_trickle_in_up_to_an_hour_late_across_midnights_do_not_change_the_groups(model, late_share):
+    site = new_site(model, "several windows")
+    for number, messages in enumerate(trickled(clicks_of("several windows"), late_share)):
+        site.add(messages, solve=number % 10 == 0)
+    site.add([], solve=True)
+    assert_same_answer(site, reference(model, "several windows"))

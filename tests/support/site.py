@@ -36,7 +36,11 @@ class Site:
         return self.send_clicks(decoded(records))
 
     def send_clicks(self, clicks):
-        return self._take(self.pipeline.add([census(clicks, TODAY), clicks]) + self.pipeline.solve())
+        return self.add([census(clicks, TODAY), clicks], solve=True)
+
+    def add(self, messages, *, solve):
+        outputs = self.pipeline.add(messages)
+        return self._take(outputs + self.pipeline.solve()) if solve else self._take(outputs) if outputs else []
 
     def replay(self, log, step_s):
         return self._take(self.pipeline.run(log, step_s))
