@@ -12,12 +12,12 @@ from msgspec import structs
 from stitch_core.learn.boosting import Effort
 from stitch_core.learn.study import scored_by
 from stitch_core.learn.train import Plan, learn_scores
-from stitch_core.learn.tuning import THRESHOLDS, Scored, at_threshold, calibration, curve_of
+from stitch_core.learn.tuning import THRESHOLDS, Scored, calibration, curve_of
 from stitch_core.learn.windows import Window, windows_of
 from stitch_core.model import Model
 from stitch_core.settings import Settings
 from stitch_core.simulate import SITES, Site, random_site, simulate
-from stitch_core.truth import accuracy
+from stitch_core.truth import Accuracy, accuracy
 from streams.commands.simulate import write
 from streams.logs import open_logs, today
 from streams.models import save_model
@@ -26,9 +26,9 @@ TRAINING_SITES, TUNING_SITES = range(1000, 1200), range(2000, 2070)
 PEOPLE = (40, 150, 400, 800, 1500, 2500, 6000)
 DAYS = (2, 7, 10, 14, 21, 36)
 MOST_PERSON_DAYS = (15_000, 15_000, 25_000, 25_000, 60_000)
-MIN_PRECISION, MOST_SITES = 0.9, 0.8
+MIN_PRECISION, MOST_SITES = 0.9, 0.85
 SHOWN_LOGINS = 0.2
-LEAST_PAIRS, LEAST_SITES = 100, 5
+LEAST_PAIRS, LEAST_SITES = 200, 10
 NAMED = ("shop", "news", "offices", "app")
 PLAN = Plan(
     {"ip": 20, "point": 6, "cell": 6, "page_region": 3, "page": 2, "agent_region": 5},
@@ -70,14 +70,15 @@ def learned() -> Model:
     return learn_scores(windows, PLAN, lambda _: None).model
 
 
-def tuning_pairs(model: Model) -> list[Scored]:
-    """It will meet sites that it never saw, so its cut is chosen on such sites, at all their moments."""
-    windows = (window for seed in TUNING_SITES for window in site_windows(seed))
-    return [scored_by(model, window) for window in windows if window.accounts.any()]
+def tuning_pairs(model: Model) -> list[list[Scored]]:
+    """It will meet sites that it never saw, so its cut is chosen on such sites, each at all its moments."""
+    return [
+        [scored_by(model, window) for window in site_windows(seed) if window.accounts.any()] for seed in TUNING_SITES
+    ]
 
 
-def _precision(model: Model, window: Scored) -> float:
-    """With most logins hidden, as on a real site. NaN where too few pairs are inferred to tell."""
+def _accuracy(model: Model, window: Scored) -> Accuracy:
+    """With most logins hidden, as on a real site."""
     hidden = np.random.default_rng(0).random(len(window.accounts)) > SHOWN_LOGINS
     rows = pl.DataFrame(
         {
@@ -87,20 +88,22 @@ def _precision(model: Model, window: Scored) -> float:
             "person_id": window.accounts,
         }
     ).filter(pl.col("person_id") != 0)
-    found = accuracy(rows.drop("person_id"), rows)
-    return found.precision if found.claimed >= LEAST_PAIRS else np.nan
+    return accuracy(rows.drop("person_id"), rows)
 
 
-def tuned(model: Model, windows: list[Scored]) -> Model:
-    """Its curves give the precision that most sites reach, since a user has one site and not the average of many."""
-    curves = []
-    for days in sorted({window.days for window in windows}):
-        own = [window for window in windows if window.days == days]
-        found = [[_precision(at_threshold(model, at), window) for window in own] for at in THRESHOLDS]
-        told = [[precision for precision in sites if not np.isnan(precision)] for sites in found]
-        reached = [np.quantile(sites, 1 - MOST_SITES) if len(sites) >= LEAST_SITES else 0.0 for sites in told]
-        curves.append(curve_of(days, reached))
-    model = structs.replace(model, curves=tuple(curves), calibration=calibration(model, windows))
+def _reached(model: Model, sites: list[list[Scored]]) -> float:
+    """The precision that most sites have at their worst moment. A user has one site, and not the average of many."""
+    found = ([_accuracy(model, window) for window in windows] for windows in sites)
+    told = ([moment.precision for moment in moments if moment.claimed >= LEAST_PAIRS] for moments in found)
+    worst = [min(precisions) for precisions in told if precisions]
+    return float(np.quantile(worst, 1 - MOST_SITES)) if len(worst) >= LEAST_SITES else 0.0
+
+
+def tuned(model: Model, sites: list[list[Scored]]) -> Model:
+    """One curve serves every age, since few of these sites have enough links in their first days to measure."""
+    curve = curve_of(0, [_reached(model.at_threshold(threshold), sites) for threshold in THRESHOLDS])
+    windows = [window for windows in sites for window in windows]
+    model = structs.replace(model, curves=(curve,), calibration=calibration(model, windows))
     return model.at_precision(MIN_PRECISION) or sys.exit(f"precision {MIN_PRECISION} is out of reach")
 
 

@@ -8,11 +8,14 @@ from scipy.special import expit
 
 from stitch_core.arrays import Array, mix_columns
 from stitch_core.forest import Forest, predict, prepare
-from stitch_core.learn.blending import FOLDS, finished, fit_forest
+from stitch_core.learn.blending import FOLDS, Examples, finished, fit_forest
 from stitch_core.learn.boosting import Effort
 from stitch_core.parallel import in_blocks
 
 _SAMPLE_ROWS = 60_000
+# An account's pairs count for this many at most. One person in private windows has thousands, and on a single site
+# would teach that any crowd of short cookies on a machine is one person, even at a kiosk.
+_MOST_PAIRS_OF_ONE = 10
 
 
 class Lesson(NamedTuple):
@@ -32,12 +35,6 @@ class Lesson(NamedTuple):
         return in_blocks(lambda numbers: predict(trees, self.describe(numbers)), np.arange(len(self.left)))
 
 
-class Examples(NamedTuple):
-    rows: Array
-    same: Array
-    folds: Array  # all pairs of an account with itself, or with one other, are in one fold, as are all of one site
-
-
 class Seen(NamedTuple):
     examples: Examples
     held_out: Array  # their log-odds
@@ -54,7 +51,7 @@ def learn_forest(
     """The forest; each lesson's scores, none from trees that saw its label; and the examples that the lessons gave."""
     chosen = _spread([lesson.labelled for lesson in lessons], effort.labels)
     examples = _joined([_examples(lesson, own) for lesson, own in zip(lessons, chosen, strict=True)])
-    fit = fit_forest(*_joined([examples, *earlier]), effort, names, prior)
+    fit = fit_forest(_joined([examples, *earlier]), effort, names, prior)
     some = _spread([np.arange(len(lesson.left)) for lesson in lessons], _SAMPLE_ROWS)
     sample = np.vstack([lesson.describe(own) for lesson, own in zip(lessons, some, strict=True)])
     forest = finished(fit, names, sample, least_score)
@@ -75,11 +72,12 @@ def _spread(numbers: list[Array], most: int) -> list[Array]:
 
 def _examples(lesson: Lesson, numbers: Array) -> Examples:
     left, right = lesson.left[numbers], lesson.right[numbers]
-    if lesson.site is None:
-        folds = mix_columns(np.minimum(left, right), np.maximum(left, right)) % FOLDS
-    else:
-        folds = np.full(len(numbers), lesson.site % FOLDS)
-    return Examples(lesson.describe(numbers), left == right, folds)
+    rows, same = lesson.describe(numbers), left == right
+    if lesson.site is not None:
+        return Examples(rows, same, np.full(len(numbers), lesson.site % FOLDS), np.ones(len(numbers)))
+    accounts = mix_columns(np.minimum(left, right), np.maximum(left, right))
+    _, alike, sizes = np.unique(accounts, return_inverse=True, return_counts=True)
+    return Examples(rows, same, accounts % FOLDS, np.minimum(_MOST_PAIRS_OF_ONE / sizes[alike], 1))
 
 
 def _joined(parts: list[Examples]) -> Examples:

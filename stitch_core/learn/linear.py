@@ -19,10 +19,23 @@ class Line(NamedTuple):
     offset: float
 
     def of(self, rows: Array) -> Array:
-        return squash(rows / self.scales) @ self.weights + self.offset  # type: ignore[no-any-return]
+        read = np.flatnonzero(self.weights)
+        return squash(rows.take(read, axis=1) / self.scales[read]) @ self.weights[read] + self.offset  # type: ignore[no-any-return]
 
     def times(self, factor: float) -> "Line":
         return Line(self.scales, self.weights * factor, self.offset * factor)
+
+    def plus(self, other: "Line") -> "Line":
+        """Where both have a weight, they must have the same scale."""
+        scales = np.where(self.weights != 0, self.scales, other.scales)
+        return Line(scales, self.weights + other.weights, self.offset + other.offset)
+
+
+def trusting(width: int, trusted: list[int], weights: list[float] | float) -> Line:
+    """A line on the columns of log-odds alone."""
+    line = Line(np.full(width, _LARGEST_LOG_ODDS, np.float32), np.zeros(width), 0.0)
+    line.weights[trusted] = weights
+    return line
 
 
 def fit_line(rows: Array, same: Array, counts: Array, trusted: list[int]) -> Line:

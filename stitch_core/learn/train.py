@@ -12,12 +12,12 @@ from stitch_core.errors import StitchError
 from stitch_core.features import FEATURES
 from stitch_core.forest import Forest
 from stitch_core.learn import bias
-from stitch_core.learn.blending import calibrate, log_loss
+from stitch_core.learn.blending import Examples, calibrate, log_loss
 from stitch_core.learn.boosting import Effort
 from stitch_core.learn.habits import NEIGHBOURS, useful_browsing
 from stitch_core.learn.holdout import Estimate
 from stitch_core.learn.keys import useful_caps
-from stitch_core.learn.lessons import Examples, Lesson, Seen, learn_forest
+from stitch_core.learn.lessons import Lesson, Seen, learn_forest
 from stitch_core.learn.study import Study, scored_by, weigh_logins
 from stitch_core.learn.tuning import Scored, assess, tune, whole
 from stitch_core.learn.weights import weigh_rules
@@ -28,8 +28,8 @@ from stitch_core.rules import Literal, Rule, Rules
 
 LEAST_ACCOUNTS = 30
 _ERRORS_TO_MISS = 1.5
-# Loss on held-out accounts, against a yardstick: of one layer, and of all layers together once one of them pools.
-_MOST_LOSS, _MOST_LOSS_IN_ALL = 1.04, 0.97
+# Loss on held-out accounts, against a yardstick: of one layer, and of all those that pool together.
+_MOST_LOSS, _MOST_POOLED_LOSS = 1.04, 1.0
 RULES = Rules(
     evidence=(
         Rule(1.0, (Literal("Score"),)),
@@ -115,12 +115,12 @@ def train(windows: list[Window], plan: Plan, min_precision: float | None, advanc
             for window, own in zip(windows, scored, strict=True)
             if not window.early
         ]
-        trained = _better_of(trained, plan.prior, whole(pairs), min_precision)
+        trained = better_of(trained, plan.prior, whole(pairs), min_precision)
     advance(1 / 3)
     return trained
 
 
-def _better_of(trained: Trained, prior: Model, pairs: list[Scored], min_precision: float | None) -> Trained:
+def better_of(trained: Trained, prior: Model, pairs: list[Scored], min_precision: float | None) -> Trained:
     """The prior stays unless hidden logins plainly show that it misses the goal, or that the new model finds more."""
     if not pairs or not (fitted := prior if min_precision is None else prior.at_precision(min_precision)):
         return trained
@@ -152,13 +152,14 @@ def learn_scores(windows: list[Window], plan: Plan, advance: Callable[[float], N
     advance(1 / 3)
     forest = forest.shifted(np.log(share))
     model = Model(caps=caps, reach=REACH, browsing=browsing, forest=forest, layers=layers, rules=RULES, cut=Cut(0.4))
-    return Untuned(*plan.weigh(model, [study.scored(model) for study in studies]), accounts, share)
+    of_people = studies[-1].propensity.of_people().account_share
+    return Untuned(*plan.weigh(model, [study.scored(model) for study in studies]), accounts, of_people)
 
 
 def _learn_layers(studies: list[Study], plan: Plan, share: float) -> Iterator[Pooling]:
     """Each layer that holds its own on held-out accounts."""
     earlier: list[Examples] = []
-    loss_so_far = 1.0
+    pooled_loss = 1.0
     for cut in map(Cut, plan.layer_thresholds):
         lessons = [study.next_lesson(cut) for study in studies]
         if min(_support(lessons)) >= LEAST_ACCOUNTS:
@@ -168,8 +169,9 @@ def _learn_layers(studies: list[Study], plan: Plan, share: float) -> Iterator[Po
             )
             earlier.append(seen.examples)
             loss = _relative_loss(seen)
-            if loss < _MOST_LOSS and (loss_so_far * loss < _MOST_LOSS_IN_ALL or cut.threshold == 1):
-                loss_so_far *= loss
+            pools = cut.threshold < 1
+            if loss < _MOST_LOSS and (pooled_loss * loss < _MOST_POOLED_LOSS or not pools):
+                pooled_loss *= loss if pools else 1
                 _take(studies, scores, share)
                 yield Pooling(cut, forest.shifted(np.log(share)))
                 continue
@@ -192,8 +194,9 @@ def _relative_loss(seen: Seen) -> float:
     The yardstick is a curve through the scores below. It is fitted to these very labels and has the layer's groups, so
     a layer that about equals it still gains.
     """
-    below, same = seen.examples.rows[:, [GROUP_FEATURES.index(name) for name in ODDS]], seen.examples.same
-    return log_loss(seen.held_out, same) / log_loss(calibrate(below, same)[0], same)
+    examples = seen.examples
+    below = examples.rows[:, [GROUP_FEATURES.index(name) for name in ODDS]]
+    return log_loss(seen.held_out, examples) / log_loss(calibrate(below, examples)[0], examples)
 
 
 def _take(studies: list[Study], scores: list[Array], share: float) -> None:

@@ -13,7 +13,7 @@ from stitch_core.arrays import Array
 from stitch_core.infer.groups import Grouping, infer_groups
 from stitch_core.learn.bias import Propensity
 from stitch_core.learn.holdout import Estimate, PairCounts, count_pairs, estimate, hidings
-from stitch_core.model import LOGINS_ONLY, Curve, Cut, Model
+from stitch_core.model import LOGINS_ONLY, Curve, Model
 
 _ROUNDS = 4
 _MOST_PAIRS = 2000
@@ -21,9 +21,10 @@ _F1_THRESHOLDS = (0.06, 0.09, 0.13, 0.18, 0.25, 0.33, 0.42, 0.52, 0.62)
 THRESHOLDS = (0.2, 0.3, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.93, 0.96, 0.98)
 _CALIBRATED_THRESHOLDS = (0.35, 0.7)
 _F1_NOISE = 0.02
-_ERRORS_OF_MARGIN = 1.0
-# The links' mean truth value usually falls short of their precision by about this much, give or take the doubt.
-_MODESTY, _DOUBT = 0.03, 0.04
+# Standard errors. The usual threshold must hold on the worst of many days. A young site's has a margin besides: it is
+# never below the usual one, and the logins that came later favour long-lived cookies, which makes its measure err low.
+_USUAL_MARGIN, _YOUNG_MARGIN = 2.0, 1.0
+_DOUBT = 0.04  # how far the links' precision usually is from their mean truth value
 
 
 class Scored(NamedTuple):
@@ -56,24 +57,23 @@ class Scored(NamedTuple):
             yield found, hidden, count_pairs(self.accounts, hidden, found.groups, self.propensity)
 
 
-def at_threshold(model: Model, threshold: float) -> Model:
-    return replace(model, cut=Cut(threshold, model.cut.unscored_weight))
-
-
 def assess(model: Model, windows: list[Scored], rounds: int = _ROUNDS) -> Estimate:
     by_window = [
         np.mean([counts.by_account(window.accounts) for _, _, counts in window.trials(model, rounds)], axis=0)
         for window in windows
     ]
-    # Past a size, windows count alike: among many sites, one with huge identities would decide alone.
-    capped = [counts * _MOST_PAIRS / max(PairCounts(*counts).true.sum(), _MOST_PAIRS) for counts in by_window]
-    return estimate(PairCounts(*np.hstack(capped)))
+    return estimate(PairCounts(*np.hstack(list(map(_capped, by_window)))))
+
+
+def _capped(counts: Array) -> Array:
+    """Past a size, windows count alike: among many sites, one with huge identities would decide alone."""
+    return counts * _MOST_PAIRS / max(PairCounts(*counts).true.sum(), _MOST_PAIRS)  # type: ignore[no-any-return]
 
 
 def quick_f1(model: Model, windows: list[Scored]) -> float:
     """For comparing models: over two thresholds, and without transitivity, which costs the most and moves the least."""
     plain = replace(model, rules=replace(model.rules, transitivity=0))
-    return sum(assess(at_threshold(plain, threshold), whole(windows)).f1 for threshold in (0.3, 0.5)) / 2
+    return sum(assess(plain.at_threshold(threshold), whole(windows)).f1 for threshold in (0.3, 0.5)) / 2
 
 
 def whole(windows: list[Scored]) -> list[Scored]:
@@ -95,11 +95,11 @@ def _at_best_f1(model: Model, windows: list[Scored]) -> Model:
 
     @cache
     def f1(threshold: float) -> float:
-        return assess(at_threshold(model, threshold), windows).f1
+        return assess(model.at_threshold(threshold), windows).f1
 
     best = max(_F1_THRESHOLDS, key=f1)
     expected = max(round(f1(best) / 2, 2), _F1_THRESHOLDS[0])
-    return at_threshold(model, expected if f1(expected) > f1(best) - _F1_NOISE else best)
+    return model.at_threshold(expected if f1(expected) > f1(best) - _F1_NOISE else best)
 
 
 class _Belief(NamedTuple):
@@ -107,6 +107,9 @@ class _Belief(NamedTuple):
 
     value: float
     error: float
+
+    def less(self, errors: float) -> float:
+        return self.value - errors * self.error
 
     def after(self, found: Estimate) -> "_Belief":
         """Each of the two counts by how sure it is."""
@@ -125,15 +128,16 @@ def _curves(model: Model, windows: list[Scored]) -> tuple[Curve, ...]:
     young = {window.days: window for window in windows if window.days < age}
     precisions: dict[float, list[float]] = {days: [] for days in (*sorted(young), age)}
     for threshold in THRESHOLDS:
-        trial = at_threshold(model, threshold)
+        trial = model.at_threshold(threshold)
         expected = _mean_truth(trial, usual)
-        measured = _Belief(expected + _MODESTY, _DOUBT).after(assess(trial, usual))
-        beliefs = {age: measured}
+        found = assess(trial, usual)
+        measured = _Belief(expected, _DOUBT).after(found)
+        # A clump of wrong links widens the error of the very measure that caught it, which must not excuse it. And
+        # links that logins find better than their scores say are the ones that come and go with the next day's clicks.
+        precisions[age].append(min(measured.less(_USUAL_MARGIN), found.precision, expected + _DOUBT))
         for days, window in young.items():
             before = _Belief(_mean_truth(trial, [window]) + measured.value - expected, np.hypot(measured.error, _DOUBT))
-            beliefs[days] = before.after(assess(trial, [window], rounds=2))
-        for days, belief in beliefs.items():
-            precisions[days].append(belief.value - _ERRORS_OF_MARGIN * belief.error)
+            precisions[days].append(before.after(assess(trial, [window], rounds=2)).less(_YOUNG_MARGIN))
     return tuple(curve_of(days, own) for days, own in precisions.items())
 
 
@@ -158,10 +162,10 @@ def calibration(model: Model, windows: list[Scored]) -> tuple[list[float], list[
     One curve is fitted over all ages and a wide range of cuts, so a confidence means the same under each.
     """
     parts = [
-        (found.support[window.accounts != 0], hidden[window.accounts != 0], counts.right, counts.wrong)
+        (found.support[window.accounts != 0], hidden[window.accounts != 0], *_capped(np.array(counts))[:2])
         for window in windows
         for threshold in _CALIBRATED_THRESHOLDS
-        for found, hidden, counts in window.trials(at_threshold(model, threshold), rounds=2)
+        for found, hidden, counts in window.trials(model.at_threshold(threshold), rounds=2)
     ]
     support, hidden, right, wrong = map(np.concatenate, zip(*parts, strict=True))
     own = hidden & (support > 0)

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 
 from stitch_core.forest import log_odds, predict, prepare
-from stitch_core.learn.blending import FOLDS, finished, fit_forest
+from stitch_core.learn.blending import FOLDS, Examples, finished, fit_forest
 from stitch_core.learn.boosting import Bins, Effort, boost, export
 
 NAMES = list("abcdef")
@@ -19,7 +19,7 @@ def examples(count, seed=0):
 
 
 def learned(rows, same, effort=EFFORT, prior=None):
-    return fit_forest(rows, same, np.arange(len(rows)) % FOLDS, effort, NAMES, prior)
+    return fit_forest(Examples(rows, same, np.arange(len(rows)) % FOLDS, np.ones(len(rows))), effort, NAMES, prior)
 
 
 def scores(forest, rows):
@@ -33,7 +33,7 @@ def fitted(request):
 
 
 def calibrated(fit, rows):
-    return expit(log_odds(prepare(fit.forest, NAMES), rows) + (fit.line.of(rows) if fit.line else 0))
+    return expit(log_odds(prepare(fit.forest, NAMES), rows) + fit.line.of(rows))
 
 
 def test_exported_trees_give_scikit_learns_numbers_even_on_rows_that_they_never_saw():
@@ -85,5 +85,5 @@ def test_forests_of_different_depths_add_up(fitted):
 
 def test_few_labels_go_further_from_a_prior(fitted):
     (rows, _, same), (unseen, chances, _) = examples(300, seed=1), examples(4000, seed=2)
-    alone, corrected = (learned(rows, same, prior=prior).forest for prior in (None, fitted[2].forest))
-    assert np.abs(scores(corrected, unseen) - chances).mean() < 0.8 * np.abs(scores(alone, unseen) - chances).mean()
+    alone, corrected = (calibrated(learned(rows, same, prior=prior), unseen) for prior in (None, fitted[2].forest))
+    assert np.abs(corrected - chances).mean() < 0.8 * np.abs(alone - chances).mean()
