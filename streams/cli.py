@@ -15,7 +15,15 @@ from streams import settings
 from streams.api.options import HttpOptions
 from streams.live.options import CommandOptions, KafkaOptions, RolloutOptions, WorkerOptions
 from streams.log_options import TopicSpan, logs_of
-from streams.options import BacktestOptions, ComparisonOptions, ForgetOptions, ModelChoice, ReplayOptions, TrainOptions
+from streams.options import (
+    BacktestOptions,
+    ComparisonOptions,
+    ForgetOptions,
+    ModelChoice,
+    PrecisionChoice,
+    ReplayOptions,
+    TrainOptions,
+)
 from streams.threads import ThreadOptions, limit_threads
 
 LOGS = {
@@ -69,7 +77,7 @@ COMMANDS = {
     ),
     "replay": Command(
         "Stitch a log in one process.",
-        (ModelChoice, ReplayOptions, Settings, ForgetOptions),
+        (ModelChoice, PrecisionChoice, ReplayOptions, Settings, ForgetOptions),
         LOGS | _out("DIR", "The folder for the result."),
     ),
     "train": Command(
@@ -111,8 +119,8 @@ COMMANDS = {
         | {
             "--site": {
                 "default": "shop",
-                "help": "shop (the default), news, offices, app, no-ip, no-position, no-url, only-positions, "
-                "only-urls, or random for one drawn from the seed.",
+                "help": "shop (the default), news, offices, app, intranet, no-ip, no-position, no-url, "
+                "only-positions, only-urls, or random for one drawn from the seed.",
             },
             "--people": {"type": int, "default": 5000, "metavar": "N", "help": "How many people. Default: 5000."},
             "--days": {"type": int, "default": 14, "metavar": "N", "help": "How many days. Default: 14."},
@@ -121,12 +129,12 @@ COMMANDS = {
     ),
     "worker": Command(
         "Run the pipeline on Kafka. A site's first worker stores its model and settings there, for all later ones.",
-        (ModelChoice, KafkaOptions, WorkerOptions, Settings, HttpOptions),
+        (ModelChoice, PrecisionChoice, KafkaOptions, WorkerOptions, Settings, HttpOptions),
         on_site=True,
     ),
     "rollout": Command(
         "Put a model in force on the live pipeline.",
-        (KafkaOptions, CommandOptions, RolloutOptions),
+        (KafkaOptions, CommandOptions, RolloutOptions, PrecisionChoice),
         {
             "model": {"metavar": "MODEL", "help": "A file from `stitch train`, default, or logins-only."},
             "--dry-run": {"action": "store_true", "help": "Show the merges and splits that would follow, and stop."},

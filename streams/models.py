@@ -14,10 +14,26 @@ from streams.rules import load_functions
 DEFAULT = "default"
 
 
-def load_model(name: str, predicates: Sequence[str] = ()) -> Model:
+def load_model(name: str, predicates: Sequence[str] = (), min_precision: float | None = None) -> Model:
     """`predicates` is the setting of that name. A model that needs a function which it lacks is refused."""
     model = read_model(name)
+    if min_precision and model.rules.evidence:
+        model = _at_precision(model, name, min_precision)
     return replace(model, rules=with_functions(model.rules, load_functions(predicates)))
+
+
+def _at_precision(model: Model, name: str, min_precision: float) -> Model:
+    if not model.curves:
+        raise StitchError(
+            f"{name} holds no curve of its precision, so --min-precision cannot move its threshold. Train it again, "
+            "or leave that setting out."
+        )
+    if not (fitted := model.at_precision(min_precision)):
+        raise StitchError(
+            f"--min-precision is {min_precision}, and {name} can be counted on for at most "
+            f"{model.curves[-1].precisions[-1]}. Lower it, or use logins-only."
+        )
+    return fitted
 
 
 def read_model(name: str) -> Model:

@@ -32,6 +32,16 @@ class ModelChoice:
 
 
 @dataclass(frozen=True)
+class PrecisionChoice:
+    min_precision: float | None = setting(
+        "min-precision",
+        "",
+        lambda text: _share(text) if text else None,
+        "The share of inferred pairs that must be right. Unset, what the model was trained for.",
+    )
+
+
+@dataclass(frozen=True)
 class ForgetOptions:
     forget: str = setting("forget", "", str, "A file of ids to leave out, as for `stitch forget --file`.")
 

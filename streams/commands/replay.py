@@ -13,7 +13,7 @@ from streams.id_lists import read_ids
 from streams.log_options import Log
 from streams.logs import open_logs, today
 from streams.models import DEFAULT, load_model
-from streams.options import ForgetOptions, ModelChoice, ReplayOptions
+from streams.options import ForgetOptions, ModelChoice, PrecisionChoice, ReplayOptions
 from streams.progress import progress
 from streams.results.folder import replacing
 from streams.results.graph import write_graph
@@ -24,21 +24,28 @@ from streams.results.writer import ResultWriter, identity_frame, write_csv
 
 def run(
     choice: ModelChoice,
+    goal: PrecisionChoice,
     options: ReplayOptions,
     settings: Settings,
     listed: ForgetOptions,
     logs: Sequence[Log],
     out: Path,
 ) -> None:
-    print(replay(logs, out, choice.model or DEFAULT, options.step_s, settings, listed.forget))
+    print(replay(logs, out, choice.model or DEFAULT, options.step_s, settings, listed.forget, goal.min_precision))
     print(f"The result is in {out}.")
 
 
 def replay(
-    logs: Sequence[Log], out: Path, model_name: str, step_s: int | None, settings: Settings, forget: str = ""
+    logs: Sequence[Log],
+    out: Path,
+    model_name: str,
+    step_s: int | None,
+    settings: Settings,
+    forget: str = "",
+    min_precision: float | None = None,
 ) -> Summary:
     forgotten = read_ids(forget)
-    model = load_model(model_name, settings.predicates)
+    model = load_model(model_name, settings.predicates, min_precision)
     pipeline = Pipeline(model, settings, today())
     with (
         replacing(out, last="summary.json") as folder,

@@ -10,6 +10,7 @@ import msgspec
 from stitch_core.errors import StitchError
 from stitch_core.events import Event
 from stitch_core.match.stage import check_partitions
+from stitch_core.model import Model
 from streams.api.client import show
 from streams.live.cluster import Cluster
 from streams.live.logs import quiet_libraries
@@ -18,19 +19,27 @@ from streams.live.previews import events_under
 from streams.live.site import describe_unmatched
 from streams.live.site_topic import change_site, existing_site
 from streams.models import load_model
+from streams.options import PrecisionChoice
 from streams.rules import load_functions
 
 _EXAMPLES = 5
 _SHOWN = ("visitor_ids", "identity_id", "from_identity_id", "inferred_user_id", "confidence", "evidence")
 
 
-def run(kafka: KafkaOptions, options: CommandOptions, rollout: RolloutOptions, model: str, dry_run: bool) -> None:
+def run(
+    kafka: KafkaOptions,
+    options: CommandOptions,
+    rollout: RolloutOptions,
+    goal: PrecisionChoice,
+    model: str,
+    dry_run: bool,
+) -> None:
     quiet_libraries()
-    asyncio.run(_roll_out(kafka, options.wait_s, rollout.predicates, model, dry_run))
+    chosen = load_model(model, rollout.predicates, goal.min_precision)
+    asyncio.run(_roll_out(kafka, options.wait_s, rollout.predicates, chosen, dry_run))
 
 
-async def _roll_out(kafka: KafkaOptions, wait_s: int, predicates: Sequence[str], name: str, dry_run: bool) -> None:
-    model = load_model(name, predicates)
+async def _roll_out(kafka: KafkaOptions, wait_s: int, predicates: Sequence[str], model: Model, dry_run: bool) -> None:
     async with Cluster.connect(kafka) as cluster:
         site = await existing_site(cluster)
         check_partitions(model, cluster.sizes[cluster.topics.input("match")])

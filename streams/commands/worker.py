@@ -3,6 +3,7 @@
 import asyncio
 import signal
 
+from stitch_core.errors import StitchError
 from stitch_core.model import Model
 from stitch_core.settings import words
 from streams.api.options import HttpOptions
@@ -13,11 +14,21 @@ from streams.live.options import KafkaOptions, WorkerOptions
 from streams.live.pipeline import run_pipeline
 from streams.live.site import Texts
 from streams.models import load_model
-from streams.options import ModelChoice
+from streams.options import ModelChoice, PrecisionChoice
 
 
-def run(choice: ModelChoice, kafka: KafkaOptions, options: WorkerOptions, given: Texts, http: HttpOptions) -> None:
-    model = load_model(choice.model, words(given.get("predicates", ""))) if choice.model else None
+def run(
+    choice: ModelChoice,
+    goal: PrecisionChoice,
+    kafka: KafkaOptions,
+    options: WorkerOptions,
+    given: Texts,
+    http: HttpOptions,
+) -> None:
+    if goal.min_precision and not choice.model:
+        raise StitchError("--min-precision needs a --model. On a running site, give both to `stitch rollout`.")
+    predicates = words(given.get("predicates", ""))
+    model = load_model(choice.model, predicates, goal.min_precision) if choice.model else None
     reserve_files(tasks=0)
     logs.quiet_libraries()
     asyncio.run(_work(model, kafka, options, given, http))

@@ -51,7 +51,7 @@ class DecodingPool:
         except BrokenExecutor:
             raise StitchError(
                 "a process that decodes the log was killed, perhaps for want of memory. "
-                "Set NUMBA_NUM_THREADS=1 to use only one."
+                "Add --threads 1 to use only one."
             ) from None
 
     def _submit(self, chunk: Chunk, settings: InputSettings) -> Future[Decoded] | None:

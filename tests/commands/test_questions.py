@@ -48,7 +48,7 @@ def served(view, test, token=""):
     """Run `test(address)` in a thread while a server is up."""
 
     async def scenario():
-        backend = Backend(lambda: view, lambda: True, lambda: view is not None, lambda: b"")
+        backend = Backend(lambda: view, lambda: True, lambda: [] if view else ["no graph yet"], lambda: b"")
         with listen(HttpOptions(Address("127.0.0.1", 0), token)) as listener:
             async with serving(make_app(backend, token), listener, asyncio.Event().wait):
                 return await asyncio.to_thread(test, Address(*listener.getsockname()))

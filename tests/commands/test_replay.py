@@ -3,10 +3,12 @@ import json
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from stitch_core.graph import GraphStage
+from stitch_core.model import Curve
 from tests.support import results
-from tests.support.clicks import HOME, click, lines, write_log
+from tests.support.clicks import CAFE, HOME, click, lines, write_log
 from tests.support.feed import groups_of
 from tests.support.models import ip_model
 
@@ -126,3 +128,20 @@ def test_a_forgotten_persons_rejected_records_are_counted_and_not_written(stitch
     assert [line["record"] for line in rejected] == [""] * len(hers) + others
     assert rejected[0] == {"place": "clicks.jsonl:1", "reason": "unusable timestamp", "record": "", "forgotten": True}
     assert not [name for name, content in results.files(OUT).items() if HOME.encode() in content]
+
+
+@pytest.mark.parametrize(("goal", "basis"), [(0.6, "inferred"), (0.95, "alone")])
+def test_one_model_serves_any_precision_on_its_curve(stitch, goal, basis):
+    write_log(LOG, [click("a", ip=HOME), click("b", ip=HOME), click("b", ip=CAFE)])
+    Path("model.json").write_bytes(replace(ip_model(), curves=(Curve(0, [0.2, 0.8], [0.5, 0.98]),)).encode())
+    assert stitch("replay", LOG, "--out", OUT, "--model", "model.json", "--min-precision", goal).code == 0
+    assert results.checked_table(OUT)["b"][1] == basis
+
+
+@pytest.mark.parametrize("command", [("replay", LOG, "--out", OUT, "--model"), ("worker", "--model"), ("rollout",)])
+@pytest.mark.parametrize(("model", "said"), [("model.json", "Train it again"), ("default", "at most")])
+def test_a_precision_that_a_model_cannot_give_is_refused(stitch, command, model, said):
+    write_log(LOG, [click("a")])
+    Path("model.json").write_bytes(ip_model().encode())
+    outcome = stitch(*command, model, "--min-precision", 0.9999)
+    assert (outcome.code, said in outcome.err) == (2, True)
