@@ -6,9 +6,9 @@ from stitch_core.arrays import Array, Ragged, compiled, distinct, grown, whole
 from stitch_core.clicks import Device
 from stitch_core.embed.embeddings import Embeddings
 from stitch_core.features import KEY, MOST_WEIGHT, SITES, STOCK, TERM, Population, take_stock
+from stitch_core.match.addresses import Addresses, clicked_once
 from stitch_core.match.age import Age
 from stitch_core.match.derived import with_derived
-from stitch_core.match.floods import Floods, clicked_once
 from stitch_core.parallel import blank_marks
 from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.lists import Lists, ListView, Members
@@ -45,7 +45,7 @@ class Directory:
         self._tallies: Array = np.zeros(0, _TALLY)  # by key, exact
         self._stocks: Array = np.zeros((0, KINDS), STOCK)
         self._habits: Array = np.zeros(0, _HABITS)  # by profile
-        self._floods, self._age, self._size = Floods(), Age(), (0.0, 0.0)
+        self._addresses, self._age, self._size = Addresses(), Age(), (0.0, 0.0)
         self._changed: list[Array] = []  # profiles that are not indexed yet
         self._by_expiry = False
 
@@ -67,7 +67,8 @@ class Directory:
 
     def refresh(self) -> Array:
         """Recount the crowds, and give the slots of all profiles whose scores may have moved."""
-        changed, self._changed = distinct(np.concatenate([self._floods.settle(), *self._changed])), []
+        size = self._age.days, float(1 << self._age.visitors.bit_length())
+        changed, self._changed = distinct(np.concatenate([self._addresses.settle(size[1]), *self._changed])), []
         batches = np.split(changed, range(_PROFILES_A_BATCH, len(changed), _PROFILES_A_BATCH))
         keys = distinct(np.concatenate([self._index_tokens(batch) for batch in batches]))
         sizes = self.members().sizes[keys]
@@ -81,7 +82,6 @@ class Directory:
 
         self._stocks = grown(self._stocks, self.profiles.span)
         stale = distinct(np.concatenate([changed, self._members.get(keys[stepped]).items]))
-        size = self._age.days, float(1 << self._age.visitors.bit_length())
         if size != self._size:
             self._size, stale = size, self.profiles.slots()
         take_stock(self.population(), stale)
@@ -111,12 +111,12 @@ class Directory:
         one_click = clicked_once(traits, tokens)
         self._habits["aged"][slots] = aged = ~one_click & (traits["half_hours"] > 0)
         self._age.count(traits[aged], 1)
-        self._floods.put(slots, tokens, one_click)
+        self._addresses.put(slots, tokens, one_click)
         self._changed.append(slots)
 
     def _index_tokens(self, slots: Array) -> Array:
         """Bring the profiles' terms up to date. Gives the keys whose visitors or tallies changed."""
-        own = self._floods.evidence(slots, self.profiles.items.get(slots))
+        own = self._addresses.evidence(slots, self.profiles.items.get(slots))
         tokens = with_derived(own, self._wanted)
         keys, _ = self._index.claim(tokens.items["token"])
         self._keys, self._tallies = grown(self._keys, self._index.span), grown(self._tallies, self._index.span)

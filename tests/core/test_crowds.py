@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from stitch_core.clicks import Clicks
 from stitch_core.decode import decode
-from stitch_core.match.floods import LEAST_ONE_CLICK_VISITORS
+from stitch_core.match.addresses import LEAST_FLOOD
+from stitch_core.rules import Literal, Rule, Rules
 from stitch_core.simulate import SITES, simulate
 from streams.models import load_model
 from tests.support.clicks import CAFE, HOME, address, click, decoded
@@ -15,6 +17,7 @@ from tests.support.site import MemoryLog, Site, told
 CHROME = (
     "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/143.0.0.0 Safari/537.36"
 )
+BY_URL = Rules((Rule(9.0, (Literal("SimURL"),)),), prior=1.0)
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:143.0) Gecko/20100101 Firefox/143.0"
 
 
@@ -44,13 +47,30 @@ def test_a_flooded_address_links_nobody_and_its_links_are_taken_back():
     site = Site(ip_model(cap=1000))
     site.send(*(click(visitor, minute=minute, ip=HOME) for visitor in "ab" for minute in (0, 60)))
     assert site.groups == [["a", "b"]]
-    site.send(*(click(f"bot{number}", ip=HOME) for number in range(LEAST_ONE_CLICK_VISITORS)))
+    site.send(*(click(f"bot{number}", ip=HOME) for number in range(LEAST_FLOOD)))
     assert site.groups == []
+
+
+def test_bots_with_an_address_each_are_left_out_once_they_are_most_of_the_site():
+    site, page = Site(replace(ip_model(), caps={"page": 2}, rules=BY_URL)), "https://shop.example/boots/red"
+    site.send(*(click(visitor, minute=minute, url=page) for visitor in "ab" for minute in (0, 60)))
+    site.send(*(click(f"bot{number}", ip=address(number), url=page) for number in range(10)))
+    assert site.groups == []
+    site.send(*(click(f"bot{number}", ip=address(number), url=page) for number in range(10, 2000)))
+    assert site.groups == [["a", "b"]]
 
 
 def test_one_click_visitors_elsewhere_are_still_linked():
     site = Site()
     site.send(*(click(f"bot{n}", ip=HOME) for n in range(100)), click("a", ip=CAFE), click("b", ip=CAFE))
+    assert site.groups == [["a", "b"]]
+
+
+def test_behind_a_cdn_that_is_on_no_list_an_edge_with_two_visitors_is_no_home():
+    site = Site()
+    edges = {f"v{number}": f"84.9.{number % 8}.{number // 16 + 1}" for number in range(160)}
+    site.send(*(click(visitor, minute=minute, ip=ip) for visitor, ip in edges.items() for minute in (0, 60)))
+    site.send(click("a", ip=HOME), click("b", ip=HOME))
     assert site.groups == [["a", "b"]]
 
 
