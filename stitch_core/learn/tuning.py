@@ -23,8 +23,10 @@ _CALIBRATED_THRESHOLDS = (0.35, 0.7)
 _F1_NOISE = 0.02
 # Standard errors. The usual threshold must hold on the worst of many days. A young site's has a margin besides: it is
 # never below the usual one, and the logins that came later favour long-lived cookies, which makes its measure err low.
-_USUAL_MARGIN, _YOUNG_MARGIN = 2.0, 1.0
-_DOUBT = 0.04  # how far the links' precision usually is from their mean truth value
+_USUAL_MARGIN, _YOUNG_MARGIN = 1.5, 1.0
+_DOUBT = 0.35  # how far from 1 a site's `_Factor` usually is
+_NEARBY = 0.1
+_CLUMPS, _FEW_PAIRS = 0.3, 200
 
 
 class Scored(NamedTuple):
@@ -102,43 +104,49 @@ def _at_best_f1(model: Model, windows: list[Scored]) -> Model:
     return model.at_threshold(expected if f1(expected) > f1(best) - _F1_NOISE else best)
 
 
-class _Belief(NamedTuple):
-    """A precision, and one standard error."""
+class _Factor(NamedTuple):
+    """By threshold: how many times as often links are wrong as their mean truth value says, and one standard error."""
 
-    value: float
-    error: float
-
-    def less(self, errors: float) -> float:
-        return self.value - errors * self.error
-
-    def after(self, found: Estimate) -> "_Belief":
-        """Each of the two counts by how sure it is."""
-        share = self.error**2 / (self.error**2 + found.precision_error**2)
-        return _Belief(self.value + share * (found.precision - self.value), self.error * np.sqrt(1 - share))
+    value: Array
+    error: Array
 
 
 def _curves(model: Model, windows: list[Scored]) -> tuple[Curve, ...]:
     """For each age, the precision at each threshold less a margin for luck.
 
     Hidden logins measure it, but wrong links come in clumps that a few dozen accounts can miss altogether, and a first
-    day has hardly any pairs to check. So each measure corrects what the links' mean truth value leads one to expect.
+    day has hardly any pairs to check. So the logins only correct what the links' own truth values lead one to expect,
+    and a young site's correct what the usual site showed.
     """
-    usual = whole(windows)
-    age = usual[0].days
-    young = {window.days: window for window in windows if window.days < age}
-    precisions: dict[float, list[float]] = {days: [] for days in (*sorted(young), age)}
-    for threshold in THRESHOLDS:
-        trial = model.at_threshold(threshold)
-        expected = _mean_truth(trial, usual)
-        found = assess(trial, usual)
-        measured = _Belief(expected, _DOUBT).after(found)
-        # A clump of wrong links widens the error of the very measure that caught it, which must not excuse it. And
-        # links that logins find better than their scores say are the ones that come and go with the next day's clicks.
-        precisions[age].append(min(measured.less(_USUAL_MARGIN), found.precision, expected + _DOUBT))
-        for days, window in young.items():
-            before = _Belief(_mean_truth(trial, [window]) + measured.value - expected, np.hypot(measured.error, _DOUBT))
-            precisions[days].append(before.after(assess(trial, [window], rounds=2)).less(_YOUNG_MARGIN))
-    return tuple(curve_of(days, own) for days, own in precisions.items())
+    usual, ones = whole(windows), np.ones(len(THRESHOLDS))
+    factor, safe, measured = _precisions(model, usual, _Factor(ones, _DOUBT * ones), _USUAL_MARGIN, _ROUNDS)
+    # A clump of wrong links widens the error of the very measure that caught it, which must not excuse it.
+    curves = {usual[0].days: np.minimum(safe, measured)}
+    before = _Factor(factor.value, np.hypot(factor.error, _DOUBT))
+    for window in windows:
+        if window.days < usual[0].days:
+            curves[window.days] = _precisions(model, [window], before, _YOUNG_MARGIN, rounds=2)[1]
+    return tuple(curve_of(days, curves[days].tolist()) for days in sorted(curves))
+
+
+def _precisions(
+    model: Model, windows: list[Scored], before: _Factor, margin: float, rounds: int
+) -> tuple[_Factor, Array, Array]:
+    """The factor once the logins are heard; and by threshold, the precision to count on and the one they measured."""
+    trials = [model.at_threshold(threshold) for threshold in THRESHOLDS]
+    expected, pairs = np.array([_mean_truth(trial, windows) for trial in trials]).T
+    found = [assess(trial, windows, rounds) for trial in trials]
+    measured, errors = np.array([(each.precision, each.precision_error) for each in found]).T
+    doubted = np.maximum(1 - expected, 0.005)
+    # Nearby thresholds are averaged, or luck would move the cut. They share their pairs, so the error stays as it is.
+    near = np.exp(-0.5 * (np.subtract.outer(THRESHOLDS, THRESHOLDS) / _NEARBY) ** 2)
+    sureness = (doubted / errors) ** 2 * (pairs > 0) * (errors < 1)
+    own, total = near @ (sureness * (1 - measured) / doubted) / near.sum(axis=1), near @ sureness / near.sum(axis=1)
+    total += before.error**-2
+    factor = _Factor((own + before.value * before.error**-2) / total, total**-0.5)
+    # Among few pairs, one wrong identity that comes and goes is a large part of all that was ever published.
+    safe = 1 - doubted * (factor.value + margin * factor.error) - _CLUMPS / np.sqrt(np.maximum(pairs, _FEW_PAIRS))
+    return factor, safe * (pairs > 0), measured
 
 
 def curve_of(days: float, precisions: list[float]) -> Curve:
@@ -146,14 +154,14 @@ def curve_of(days: float, precisions: list[float]) -> Curve:
     return Curve(days, list(THRESHOLDS), np.maximum.accumulate(np.clip(precisions, 0, 1)).round(3).tolist())
 
 
-def _mean_truth(model: Model, windows: list[Scored]) -> float:
-    """Over the pairs that are inferred when all logins are shown."""
+def _mean_truth(model: Model, windows: list[Scored]) -> tuple[float, float]:
+    """Over the pairs that are inferred when all logins are shown, and about how many a window has."""
     total = pairs = 0.0
     for window in windows:
         found = window.groups(model)
         partners = (np.bincount(found.groups)[found.groups] - 1) * (window.accounts == 0)
         total, pairs = total + found.support @ partners, pairs + partners.sum()
-    return total / pairs if pairs else 0.0
+    return total / max(pairs, 1), pairs / len(windows)
 
 
 def calibration(model: Model, windows: list[Scored]) -> tuple[list[float], list[float]]:

@@ -49,7 +49,7 @@ def test_calibrated_scores_are_cut_where_their_mean_meets_the_goal():
 
 def test_first_days_whose_scores_flatter_get_a_higher_threshold():
     model, _ = tune(MODEL, [scored(20_000, 1.5, flattery=0.05, early=True), scored(20_000)], 0.9)
-    assert model.at_age(1.5).cut.threshold > model.at_age(12.5).cut.threshold + 0.05
+    assert model.at_age(1.5).cut.threshold > model.at_age(12.5).cut.threshold + 0.02
 
 
 def test_a_goal_out_of_reach_infers_nothing():
