@@ -32,9 +32,7 @@ class PairEvidence:
 
     def __init__(self, visitors: Table, judge: Judge) -> None:
         columns = [("latest", "u2", _VECTOR), ("kept", "u2", _VECTOR), ("baseline", "u2", _VECTOR)]
-        # `kept_by` is the model that gave the kept score. `paused_day` is the clock's day when guessing was paused,
-        # for a pair that then rested on the window's clicks alone.
-        self.pairs = Pairs([*columns, ("kept_by", "u4"), ("paused_day", "u2")], visitors, visitors)
+        self.pairs = Pairs([*columns, ("kept_by", "u4")], visitors, visitors)  # the model that gave the kept score
         self._visitors = visitors
         self.judge_by(judge, 0)
 
@@ -65,27 +63,38 @@ class PairEvidence:
         self._commit(slots)
         return moved
 
-    def pause(self, clock_day: int) -> None:
-        """Keep every pair as it stands, for when a model follows logins-only, under which match scores nothing."""
-        slots, rows = self.pairs.table.slots(), self.pairs.table.rows
-        rows["paused_day"][slots] = clock_day * ~self._rests_on_expired(slots)
-        self._keep(slots, self.predicates(slots), np.zeros_like(rows["baseline"][slots]))
-        rows["latest"][slots] = 0
-        self._commit(slots)
+    def pause(self) -> None:
+        """Under logins-only match scores nothing, and every pair stays as it is. Note whose score each rests on."""
+        slots = self.pairs.table.slots()
+        self._credit(slots, self.predicates(slots))
+        self.pairs.table.touch(slots)
 
-    def adopt(self, judge: Judge, scores: Scores, clock_day: int, window_days: int) -> None:
+    def first_seen_before(self, day: int) -> Array:
+        """The slots of the pairs of which a visitor clicked before that day."""
+        slots = self.pairs.table.slots()
+        return slots[day_of(self._visitors.rows["first_us"][self.pairs.ends[slots]]).min(axis=1) < day]  # type: ignore[no-any-return]
+
+    def resume(self, scores: Scores, aged: Array) -> None:
+        """Take all the scores of the model that was paused. The `aged` pairs may have lost clicks in the meantime."""
+        scored, _ = self.pairs.claim(scores.first, scores.second)
+        rows = self.pairs.table.rows
+        latest = np.zeros_like(rows["latest"])
+        latest[scored] = scores.predicates
+        self._make_up_for(aged, self.predicates(aged), latest[aged])
+        rows["latest"] = latest
+        self._commit(self.pairs.table.slots())
+
+    def adopt(self, judge: Judge, scores: Scores, aged: Array) -> None:
         """Replace all scores with a new model's.
 
         That model cannot see the clicks that left the window, so a pair that they strengthened keeps its standing
-        against the threshold. After a pause, so does any pair that may have lost clicks during it.
+        against the threshold. So do the `aged` pairs, which may have lost clicks during a pause.
         """
         slots = self.pairs.table.slots()
-        paused_days = self.pairs.table.rows["paused_day"][slots]
-        first_days = day_of(self._visitors.rows["first_us"][self.pairs.ends[slots]]).min(axis=1)
-        lost_nothing = (paused_days != 0) & ((paused_days == clock_day) | (first_days >= clock_day - window_days))
-        held = slots[self._rests_on_expired(slots) & ~lost_nothing]
+        held = np.union1d(slots[self._rests_on_expired(slots)], aged)
+        self._keep(aged, self.predicates(aged), self.pairs.table.rows["latest"][aged])
         carried = self._carried(held, judge.model.at_age(self._days))
-        for column in ("latest", "kept", "baseline", "paused_day"):
+        for column in ("latest", "kept", "baseline"):
             self.pairs.table.rows[column][slots] = 0
         self.judge_by(judge, self._days)
         scored, _ = self.pairs.claim(scores.first, scores.second)
@@ -98,16 +107,21 @@ class PairEvidence:
     def take_back(self, fingerprint: str) -> Array:
         """Drop what was kept of one model's scores. Gives the slots of both ends of each such pair."""
         slots, rows = self.pairs.table.slots(), self.pairs.table.rows
-        return self._drop_kept(
-            slots[(rows["kept_by"][slots] == int(fingerprint, 16)) & rows["kept"][slots].any(axis=1)]
-        )
+        is_kept = rows["kept"][slots].any(axis=1) | self._is_paused
+        return self._drop_kept(slots[(rows["kept_by"][slots] == int(fingerprint, 16)) & is_kept])
 
     def forget_kept(self, visitors: Array) -> Array:
         """Drop what was kept of these visitors' expired clicks. Gives the slots of them and their partners."""
         return self._drop_kept(self.pairs.around(visitors))
 
+    @property
+    def _is_paused(self) -> bool:
+        return not self.model.rules.evidence
+
     def _drop_kept(self, slots: Array) -> Array:
         rows = self.pairs.table.rows
+        if self._is_paused:  # no new score will replace them
+            rows["latest"][slots] = 0
         rows["kept"][slots] = rows["baseline"][slots] = 0
         moved = self.pairs.ends[slots].ravel()
         self._commit(slots)
@@ -155,10 +169,14 @@ class PairEvidence:
         self._keep(slots, kept, np.maximum(kept + latest - level, 0))
 
     def _keep(self, slots: Array, values: Array, baseline: Array) -> None:
+        self._credit(slots, values)
+        self.pairs.table.rows["kept"][slots], self.pairs.table.rows["baseline"][slots] = values, baseline
+
+    def _credit(self, slots: Array, values: Array) -> None:
+        """Where these values exceed what is kept, they are the present model's."""
         rows = self.pairs.table.rows
         raised = (values[:, _SCORE] > rows["kept"][slots, _SCORE]) | ~rows["kept"][slots].any(axis=1)
         rows["kept_by"][slots[raised]] = int(self.judge.fingerprint, 16)
-        rows["kept"][slots], rows["baseline"][slots] = values, baseline
 
     def _rests_on_expired(self, slots: Array) -> Array:
         rows, model = self.pairs.table.rows.take(slots), self.model

@@ -27,7 +27,7 @@ class Rollout:
     def __init__(self, model: Model, visitors: Table, sources: int) -> None:
         self.judge = Judge.of(model)
         self.current = Table([("generation", "i8")], text=True)  # one row, whose text is the judge
-        self.paused = Table([("generation", "i8")], text=True)  # under logins-only, the same for the model before it
+        self.paused = Table([("day", "i8")], text=True)  # under logins-only: the judge before it, and since when
         self.sources = Table([("generation", "i8")])
         self.waiting = Pairs([("predicates", "u2", (len(PREDICATES),)), ("source", "i4")], visitors, visitors)
         self._visitors, self._count = visitors, sources
@@ -71,16 +71,16 @@ class Rollout:
         self._store(rescored.judge, rescored.generation)
         return Scores(rows["first"], rows["second"], rows["predicates"], by_expiry=False)
 
-    def pause(self, judge: Judge) -> None:
+    def pause(self, judge: Judge, clock_day: int) -> None:
         """Remember whose scores the graph keeps while it guesses nothing."""
         slot, _ = self.paused.claim(np.array([0]))
-        self.paused.texts[slot] = msgspec.json.encode(judge).decode()
+        self.paused.texts[slot], self.paused.rows["day"][slot] = msgspec.json.encode(judge).decode(), clock_day
 
-    def resume(self) -> Judge | None:
-        """The judge that was paused, if any."""
-        judge = stored_judge(self.paused) if len(self.paused) else None
+    def resume(self) -> tuple[Judge, int] | None:
+        """The judge that was paused, if any, and the clock's day when it was."""
+        paused = (stored_judge(self.paused), int(self.paused.rows["day"][0])) if len(self.paused) else None
         self.paused.remove(self.paused.slots())
-        return judge
+        return paused
 
     def erase(self, visitors: Array) -> None:
         self.waiting.remove(self.waiting.around(visitors))

@@ -274,14 +274,20 @@ class GraphStage:
     def _adopt(self, rescored: Rescored) -> None:
         self._grow_older(rescored.scores)
         evidence, scores, age = self._evidence, self._rollout.finish(rescored), site_age(self._clocks)
-        if rescored.judge.model.rules.evidence:
-            evidence.judge_by(self._rollout.resume() or evidence.judge, age)
-            evidence.adopt(rescored.judge, scores, self._clock_day, self._settings.window_days)
+        if not rescored.judge.model.rules.evidence:
+            if evidence.model.rules.evidence:
+                self._rollout.pause(evidence.judge, self._clock_day)
+                evidence.pause()
+            evidence.judge_by(rescored.judge, age)
             return
-        if evidence.model.rules.evidence:
-            self._rollout.pause(evidence.judge)
-            evidence.pause(max(self._clock_day, 1))
-        evidence.judge_by(rescored.judge, age)
+        paused, since_day = self._rollout.resume() or (None, self._clock_day)
+        first_day = self._clock_day - self._settings.window_days
+        aged = evidence.first_seen_before(first_day if since_day < self._clock_day else 0)
+        evidence.judge_by(paused or evidence.judge, age)
+        if paused == rescored.judge:
+            evidence.resume(scores, aged)
+        else:
+            evidence.adopt(rescored.judge, scores, aged)
 
     def _expire(self, slots: Array, writer: FeedWriter) -> list[Event]:
         visitors, near = self.people.visitors, self._regions.reach(slots)

@@ -65,8 +65,15 @@ class Addresses:
         self._addresses_of.set(slots, new)
         self._counted += [old.items, new.items]
 
-    def settle(self, site_visitors: float) -> Array:
-        """Judge the addresses anew. Gives the slots of the profiles on those that are now of another kind.
+    def floods_of(self, slots: Array) -> tuple[Array, Array]:
+        """The tokens of these profiles' flooded addresses, and how many visitors each has."""
+        addresses = distinct(self._addresses_of.get(slots).items)
+        addresses = addresses[self._kinds[addresses] == _FLOODED]
+        return self._addresses.keys[addresses], self._visitor_counts(addresses)
+
+    def settle(self, site_visitors: float) -> tuple[Array, Array]:
+        """Judge the addresses anew. Gives the slots of the profiles on those that are now of another kind, and the
+        tokens of those that have no visitor left.
 
         `site_visitors` counts, in steps, those who clicked more than once.
         """
@@ -81,8 +88,8 @@ class Addresses:
         kinds = self._kinds_of(addresses, *site)
         turned = addresses[kinds != self._kinds[addresses]]
         self._kinds[addresses] = kinds
-        self._addresses.remove(addresses[self._visitor_counts(addresses) == 0])
-        return self._visitors.get(turned).items.astype(np.int64)
+        self._addresses.remove(deserted := addresses[self._visitor_counts(addresses) == 0])
+        return self._visitors.get(turned).items.astype(np.int64), self._addresses.keys[deserted]
 
     def evidence(self, slots: Array, tokens: Ragged) -> Ragged:
         """Those of the profiles' tokens that count."""

@@ -62,13 +62,17 @@ class Directory:
         whole(self.profiles.rows)[slots] = whole(traits)
         self.profiles.items.set(slots, tokens)
         self.profiles.touch(slots)
+        if by_expiry:  # a flood has no key to be counted on
+            self._remember_crowds(*self._addresses.floods_of(slots))
         self._note(slots, tokens)
         self._by_expiry = by_expiry
 
     def refresh(self) -> Array:
         """Recount the crowds, and give the slots of all profiles whose scores may have moved."""
         size = self._age.days, float(1 << self._age.visitors.bit_length())
-        changed, self._changed = distinct(np.concatenate([self._addresses.settle(size[1]), *self._changed])), []
+        turned, deserted = self._addresses.settle(size[1])
+        self.peaks.remove(self.peaks.present(deserted))
+        changed, self._changed = distinct(np.concatenate([turned, *self._changed])), []
         batches = np.split(changed, range(_PROFILES_A_BATCH, len(changed), _PROFILES_A_BATCH))
         keys = distinct(np.concatenate([self._index_tokens(batch) for batch in batches]))
         sizes = self.members().sizes[keys]
@@ -129,17 +133,17 @@ class Directory:
         sites = _tally(terms, self._habits[slots], 1, self._keys, self._tallies)
         left_keys = old.items["key"][left].astype(np.int64)
         if self._by_expiry:
-            self._remember_crowds(distinct(left_keys))
+            thinned = distinct(left_keys)
+            self._remember_crowds(self._index.keys[thinned], self._members.sizes[thinned])
         self._members.discard(left_keys, slots[old.owners[left]])
         self._members.add(keys[joined], slots[terms.owners[joined]])
         return np.append(left_keys, keys[joined | sites])
 
-    def _remember_crowds(self, keys: Array) -> None:
-        keys = keys[self._members.sizes[keys] > 1]
-        slots, _ = self.peaks.claim(self._index.keys[keys])
-        peaks = self.peaks.rows["visitors"]
-        self.peaks.touch(slots[self._members.sizes[keys] > peaks[slots]])
-        peaks[slots] = np.maximum(peaks[slots], self._members.sizes[keys])
+    def _remember_crowds(self, tokens: Array, crowds: Array) -> None:
+        slots, _ = self.peaks.claim(tokens[crowds > 1])
+        peaks, crowds = self.peaks.rows["visitors"], crowds[crowds > 1]
+        self.peaks.touch(slots[crowds > peaks[slots]])
+        peaks[slots] = np.maximum(peaks[slots], crowds)
 
 
 @compiled

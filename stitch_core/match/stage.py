@@ -26,7 +26,7 @@ from stitch_core.parallel import in_blocks
 from stitch_core.rules import PREDICATES
 from stitch_core.state.pairs import Pairs
 from stitch_core.state.table import Table
-from stitch_core.tokens import KIND_SHIFT
+from stitch_core.tokens import KIND_SHIFT, Kind
 
 
 def check_partitions(model: Model, partitions: int) -> None:
@@ -54,15 +54,18 @@ class MatchStage:
         """`model` is in force until it adopts one, which is stored with the rest. That one may need `functions`."""
         self._functions = functions or {own.name: own.function for own in model.rules.own if own.function}
         self._partition, self._partitions = partition, partitions
-        self._adopted = Table([("generation", "i8")], text=True)  # one row, whose text is the model
+        # One row, whose text is the model. `kinds` has a bit for each kind of token that was read before logins-only.
+        self._adopted = Table([("generation", "i8"), ("kinds", "i8")], text=True)
         self._first_day = 0  # of the window of the last profiles
         self._assemble(model, {})
 
     def _assemble(self, model: Model, stored: dict[str, Table]) -> None:
         """Build all that depends on the model, around the tables that there already are."""
         check_partitions(model, self._partitions)
-        self._model = model
-        self._directory = directory = Directory(kinds_used(model), totals_everyone=model.format == 1)
+        self._model, self._kinds = model, kinds_used(model)
+        if len(self._adopted) and not model.rules.evidence:
+            self._kinds |= {kind for kind in Kind if int(self._adopted.rows["kinds"][0]) >> kind & 1}
+        self._directory = directory = Directory(self._kinds, totals_everyone=model.format == 1)
         directory.profiles = profiles = stored.get("profiles", directory.profiles)
         directory.peaks = stored.get("peaks", directory.peaks)
         directory.embeddings.table = stored.get("embeddings", directory.embeddings.table)
@@ -133,11 +136,14 @@ class MatchStage:
         self._adopted.rows["generation"][0] += 1
         self._adopted.touch(slot)
         model, peaks = self._stored_model(), self._directory.peaks
-        # Only an indexed token is seen to lose its last visitor, which is what removes its peak.
-        peaks.remove(peaks.slots()[~np.isin(peaks.keys[peaks.slots()] >> KIND_SHIFT, list(kinds_used(model)))])
+        if not model.rules.evidence:
+            # The crowds go on being counted under logins-only, so that the next model finds their peaks.
+            self._adopted.rows["kinds"][0] = sum(1 << kind for kind in self._kinds)
         for table in (self._stack.base.pairs.table, self._told.table):
             table.remove(table.slots())
         self._assemble(model, self.tables)
+        # Only an indexed token is seen to lose its last visitor, which is what removes its peak.
+        peaks.remove(peaks.slots()[~np.isin(peaks.keys[peaks.slots()] >> KIND_SHIFT, list(self._kinds))])
         self._directory.restore()
         scores = self._scores(self._directory.profiles.slots(), by_expiry=False)
         return [Rescored(int(self._adopted.rows["generation"][0]), Judge.of(model), scores)]

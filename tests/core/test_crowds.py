@@ -10,7 +10,7 @@ from stitch_core.match.addresses import LEAST_FLOOD
 from stitch_core.rules import Literal, Rule, Rules
 from stitch_core.simulate import SITES, simulate
 from streams.models import load_model
-from tests.support.clicks import CAFE, HOME, address, click, decoded
+from tests.support.clicks import CAFE, HOME, address, click, decoded, passers
 from tests.support.models import ip_model
 from tests.support.site import MemoryLog, Site, told
 
@@ -49,6 +49,16 @@ def test_a_flooded_address_links_nobody_and_its_links_are_taken_back():
     assert site.groups == [["a", "b"]]
     site.send(*(click(f"bot{number}", ip=HOME) for number in range(LEAST_FLOOD)))
     assert site.groups == []
+
+
+def test_the_last_visitors_on_a_flooded_address_are_no_household_once_the_bots_have_expired():
+    site = Site(window_days=3)
+    site.send(*passers(0), *(click(f"bot{number}", ip=HOME) for number in range(60)))
+    site.send(*passers(2), click("a", 2, ip=HOME))
+    site.send(*passers(4), click("b", 4, ip=HOME))
+    assert site.events == []
+    site.wait(9)
+    assert len(site.pipeline.match.tables["peaks"]) == 0
 
 
 def test_bots_with_an_address_each_are_left_out_once_they_are_most_of_the_site():

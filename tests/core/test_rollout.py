@@ -3,13 +3,15 @@
 import pytest
 from msgspec.structs import replace
 
+from stitch_core.decode import decode
 from stitch_core.messages import Adopt, TakeBack
 from stitch_core.model import LOGINS_ONLY, Cut
+from stitch_core.simulate import SITES, simulate
 from streams.models import load_model
 from tests.support.clicks import CAFE, HOME, OFFICE, address, click, passers
 from tests.support.models import ip_model
 from tests.support.operated import Operated
-from tests.support.site import told
+from tests.support.site import MemoryLog, told
 from tests.support.stages import Restarting, Running
 from tests.support.streams import random_steps
 
@@ -74,6 +76,18 @@ def test_logins_only_takes_back_every_guess_and_going_back_loses_none():
     assert site.groups == [["x", "y"]]
     site.adopt(STRICT)
     assert site.groups == [["a", "b"], ["x", "y"]]
+
+
+def test_logins_only_and_back_gives_a_site_with_expired_days_the_same_groups():
+    model, clicks = load_model("default"), decode(simulate(SITES["shop"], 600, 9, seed=1).lines().splitlines()).clicks
+    site, log = Operated(model, window_days=4), MemoryLog(clicks)
+    for day in log.days:
+        for batch in log.batches(day):
+            site.send_clicks(batch)
+    before = site.groups
+    assert len(site.adopt(LOGINS_ONLY)) > 20
+    site.adopt(model)
+    assert site.groups == before
 
 
 def test_a_guess_whose_clicks_leave_the_window_under_logins_only_comes_back():
