@@ -211,3 +211,15 @@ class Cluster:
             ends = await self.ends(self.inputs(stage))
             while not await self.has_reached(ends):
                 await asyncio.sleep(0.1)
+
+    async def catch_up_unless(self, ended: asyncio.Event, stages: Sequence[str]) -> bool:
+        """`catch_up` for a task, which must not outwait its own end. Gives whether the stages caught up."""
+        passed = asyncio.create_task(self.catch_up(stages))
+        try:
+            while not ended.is_set():
+                if (await asyncio.wait([passed], timeout=0.25))[0]:
+                    passed.result()
+                    return True
+            return False
+        finally:
+            passed.cancel()

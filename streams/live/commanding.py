@@ -72,20 +72,8 @@ async def run_commands(task: Task, ended: asyncio.Event) -> None:
                 except (ValueError, RecursionError, msgspec.MsgspecError):
                     _log.warning("Offset %d of %s is no command, and is passed over.", record.offset, task.input.topic)
             task.waits_for = "the clicks from before a command" if commands else None
-            if commands and not await _clicks_pass(task.cluster, ended):
+            if commands and not await task.cluster.catch_up_unless(ended, ("decode", "profile", "match")):
                 return
             if reader.position > task.checkpoint.offset:
                 outputs = routes.to_all(task.cluster, task.name, "graph", commands)
                 await task.commit(Work(reader.position, reader.position, outputs))
-
-
-async def _clicks_pass(cluster: Cluster, ended: asyncio.Event) -> bool:
-    passed = asyncio.create_task(cluster.catch_up(("decode", "profile", "match")))
-    try:
-        while not ended.is_set():
-            if (await asyncio.wait([passed], timeout=0.25))[0]:
-                passed.result()
-                return True
-        return False
-    finally:
-        passed.cancel()

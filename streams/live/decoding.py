@@ -68,7 +68,8 @@ async def _decode_until(
             await running.read()
             await running.pass_on()
             if on_consent and running.consent_offset < task.checkpoint.offset:
-                await task.cluster.catch_up(["profile"])
+                if not await task.cluster.catch_up_unless(ended, ["profile"]):
+                    return
                 await on_consent()
                 on_consent = None
             if 0 < task.checkpoint.offset - offset < _FEW_RECORDS:
