@@ -2,13 +2,19 @@
 
 import asyncio
 import sys
+from collections.abc import Iterator
+from functools import partial
 
+from stitch_core.errors import StitchError
 from stitch_core.settings import InputSettings
 from streams.inputs import raw_by_day
 from streams.live.cluster import Cluster
+from streams.live.history import describe_inherited, history_settings
 from streams.live.logs import quiet_libraries
 from streams.live.options import KafkaOptions
 from streams.live.publishing import MAX_RECORD_BYTES, publish
+from streams.live.site import consent_paths, describe_unmatched
+from streams.live.site_topic import record_consent_match, site_once_founded
 from streams.log_options import Log
 
 
@@ -17,9 +23,20 @@ def run(kafka: KafkaOptions, settings: InputSettings, logs: list[Log], again: bo
     asyncio.run(_publish(kafka, settings, logs, again))
 
 
-async def _publish(kafka: KafkaOptions, settings: InputSettings, logs: list[Log], again: bool) -> None:
+async def _publish(kafka: KafkaOptions, given: InputSettings, logs: list[Log], again: bool) -> None:
     async with Cluster.connect(kafka) as cluster:
-        done = await publish(cluster, raw_by_day(logs, settings), again=again)
+        site = await site_once_founded(cluster)
+        settings = history_settings(site, given) if site else given
+        inherited, on_match = describe_inherited(settings, given), None
+        if site and site.unmatched_consent:
+            if consent_paths(settings.field_map) == site.unmatched_consent:
+                profile_ends = await cluster.ends(cluster.inputs("profile"))
+                on_match = partial(_record_match, cluster, site.unmatched_consent, any(profile_ends.values()))
+            else:
+                print(describe_unmatched(site), file=sys.stderr)
+        done = await publish(cluster, _days(logs, settings, inherited), again=again, after_first_clicks=on_match)
+    if inherited:
+        print(inherited)
     print(f"Published {done.sent:,} records to {cluster.topics.clicks.name}.")
     if done.skipped:
         print(f"Skipped {done.skipped:,} that were published before. --again sends them too.")
@@ -31,3 +48,23 @@ async def _publish(kafka: KafkaOptions, settings: InputSettings, logs: list[Log]
             f"each is in {cluster.topics.rejected.name}. A log should have one click a line.",
             file=sys.stderr,
         )
+
+
+def _days(logs: list[Log], settings: InputSettings, inherited: str) -> Iterator[list[bytes]]:
+    try:
+        yield from raw_by_day(logs, settings)
+    except StitchError as error:
+        if not inherited:
+            raise
+        raise StitchError(
+            f"{error} {inherited} Where they differ, give their own, such as --map FIELD=PATH, or --map FIELD=- for "
+            "a field that they lack."
+        ) from None
+
+
+async def _record_match(cluster: Cluster, paths: tuple[str, ...], knows_visitors: bool) -> None:
+    """Logs give no click unless a record has its consent at `paths`. Workers cannot see that in converted records."""
+    if knows_visitors:  # whose refusals may be among these clicks, and must come before the first guess
+        print("Waiting for the workers to read the first clicks, before the model comes into force.", file=sys.stderr)
+        await cluster.catch_up(("decode", "profile"))
+    await record_consent_match(cluster, paths)

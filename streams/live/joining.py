@@ -24,20 +24,24 @@ _log = logging.getLogger("streams.live.worker")
 
 def check_start(cluster: Cluster, model: Model | None, given: Texts, options: WorkerOptions) -> None:
     """Refuse what cannot work, before any topic is made with this worker's numbers of partitions."""
+    check_input_exists(cluster)
+    if cluster.topics.changelog("match") not in cluster.sizes:
+        check_partitions(_needed(model), options.match_partitions)
+        _checked_site(cluster, given, "")
+
+
+def check_input_exists(cluster: Cluster) -> None:
     if (own := cluster.topics.own_input) and own not in cluster.sizes:
         raise StitchError(
             f"--input-topic is {own!r}, but Kafka at {cluster.servers} has no such topic. Check the name."
         )
-    if cluster.topics.changelog("match") not in cluster.sizes:
-        check_partitions(_needed(model), options.match_partitions)
-        _checked_site(given, "")
 
 
 async def join_site(cluster: Cluster, model: Model | None, given: Texts) -> Site:
-    """Only the first worker's model and settings are stored. No later start changes them."""
+    """Only the first worker's model, settings and input topic are stored. No later start changes them."""
     if not (site := await read_site(cluster)):
         site = await change_site(cluster, lambda stored: stored, await _first_site(cluster, model, given))
-    site.check(given)
+    site.check(given, cluster.topics)
     if model and model.fingerprint() != site.model.fingerprint():
         _log.warning(
             "--model is %s, but this site runs with model %s, so that one is used. `stitch rollout` changes it.",
@@ -47,8 +51,8 @@ async def join_site(cluster: Cluster, model: Model | None, given: Texts) -> Site
     return site
 
 
-def _checked_site(given: Texts, model_text: str) -> Site:
-    site = Site.new(given, model_text)
+def _checked_site(cluster: Cluster, given: Texts, model_text: str) -> Site:
+    site = Site.new(given, model_text, cluster.topics.own_input)
     open_decoder(site.settings(given))  # which refuses a --format or a --geoip that no worker could use
     return site
 
@@ -65,9 +69,9 @@ def _needed(model: Model | None) -> Model:
 async def _first_site(cluster: Cluster, model: Model | None, given: Texts) -> Site:
     if not (adopted := await _last_adopted(cluster)):
         check_partitions(model := _needed(model), cluster.sizes[cluster.topics.input("match")])
-        return _checked_site(given, model.encode().decode())
+        return _checked_site(cluster, given, model.encode().decode())
     # That release stored no settings. Its state still shows a window or a retention that is too short.
-    site = _checked_site(given, adopted)
+    site = _checked_site(cluster, given, adopted)
     if any(losses := await losses_under(cluster, site.settings(given))):
         raise StitchError(
             f"--window {site.texts['window']} and --retention {site.texts['retention']} would erase "

@@ -46,7 +46,10 @@ class KafkaOptions:
     broker: str = setting("broker", "localhost:9092", _servers, "Kafka's bootstrap servers, separated by commas.")
     prefix: str = setting("prefix", "stitch", _prefix, "The start of every topic's name.")
     input_topic: str = setting(
-        "input-topic", "", lambda text: text and _prefix(text), "A topic of clicks that exists. Default: PREFIX.clicks."
+        "input-topic",
+        "",
+        lambda text: text and _prefix(text),
+        "A topic of clicks that exists. Default: the site's, or at a new site PREFIX.clicks.",
     )
     security_protocol: str = setting(
         "security-protocol",

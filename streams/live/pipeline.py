@@ -36,7 +36,7 @@ from streams.live.options import NO_STAGES, STAGES, WorkerOptions
 from streams.live.plans import Plan, PlanWatch
 from streams.live.replica import Replica
 from streams.live.site import Site, Texts
-from streams.live.site_topic import change_site, existing_site
+from streams.live.site_topic import record_consent_match
 from streams.live.stepping import run_stage
 from streams.live.worker import HOPELESS, RETRY_PAUSE_S, Runner, work
 from streams.live.writer import describe_failure
@@ -60,7 +60,7 @@ async def run_pipeline(
     with listen(http) as listener:
         await cluster.ensure(cluster.topics.of_worker(options))
         stages = _stages(cluster, options)
-        reserve_files(sum(cluster.sizes[cluster.topics.input(stage)] for stage in stages))
+        _reserve_files(cluster, stages)
         plans, replica = PlanWatch(cluster), Replica(cluster)
         monitor = Monitor(cluster, plans)
 
@@ -69,7 +69,7 @@ async def run_pipeline(
             return monitor.troubles() or ["The copy of the graph is not loaded yet."] * is_loading
 
         backend = Backend(lambda: replica.view, monitor.is_alive, troubles, monitor.metrics)
-        worker = _Worker(cluster, replace(options, stages=stages), given, plans, monitor, stop)
+        worker = _Worker(cluster, options, given, plans, monitor, stop)
         # A chunk's records set off full collections, which would each walk all that numba and Faust have loaded.
         gc.freeze()
         _log.info("The HTTP API is on port %d.", listener.getsockname()[1])
@@ -88,6 +88,10 @@ def _stages(cluster: Cluster, options: WorkerOptions) -> tuple[str, ...]:
     return tuple(stage for name in chosen for stage in companions.get(name, (name,)))
 
 
+def _reserve_files(cluster: Cluster, stages: Sequence[str]) -> None:
+    reserve_files(sum(cluster.sizes[cluster.topics.input(stage)] for stage in stages))
+
+
 @dataclass(frozen=True)
 class _Worker:
     cluster: Cluster
@@ -101,26 +105,30 @@ class _Worker:
         """Work until `stop` is set. Whenever the plan changes, all tasks are given up and built anew."""
         if not (key := await self._unless_stopped(partial(self._join, model))):
             return
-        if not self.options.stages:
+        if self.options.stages == NO_STAGES:
             await self.stop.wait()
         while not self.stop.is_set() and (plan := await self._unless_stopped(self._prepare)):
-            runners = _runners(self.cluster, plan.site, plan.site.settings(self.given), self.options, key)
+            options = replace(self.options, stages=_stages(self.cluster, self.options))
+            _reserve_files(self.cluster, options.stages)
+            runners = _runners(self.cluster, plan.site, plan.site.settings(self.given), options, key)
             runners = {stage: self.monitor.watching(stage, runner) for stage, runner in runners.items()}
             ended = asyncio.Event()
             ends = [self.stop.wait(), self.plans.until_outdated(plan)]
-            await _with_helpers(work(self.cluster, self.options, runners, ended, self.monitor.stalls), ends, ended)
+            await _with_helpers(work(self.cluster, options, runners, ended, self.monitor.stalls), ends, ended)
 
     async def _join(self, model: Model | None) -> bytes:
         """Gives the key of the site's hashes."""
         key = await agree_on_key(self.cluster, self.options.hash_key)
-        if not self.options.stages:  # one that only answers lookups founds no site
+        if self.options.stages == NO_STAGES:  # one that only answers lookups founds no site
             await self.plans.current()
         await join_site(self.cluster, model, self.given)
         return key
 
     async def _prepare(self) -> Plan:
-        """Give each partition of the clicks one in its changelog."""
-        plan, topics = await self.plans.current(), self.cluster.topics
+        """Turn to the site's topics of clicks, and give each of their partitions one in its changelog."""
+        plan = await self.plans.current()
+        self.cluster.topics = topics = plan.site.topics(self.cluster.topics.prefix)
+        await self.cluster.ensure(topics.click_changelogs)
         for stage in topics.click_stages:
             self.cluster.sizes[topics.input(stage)] = partitions = plan.inputs[topics.input(stage)].partitions
             await self.cluster.grow(topics.changelog(stage), partitions)
@@ -160,11 +168,7 @@ def _runners(cluster: Cluster, site: Site, settings: Settings, options: WorkerOp
         model = structs.replace(site.in_force, rules=with_functions(site.in_force.rules, functions))
         return MatchStage(model, partition, matchers, functions)
 
-    async def note_consent() -> None:
-        if (await existing_site(cluster)).unmatched_consent:  # unless another task was first
-            await change_site(cluster, lambda stored: stored.with_consent_at(site.unmatched_consent))
-
-    on_consent = note_consent if site.unmatched_consent else None
+    on_consent = partial(record_consent_match, cluster, site.unmatched_consent) if site.unmatched_consent else None
     # `publish` writes canonical clicks, whatever the site's own topic holds.
     canonical = replace(settings, source="auto", field_map=())
     return {

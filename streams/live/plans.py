@@ -26,6 +26,8 @@ class Plan:
         """Why tasks that were built from `old` must be built again. A model reaches match by itself."""
         if self.site.texts != old.site.texts:
             return "The site's settings have changed"
+        if self.site.input_topic != old.site.input_topic:
+            return "The site has another input topic"
         if self.site.browsing != old.site.browsing:
             return "The new model reads browsing in another way"
         for topic, state in self.inputs.items():
@@ -70,7 +72,8 @@ class PlanWatch:
             elif site and (not self._site or site.text_in_force != self._site.text_in_force):
                 _log.info("The model in force is %s.", site.in_force.fingerprint())
             self._site, self._site_ends = site, ends
-        inputs = await cluster.topic_states(cluster.topics.click_inputs)
-        self.missing = [topic for topic in cluster.topics.click_inputs if topic not in inputs]
+        topics = self._site.topics(cluster.topics.prefix) if self._site else cluster.topics
+        inputs = await cluster.topic_states(topics.click_inputs)
+        self.missing = [topic for topic in topics.click_inputs if topic not in inputs]
         if self._site and not self.missing:
             self.plan = Plan(self._site, inputs)

@@ -1,7 +1,7 @@
 """Puts records on our topic of clicks, each only once."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress, count
@@ -32,7 +32,13 @@ class Published:
     skipped: int = 0  # an earlier run published them
 
 
-async def publish(cluster: Cluster, days: Iterator[list[bytes]], *, again: bool = False) -> Published:
+async def publish(
+    cluster: Cluster,
+    days: Iterator[list[bytes]],
+    *,
+    again: bool = False,
+    after_first_clicks: Callable[[], Awaitable[None]] | None = None,
+) -> Published:
     """Send the records that no earlier run has sent, or with `again` all of them.
 
     Workers know a repeat only within the window. So each round of records commits together with their hashes, and
@@ -59,6 +65,9 @@ async def publish(cluster: Cluster, days: Iterator[list[bytes]], *, again: bool 
                     done.sent += sum(len(run.values) for run in clicks)
                     done.oversize += len(oversize.values)
                     done.rejected += len(rejected)
+                if after_first_clicks and not isinstance(day, RejectedLines):
+                    await after_first_clicks()
+                    after_first_clicks = None
     except ProducerFenced as error:
         raise StitchError(
             f"another `stitch publish` has started on this site, and stopped this one after {done.sent:,} records. "

@@ -1,7 +1,7 @@
 """What all of a site's workers run by: its settings and its model. Kafka holds it, and only commands change it."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import Field, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,10 +11,13 @@ from stitch_core.embed.browsing import Browsing
 from stitch_core.errors import StitchError
 from stitch_core.model import LOGINS_ONLY, Model, decode_model
 from stitch_core.settings import Settings
+from streams.live.topics import Topics
 
 Texts = Mapping[str, str]  # settings by name, each as its flag would carry it
 # These name files on a worker's own machine. Every other setting is the site's.
 LOCAL = ("geoip", "predicates")
+# A profile takes these in at its visitor's first click, so a change would pass over everyone who is known.
+_FIXED = ("assume-consent",)
 _DECLARED: dict[str, Field[Any]] = {declared.metadata["name"]: declared for declared in fields(Settings)}
 _DEFAULTS = {
     name: declared.metadata["default"]
@@ -35,11 +38,12 @@ class Site:
     model_text: str
     paused_text: str = ""  # while the model guesses nothing, the last one that did
     matched_consent: tuple[str, ...] = ()  # the paths of --map at which a record has had its consent
+    input_topic: str = ""  # the site's own topic of clicks, if it has one
 
     @classmethod
-    def new(cls, given: Texts, model_text: str) -> "Site":
+    def new(cls, given: Texts, model_text: str, input_topic: str = "") -> "Site":
         """Defaults are stored too, so that a release with other defaults changes no site."""
-        return cls({}, model_text).with_settings(given)
+        return cls({}, model_text, input_topic=input_topic).with_settings(given)
 
     @property
     def texts(self) -> dict[str, str]:
@@ -52,7 +56,7 @@ class Site:
     @property
     def unmatched_consent(self) -> tuple[str, ...]:
         """The paths of `--map consent=`, until a record has a value there. A wrong one would make everyone consent."""
-        paths = tuple(path for name, path in _parsed("map", self.texts["map"]) if name == "consent" and path != NOWHERE)
+        paths = consent_paths(_parsed("map", self.texts["map"]))
         return () if paths == self.matched_consent else paths
 
     @property
@@ -82,8 +86,27 @@ class Site:
             if name in _DEFAULTS and _parsed(name, text) != _parsed(name, self.texts[name])
         ]
 
-    def check(self, given: Texts) -> None:
+    def topics(self, prefix: str) -> Topics:
+        return Topics(prefix, self.input_topic)
+
+    def input_difference(self, given: Topics) -> Difference | None:
+        stored = self.topics(given.prefix).input("decode")
+        return Difference("input-topic", stored, given.own_input) if given.own_input not in ("", stored) else None
+
+    def check_changeable(self, given: Texts) -> None:
         for name, stored, own in self.differences(given):
+            if name in _FIXED:
+                raise StitchError(
+                    f"--{name} is {own!r}, but this site runs with {stored!r}, and a change would not reach the "
+                    "visitors that it knows. Leave it unset, or rebuild: start workers with it under a new --prefix, "
+                    "and `stitch publish` the history there."
+                )
+
+    def check(self, given: Texts, topics: Topics | None = None) -> None:
+        """Refuse a worker whose settings or input topic are not the site's."""
+        self.check_changeable(given)
+        other_input = self.input_difference(topics) if topics else None
+        for name, stored, own in [other_input] if other_input else self.differences(given):
             raise StitchError(
                 f"--{name} is {own!r}, but this site runs with {stored!r}. Leave it unset, or change the site's with "
                 f"`stitch settings --{name} {shlex.quote(own)}`."
@@ -94,6 +117,11 @@ class Site:
         site.settings({})  # which refuses settings that do not go together
         return site
 
+    def with_input(self, given: Topics) -> "Site":
+        if not self.input_difference(given):
+            return self
+        return replace(self, input_topic="" if given.own_input == given.clicks.name else given.own_input)
+
     def with_consent_at(self, paths: tuple[str, ...]) -> "Site":
         return replace(self, matched_consent=paths) if paths and paths == self.unmatched_consent else self
 
@@ -101,6 +129,10 @@ class Site:
         last_to_guess = self.model_text if self.model.rules.evidence else self.paused_text
         paused_text = "" if model.rules.evidence else last_to_guess
         return replace(self, model_text=model.encode().decode(), paused_text=paused_text)
+
+
+def consent_paths(field_map: Iterable[tuple[str, str]]) -> tuple[str, ...]:
+    return tuple(path for name, path in field_map if name == "consent" and path != NOWHERE)
 
 
 def describe_unmatched(site: Site) -> str:

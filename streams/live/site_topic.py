@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections.abc import Callable
 
 from aiokafka.errors import KafkaError
@@ -14,6 +15,7 @@ from streams.live.site import Site
 from streams.live.writer import TRANSACTION_TIMEOUT_S, Records, open_producer, send
 
 _ATTEMPTS = 10
+FOUNDING_TIMEOUT_S = 60
 
 
 async def read_site(cluster: Cluster) -> Site | None:
@@ -23,6 +25,22 @@ async def read_site(cluster: Cluster) -> Site | None:
     async for record in cluster.records(cluster.topics.site.name):
         latest = assembler.add(None, record.offset, record.value) or latest
     return wire.unpack(latest, Site) if latest else None
+
+
+async def site_once_founded(cluster: Cluster) -> Site | None:
+    """None if no worker has started. A first worker creates the topics a moment before it stores the site."""
+    if cluster.topics.site.name not in cluster.sizes:
+        return None
+    until_s = time.monotonic() + FOUNDING_TIMEOUT_S
+    while not (site := await read_site(cluster)):
+        if time.monotonic() > until_s:
+            raise StitchError(
+                f"a worker has created {cluster.topics.site.name}, but none has stored the site's settings there. "
+                "Start `stitch worker`, or see its log."
+            )
+        await asyncio.sleep(0.2)
+        await cluster.refresh()
+    return site
 
 
 async def existing_site(cluster: Cluster) -> Site:
@@ -45,6 +63,12 @@ async def change_site(cluster: Cluster, change: Callable[[Site], Site], first: S
         except KafkaError:  # most likely fenced by another writer
             await asyncio.sleep(random.random() * attempt)
     return await _change(cluster, change, first)
+
+
+async def record_consent_match(cluster: Cluster, paths: tuple[str, ...]) -> None:
+    """Put the site's model in force, since a record has had its consent at `paths`."""
+    if (await existing_site(cluster)).unmatched_consent:  # unless another writer was first
+        await change_site(cluster, lambda stored: stored.with_consent_at(paths))
 
 
 async def _change(cluster: Cluster, change: Callable[[Site], Site], first: Site | None) -> Site:

@@ -56,6 +56,10 @@ class Topics:
         return [self.input(stage) for stage in self.click_stages]
 
     @property
+    def click_changelogs(self) -> list[Topic]:
+        return [Topic(self.changelog(stage), CLICK_PARTITIONS, _COMPACTED) for stage in self.click_stages]
+
+    @property
     def published(self) -> Topic:
         return Topic(f"{self.prefix}.published", 1, _kept(400), fixed=True)
 
@@ -110,7 +114,7 @@ class Topics:
     def of_worker(self, options: WorkerOptions) -> list[Topic]:
         return [
             *(self.clicks, self.rejected, self.visits, self.merges, self.identities),
-            *(Topic(self.changelog(stage), CLICK_PARTITIONS, _COMPACTED) for stage in self.click_stages),
+            *self.click_changelogs,
             *self.of_stage("profile", options.profile_partitions),
             *self.of_stage("match", options.match_partitions),
             *self.of_stage("graph", 1),

@@ -11,6 +11,7 @@ from aiokafka import AIOKafkaProducer
 from stitch_core.errors import StitchError
 from streams.live.cluster import Cluster
 from streams.live.publishing import publish
+from streams.live.site_topic import read_site
 from streams.live.topics import Topic
 from tests.live.answers import compacted
 from tests.live.desk import at_desk, fetch
@@ -89,6 +90,34 @@ def test_a_history_goes_beside_the_sites_own_topic_and_counts_once(kafka, proces
         visits = compacted(await read_all(desk.cluster, desk.cluster.topics.visits.name))
         assert sum(visit["clicks"] for visit in visits.values()) == len(history) + 1
         assert "Published 61 " in (await desk.command("publish", tmp_path / "log.jsonl", "--again"))[1]
+
+    at_desk(scenario, kafka, processes, capsys)
+
+
+def test_the_input_topic_is_the_sites_until_a_command_changes_it(kafka, processes, capsys):
+    first, second, ours = (kafka.prefix + ending for ending in ("-first", "-second", ".clicks"))
+
+    async def scenario(desk):
+        await desk.cluster.ensure([Topic(first, 1), Topic(second, 3)])
+        worker = await desk.start("main", "logins-only", "--input-topic", first)
+        await desk.put(first, logins("before", 5))
+        await has_logins(desk, "before", 5)
+        await desk.stop(worker)
+        assert f"stitch settings --input-topic {second}" in await desk.refusal(
+            "main", "logins-only", "--input-topic", second
+        )
+        await desk.start("main", "logins-only")
+        await desk.put(first, logins("unset", 2))
+        await has_logins(desk, "unset", 2)
+
+        assert "no such topic" in (await desk.command("settings", "--input-topic", "absent", "--apply"))[1]
+        for old, new in ((first, second), (second, ours)):
+            assert (
+                f"input-topic: {old} -> {new}" in (await desk.command("settings", "--input-topic", new, "--apply"))[1]
+            )
+            await desk.put(new, logins(new, 3))
+            await has_logins(desk, new, 3)
+        assert (await read_site(desk.cluster)).input_topic == ""
 
     at_desk(scenario, kafka, processes, capsys)
 

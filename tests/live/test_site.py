@@ -81,6 +81,9 @@ async def shorten(desk, worker):
     assert erased == ["old-laptop", "old-phone"]
     assert "Set --retention to at least" in (await desk.command("settings", "--window", "9d", "--apply"))[1]
     assert "--format is 'shoe'" in (await desk.command("settings", "--format", "shoe", "--apply"))[1]
+    status, said = await desk.command("settings", "--assume-consent", "no", "--apply")
+    assert status == 2 and "rebuild: start workers with it under a new --prefix" in said
+    assert "assume-consent: yes\n" in (await desk.command("settings"))[1]
     assert "window: 2d\n" in (await desk.command("settings"))[1]
 
 
@@ -126,6 +129,23 @@ def test_nothing_is_guessed_until_the_path_of_consent_has_matched(kafka, process
         await desk.put(topic, lines([click("e", ip=HOME)]))
         assert bases(await desk.rows())["e"] == "inferred"
         assert "No record has had" not in processes.log(worker)
+
+    at_desk(scenario, kafka, processes, capsys)
+
+
+def test_a_worker_stops_while_its_first_consent_waits_for_the_profiles(kafka, processes, capsys):
+    async def scenario(desk):
+        cluster = desk.cluster
+        worker = await desk.start("main", "logins-only", "--map", "consent=ok")
+        await desk.put(cluster.topics.clicks.name, lines(passers(0)))  # a day begins only once the profiles are told
+        await desk.rows()
+        await desk.stop(worker)
+        worker = await desk.start("main", "logins-only", "--stages", "decode")
+        await desk.put(cluster.topics.clicks.name, lines([click("a", ok=False)]))
+        await asyncio.wait_for(cluster.catch_up(["decode"]), 60)
+        await desk.stop(worker)
+        assert "decode-0 is released" in processes.log(worker)
+        assert (await read_site(cluster)).unmatched_consent
 
     at_desk(scenario, kafka, processes, capsys)
 
