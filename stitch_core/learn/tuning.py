@@ -26,7 +26,7 @@ _F1_NOISE = 0.02
 _USUAL_MARGIN, _YOUNG_MARGIN = 1.5, 1.0
 _DOUBT = 0.35  # how far from 1 a site's `_Factor` usually is
 _NEARBY = 0.1
-_CLUMPS, _FEW_PAIRS = 0.3, 200
+_CLUMPS, _FEW_PAIRS = 0.45, 200
 
 
 class Scored(NamedTuple):

@@ -105,11 +105,11 @@ class Addresses:
         return tokens.where(kept)
 
     def _visitor_counts(self, addresses: Array) -> Array:
-        return self._visitors.view(self._addresses.span).sizes[addresses]  # type: ignore[no-any-return]
+        return self._visitors.view(self._addresses.span).sizes[addresses]
 
     def _is_flooded(self, addresses: Array, least: int) -> Array:
         needed = np.maximum(LEAST_FLOOD_SHARE * self._visitor_counts(addresses), least)
-        return self._one_click_visitors[addresses] >= needed  # type: ignore[no-any-return]
+        return self._one_click_visitors[addresses] >= needed
 
     def _kinds_of(self, addresses: Array, site_visitors: float, is_swamped: bool) -> Array:
         visitors = self._visitor_counts(addresses)

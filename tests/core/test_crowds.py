@@ -84,6 +84,18 @@ def test_behind_a_cdn_that_is_on_no_list_an_edge_with_two_visitors_is_no_home():
     assert site.groups == [["a", "b"]]
 
 
+def test_the_default_model_links_no_strangers_behind_a_relay_by_a_page_and_a_browser():
+    others = [
+        click(f"v{n}", n % 4, ip=address(n), user_agent=FIREFOX, url=f"https://shop.example/{n}") for n in range(20)
+    ]
+    relayed = [
+        click(visitor, day, 600 + minute, ip="172.225.3.9", user_agent=CHROME, url=f"https://shop.example/{page}")
+        for visitor, day in (("a", 0), ("b", 3))
+        for minute, page in enumerate(("", f"{visitor}/1", f"{visitor}/2"))
+    ]
+    assert replayed(decoded(others + relayed)).groups == []
+
+
 def at_the_machine(visitor, **fields):
     return click(visitor, ip=HOME, user_agent=CHROME, **fields)
 
