@@ -15,6 +15,7 @@ ENOUGH_PAIRS = 200  # checked on one day, for its figure to tell
 _WIDE = 0.15
 _FALSE_ALARMS = 0.025  # the chance that luck alone makes some day miss the goal
 _ERRORS_TO_DOUBT = 1.5  # how far below the goal a day with fewer pairs must lie, to count at all
+_PAIRS_TO_DOUBT = 10  # nine in ten right leaves room for one wrong link among fewer
 _MOST_DIP = 0.02  # that the worst day may lie below the goal, however uncertain it is
 
 
@@ -77,7 +78,8 @@ def _judge(result: Result, goal: float | None) -> tuple[Tone, str]:
     # A dip is put down to luck only if it is small, within one standard error, and made up for on the other days.
     dip = _MOST_DIP if sum(share.value for share in telling.values()) >= goal * len(telling) else 0
     short = {date: share for date, share in telling.items() if min(_plus_errors(share, 1), share.value + dip) < goal}
-    short |= {date: share for date, share in days.items() if _plus_errors(share, _ERRORS_TO_DOUBT) < goal}
+    doubtful = {date: share for date, share in days.items() if checks[date].pairs >= _PAIRS_TO_DOUBT}
+    short |= {date: share for date, share in doubtful.items() if _plus_errors(share, _ERRORS_TO_DOUBT) < goal}
     if short:
         return "unsure", f"On {_worst(short)}, inferred links may fall short of {aim}."
     if all(share.low >= goal for share in days.values()):

@@ -34,6 +34,7 @@ def verdict_on(by_logins, by_owners=None):
         (check(0.89, 0.005), "unsure", "may fall short"),
         (check(0.80, 0.025), "bad", "On 2026-03-01, inferred links miss the goal of 90%"),
         (check(0.75, 0.15, pairs=20), "good", "probably meet"),
+        (check(0.0, 0.5, pairs=1), "good", "probably meet"),
         (check(0.60, 0.15, pairs=20), "unsure", "may fall short"),
         (check(0.15, 0.15, pairs=20), "bad", "miss"),
     ],
