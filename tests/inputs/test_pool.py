@@ -48,5 +48,5 @@ def test_a_killed_process_is_an_error_with_a_fix(monkeypatch):
         wait([processes._processes.submit(os._exit, 1)])
         yield chunk(1)
 
-    with closing(pool.DecodingPool(cores=2)) as processes, pytest.raises(StitchError, match="NUMBA_NUM_THREADS=1"):
+    with closing(pool.DecodingPool(cores=2)) as processes, pytest.raises(StitchError, match="--threads 1"):
         list(processes.decode(chunks(), lambda: decoder))

@@ -26,9 +26,8 @@ PEOPLE, WINDOW_DAYS, WINDOWS = 700, 7, 5
 STATEFUL = ("profile", "match", "graph")
 
 
-def peaks(name, daily_bytes):
-    """The largest size in each window."""
-    found = np.reshape(daily_bytes, (WINDOWS, WINDOW_DAYS)).max(axis=1)
+def by_window(name, daily_bytes, summary):
+    found = summary(np.reshape(daily_bytes, (WINDOWS, WINDOW_DAYS)), axis=1)
     print(f"{name}, kB by window: {(found // 1000).tolist()}")
     return found
 
@@ -40,7 +39,7 @@ def test_tables_stop_growing_once_retention_is_full():
         stages = (site.pipeline.profile, site.pipeline.match, site.pipeline.graph)
         tables = [table for stage in stages for table in stage.tables.values()]
         sizes.append(sum(it.span * it.rows.itemsize + it.items.sizes.sum() * it.items.heap.itemsize for it in tables))
-    found = peaks("Tables", sizes)
+    found = by_window("Tables", sizes, np.max)
     assert found[-1] < 1.1 * found[2]
 
 
@@ -67,9 +66,10 @@ def test_changelogs_stop_growing_once_retention_is_full(kafka, processes, tmp_pa
         sum(size({it.key: it for it in written[log] if it.offset < end}.values()) for log, end in daily.items())
         for daily in ends
     ]
-    found = peaks("Changelogs", kept)
+    # Each log grows until it is swept. A window's peak shows only how the three logs' sweeps happened to fall.
+    found = by_window("Changelogs", kept, np.mean)
     assert found[-1] < 1.2 * found[1:-1].max()
-    assert sum(map(size, written.values())) > 2 * found[-1]
+    assert sum(map(size, written.values())) > 2 * max(kept[-WINDOW_DAYS:])
 
 
 class SlowStage:
