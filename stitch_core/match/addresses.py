@@ -58,10 +58,7 @@ class Addresses:
         np.subtract.at(self._one_click_visitors, old.items[self._one_click[slots][old.owners]], 1)
         np.add.at(self._one_click_visitors, new.items[one_click[new.owners]], 1)
         self._one_click[slots] = one_click
-        before, after = (own.items.astype(np.int64) << 32 | slots[own.owners] for own in (old, new))
-        gone, added = (np.setdiff1d(a, b, assume_unique=True) for a, b in ((before, after), (after, before)))
-        self._visitors.discard(gone >> 32, gone & 0xFFFFFFFF)
-        self._visitors.add(added >> 32, added & 0xFFFFFFFF)
+        self._visitors.mirror(slots, old, new)
         self._addresses_of.set(slots, new)
         self._counted += [old.items, new.items]
 

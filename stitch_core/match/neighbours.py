@@ -45,12 +45,8 @@ class Neighbours:
         people, keys = directory.population(), directory.profiles.keys
         *lists, overtaken = _nearest(people, directory.members(), keys, slots, self._count, self._bars, self._sums)
         new = Ragged(*lists)
-        before, after = (slots[each.owners] << 32 | each.items for each in (old, new))
-        gone, added = (np.setdiff1d(a, b, assume_unique=True) for a, b in ((before, after), (after, before)))
         self._nearest.set(slots, new)
-        self._nearest_to.discard(gone & 0xFFFFFFFF, gone >> 32)
-        self._nearest_to.add(added & 0xFFFFFFFF, added >> 32)
-        return np.append(gone, added) >> 32, np.flatnonzero(overtaken)
+        return self._nearest_to.mirror(slots, old, new), np.flatnonzero(overtaken)
 
 
 @compiled

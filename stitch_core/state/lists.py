@@ -85,6 +85,17 @@ class Members(Lists):
         slots, gone = _grouped(owners, members)
         _discard(self.view(slots.max(initial=0) + 1), slots, gone.bounds, gone.items)
 
+    def mirror(self, slots: Array, old: Ragged, new: Ragged) -> Array:
+        """For sets of who lists each item: follow the lists of distinct slots from `old` to `new`.
+
+        Gives a slot for each item that it gained or lost.
+        """
+        before, after = (slots[lists.owners] << 32 | lists.items for lists in (old, new))
+        gone, added = (np.setdiff1d(a, b, assume_unique=True) for a, b in ((before, after), (after, before)))
+        self.discard(gone & 0xFFFFFFFF, gone >> 32)
+        self.add(added & 0xFFFFFFFF, added >> 32)
+        return np.append(gone, added) >> 32  # type: ignore[no-any-return]
+
 
 def _with_slack(sizes: Array) -> Array:
     return sizes + sizes // 4  # type: ignore[no-any-return]
