@@ -10,8 +10,8 @@ from pathlib import Path
 
 from benchmarks.bench import FAST, FULL, FULL_SIZE, Bench
 from benchmarks.table import HEADER
-from streams.live.logs import quiet_libraries
-from streams.threads import limit_threads
+from streams.cli.threads import limit_threads
+from streams.kafka.log_levels import quiet_libraries
 
 USUAL = (
     *("batch", "growth", "fresh", "inference", "train", "commands"),

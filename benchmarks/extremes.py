@@ -10,15 +10,15 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from stitch_core.clicks import Clicks
-from stitch_core.clock import census
+from stitch_core.base.units import LAST_DAY, day_of
+from stitch_core.clicks.batch import Clicks
 from stitch_core.decode import decode
-from stitch_core.pipeline import Pipeline
+from stitch_core.replay.pipeline import Pipeline
 from stitch_core.settings import Settings
 from stitch_core.simulate import SITES, simulate
-from stitch_core.units import LAST_DAY, day_of
-from streams.live.reader import CHUNK_RECORDS
-from streams.models import load_model
+from stitch_core.window.clock import census
+from streams.kafka.reader import CHUNK_RECORDS
+from streams.models.files import load_model
 
 PEOPLE, STEPS, WEEK_S = 5000, 200, 7 * 86_400
 Flood = Callable[[int], dict[str, object]]

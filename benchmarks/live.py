@@ -17,12 +17,12 @@ from benchmarks.table import check_equal
 from streams.api.options import Address, HttpOptions
 from streams.client import updates, visit_changes
 from streams.inputs import raw_by_day
-from streams.live.cluster import Cluster
-from streams.live.logs import quiet_libraries
-from streams.live.options import STAGES, KafkaOptions, WorkerOptions
-from streams.live.pipeline import run_pipeline
-from streams.live.publishing import publish
-from streams.models import load_model
+from streams.kafka.cluster import Cluster
+from streams.kafka.log_levels import quiet_libraries
+from streams.kafka.options import STAGES, KafkaOptions, WorkerOptions
+from streams.models.files import load_model
+from streams.site.publishing import publish
+from streams.worker.main import run_pipeline
 
 
 @dataclass(frozen=True)

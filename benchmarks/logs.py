@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy  # noqa: F401  # If polars comes first it loads numpy lazily, which fails when two threads do so at once.
 import polars as pl
 
+from stitch_core.evaluate.accuracy import accuracy
 from stitch_core.simulate import SITES, simulate
-from stitch_core.truth import accuracy
 
 SEED, DAYS = 7129, 14
 _CLICKS_A_PERSON = 38.5

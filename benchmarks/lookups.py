@@ -25,10 +25,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from deploy.local_broker import free_port, local_broker
 from stitch_core.simulate import SITES, simulate
-from streams.live.cluster import Cluster
-from streams.live.logs import quiet_libraries
-from streams.live.options import STAGES, KafkaOptions, WorkerOptions
-from streams.live.writer import open_producer, send, unkeyed
+from streams.kafka.cluster import Cluster
+from streams.kafka.log_levels import quiet_libraries
+from streams.kafka.options import STAGES, KafkaOptions, WorkerOptions
+from streams.kafka.writer import open_producer, send, unkeyed
 
 SENDS_A_SECOND = 10
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import ParamSpec, TypeVar
 
-from streams.threads import VARIABLES
+from streams.cli.threads import VARIABLES
 
 P = ParamSpec("P")
 T = TypeVar("T")

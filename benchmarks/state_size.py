@@ -22,11 +22,11 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from deploy.local_broker import free_port, local_broker
 from stitch_core.simulate import SITES, simulate
-from streams.live.cluster import Cluster
-from streams.live.logs import quiet_libraries
-from streams.live.monitor import POLL_INTERVAL_S
-from streams.live.options import STAGES, KafkaOptions, WorkerOptions
-from streams.live.publishing import publish
+from streams.kafka.cluster import Cluster
+from streams.kafka.log_levels import quiet_libraries
+from streams.kafka.options import STAGES, KafkaOptions, WorkerOptions
+from streams.site.publishing import publish
+from streams.worker.monitor import POLL_INTERVAL_S
 
 
 async def fill(kafka: KafkaOptions, lines: list[bytes]) -> None:

@@ -7,11 +7,12 @@ from typing import Annotated, Protocol
 import msgspec
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged
-from stitch_core.clicks import Clicks, Names
+from stitch_core.base.arrays import Ragged
+from stitch_core.base.types import Array
+from stitch_core.clicks.batch import Clicks, Names
 from stitch_core.events import Event as Event
 from stitch_core.events import Evidence as Evidence
-from stitch_core.model import Model, parse_model
+from stitch_core.model.model import Model, parse_model
 from stitch_core.state.table import Table
 
 

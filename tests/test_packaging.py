@@ -18,7 +18,7 @@ def test_the_wheel_holds_every_file_and_opens_its_default_model(tmp_path):
     files = [path for package in ("streams", "stitch_core") for path in (ROOT / package).rglob("*") if path.is_file()]
     assert {path.relative_to(ROOT).as_posix() for path in files if "__pycache__" not in path.parts} <= packed
 
-    check = "import streams.models as m; print(m.__file__, bool(m.load_model('default').forest))"
+    check = "import streams.models.files as m; print(m.__file__, bool(m.load_model('default').forest))"
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     shown = subprocess.check_output([sys.executable, "-c", check], cwd=tmp_path, env=environment, text=True)
     assert shown.split() == [str(tmp_path / "site/streams/models.py"), "True"]

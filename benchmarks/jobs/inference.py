@@ -16,10 +16,10 @@ from benchmarks.logs import SEED
 from benchmarks.meter import Cost, Meter, isolated
 from benchmarks.peers import psl
 from benchmarks.table import Row
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.infer.solver import solve
-from stitch_core.rules import PREDICATE_SCALE, PREDICATES, ground
-from streams.models import DEFAULT, read_model
+from stitch_core.model.rules import PREDICATE_SCALE, PREDICATES, ground
+from streams.models.files import DEFAULT, read_model
 
 # PSL has no limit on partners, and its triangles cannot add a pair.
 SHARED_RULES = replace(read_model(DEFAULT).rules, partners=0, unscored_prior=0.0)

@@ -12,7 +12,7 @@ from benchmarks.bench import FAST, Bench
 from benchmarks.meter import isolated
 from benchmarks.peers import faust, quix
 from benchmarks.table import Row, check_equal
-from streams.live.topics import CLICK_PARTITIONS
+from streams.kafka.topics import CLICK_PARTITIONS
 
 
 def run(bench: Bench) -> Iterator[Row]:

@@ -19,10 +19,10 @@ from benchmarks.bench import FAST, Bench
 from benchmarks.meter import Cost
 from benchmarks.table import Row
 from streams.client import updates
-from streams.live.cluster import Cluster
-from streams.live.options import STAGES, KafkaOptions, WorkerOptions
-from streams.live.topics import CLICK_PARTITIONS
-from streams.live.writer import open_producer, send, unkeyed
+from streams.kafka.cluster import Cluster
+from streams.kafka.options import STAGES, KafkaOptions, WorkerOptions
+from streams.kafka.topics import CLICK_PARTITIONS
+from streams.kafka.writer import open_producer, send, unkeyed
 
 LINGER_S = 0.02
 USUAL_RATE = 1000  # clicks a second

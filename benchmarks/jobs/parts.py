@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from benchmarks.bench import Bench
 from benchmarks.replaying import replayed
 from benchmarks.table import Row
-from stitch_core.model import Model
-from streams.models import read_model, save_model
+from stitch_core.model.model import Model
+from streams.models.files import read_model, save_model
 
 
 def run(bench: Bench) -> Iterator[Row]:

@@ -11,8 +11,8 @@ from contextlib import ExitStack
 from benchmarks import live
 from benchmarks.bench import FAST, Bench
 from benchmarks.table import Row
-from streams.live.options import STAGES
-from streams.models import read_model
+from streams.kafka.options import STAGES
+from streams.models.files import read_model
 
 
 def run(bench: Bench) -> Iterator[Row]:

@@ -11,8 +11,8 @@ import polars as pl
 from msgspec.structs import replace
 
 from benchmarks.meter import Cost, command
-from stitch_core.arrays import Array
-from stitch_core.rules import Literal, Rule, Rules, ground
+from stitch_core.base.types import Array
+from stitch_core.model.rules import Literal, Rule, Rules, ground
 
 REASONER = "SGDInference"  # ADMM is slower, and dual BCD is no faster and stops further from the optimum
 # Each pair is stored once, lower node first, so a triangle needs a rule for each of its sides.

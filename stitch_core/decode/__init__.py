@@ -2,6 +2,6 @@
 
 from stitch_core.decode.decoder import Decoder, decode
 from stitch_core.decode.limits import MAX_RECORD_BYTES
-from stitch_core.decode.results import Decoded, Reason, Reject
+from stitch_core.decode.results import Decoded, Reject, RejectReason
 
-__all__ = ["MAX_RECORD_BYTES", "Decoded", "Decoder", "Reason", "Reject", "decode"]
+__all__ = ["MAX_RECORD_BYTES", "Decoded", "Decoder", "Reject", "RejectReason", "decode"]

@@ -13,10 +13,10 @@ from stitch_core.decode.fields import dates, ips
 from stitch_core.decode.fields.geoip import Locator
 from stitch_core.decode.normalise import normalise
 from stitch_core.decode.objects import object_tables
+from stitch_core.decode.record_table import RecordTable
 from stitch_core.decode.results import Decoded, Reject
 from stitch_core.decode.source import Fields
 from stitch_core.decode.sources import canonical
-from stitch_core.decode.tables import Table
 from stitch_core.decode.text_lines import line_tables
 from stitch_core.settings import CLICK_FIELDS, InputSettings
 
@@ -46,7 +46,7 @@ class Decoder:
         parts = []
         if self.field_map.takes_canonical_as_it_is:
             fields, indices, faults, others = canonical.read(records, objects)
-            parts.append(self._normalise(fields, Table((), list, indices), canonical.SOURCE.names[0]))
+            parts.append(self._normalise(fields, RecordTable((), list, indices), canonical.SOURCE.names[0]))
             rejects += faults
             left += others
         else:
@@ -56,9 +56,9 @@ class Decoder:
             tables += found
             rejects += faults
         parts += [self.decode_table(table, positions) for table in tables]
-        return Decoded.merge(parts or [self.decode_table(Table((), list, []), positions)], rejects)
+        return Decoded.merge(parts or [self.decode_table(RecordTable((), list, []), positions)], rejects)
 
-    def decode_table(self, table: Table, positions: Sequence[int]) -> Decoded:
+    def decode_table(self, table: RecordTable, positions: Sequence[int]) -> Decoded:
         """`positions` go by record, as `table.indices` do."""
         binding = self.field_map.bind(table.names)
         if not len(table.indices):
@@ -70,7 +70,7 @@ class Decoder:
                 fields.clear([name], rounded, to=UNUSABLE)
         return self._normalise(fields, table, binding.source.names[0])
 
-    def _normalise(self, fields: Fields, table: Table, source: str) -> Decoded:
+    def _normalise(self, fields: Fields, table: RecordTable, source: str) -> Decoded:
         if self.settings.client_hop:
             fields["ip"] = ips.hop_from_right(fields["ip"], self.settings.client_hop)
         if self.locator:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from stitch_core.decode.record_table import ANY_KEY, Header, RecordTable, Values, fold, heads
 from stitch_core.decode.results import MAPPED
 from stitch_core.decode.source import Fields, LineFormat, Source
 from stitch_core.decode.sources import SOURCES, canonical
-from stitch_core.decode.tables import ANY_KEY, Header, Table, Values, fold, heads
 from stitch_core.errors import StitchError
 from stitch_core.settings import CLICK_FIELDS, InputSettings
 
@@ -38,7 +38,7 @@ class Binding:
         flattened = {name for path in paths if path.endswith(ANY_KEY) for name in self.header.keys_under(path).values()}
         return flattened | {steps[0] for steps in map(self.header.find, paths) if steps}
 
-    def read(self, table: Table, positions: Sequence[int]) -> Fields:
+    def read(self, table: RecordTable, positions: Sequence[int]) -> Fields:
         values = Values(table, self.header)
         fields = Fields({name: values.first_of(paths) for name, paths in self.paths.items()}, positions, self.settings)
         mapped = {name: fields[name] for name in self.mapped}

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stitch_core.arrays import Array, compiled, lean
+from stitch_core.base.compiling import compiled, lean
+from stitch_core.base.types import Array
 from stitch_core.decode.spans import QUOTE, Escape, find, laid_out, span_texts
 
 _SPACE = ord(" ")

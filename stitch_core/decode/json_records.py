@@ -9,10 +9,10 @@ from typing import Any, Generic, TypeVar
 import msgspec
 import numpy as np
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.decode.columns import UNUSABLE, Column
 from stitch_core.decode.limits import over_limits
-from stitch_core.decode.results import Reason, Reject
+from stitch_core.decode.results import Reject, RejectReason
 
 Row = TypeVar("Row")
 
@@ -43,26 +43,26 @@ class JsonRecords(Generic[Row]):
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 at = len(rows) + failures
             outcome = self._parse_leniently(allowed[at])
-            if isinstance(outcome, Reason):
+            if isinstance(outcome, RejectReason):
                 faults[int(indices[at])] = outcome
                 failures += 1
             else:
                 rows.append(outcome)
         return rows, _without(len(records), faults), [Reject(index, why.value) for index, why in faults.items()]
 
-    def _parse_leniently(self, record: bytes) -> Row | Reason:
+    def _parse_leniently(self, record: bytes) -> Row | RejectReason:
         """Real writers emit NaN, raw control characters, Latin-1 and half an emoji, all of which msgspec refuses."""
         text = record.decode("utf-8-sig", "surrogateescape")
         if not text.strip():
-            return Reason.EMPTY
+            return RejectReason.EMPTY
         try:
             value = _encodable(_LENIENT.decode(text))
         except ValueError:
-            return Reason.NOT_JSON
+            return RejectReason.NOT_JSON
         except RecursionError:
-            return Reason.TOO_DEEP
+            return RejectReason.TOO_DEEP
         if not isinstance(value, dict | list):
-            return Reason.NOT_OBJECT
+            return RejectReason.NOT_OBJECT
         row: Row = msgspec.convert(value, self._row_type)
         return row
 
@@ -77,7 +77,7 @@ def embedded(column: Column) -> Column:
     return [found.get(value) if type(value) is str else value for value in column]
 
 
-def _without(count: int, faults: dict[int, Reason]) -> Array:
+def _without(count: int, faults: dict[int, RejectReason]) -> Array:
     indices = np.arange(count)
     return np.delete(indices, list(faults)) if faults else indices
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from stitch_core.arrays import Array, compiled
+from stitch_core.base.compiling import compiled
+from stitch_core.base.types import Array
 
 _NEWLINE, _SPACE, _QUOTE, _COMMA, _BACKSLASH, _LIST, _LIST_END, _OBJECT, _OBJECT_END = b'\n ",\\[]{}'
 

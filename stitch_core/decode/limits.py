@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stitch_core.arrays import Array, bounds_of
-from stitch_core.decode.results import Reason
+from stitch_core.base.arrays import bounds_of
+from stitch_core.base.types import Array
+from stitch_core.decode.results import RejectReason
 
 MAX_RECORD_BYTES = 1 << 20
 MAX_NESTING = 256
@@ -16,16 +17,16 @@ _DEPTH_STEPS[list(b"[{")] = 1
 _DEPTH_STEPS[list(b"]}")] = -1
 
 
-def over_limits(records: Sequence[bytes]) -> dict[int, Reason]:
+def over_limits(records: Sequence[bytes]) -> dict[int, RejectReason]:
     """The JSON records that must not be parsed, by index."""
     sizes = np.fromiter(map(len, records), np.int64, len(records))
-    faults = dict.fromkeys(np.flatnonzero(sizes > MAX_RECORD_BYTES).tolist(), Reason.TOO_LARGE)
+    faults = dict.fromkeys(np.flatnonzero(sizes > MAX_RECORD_BYTES).tolist(), RejectReason.TOO_LARGE)
     # Each level of valid JSON takes two brackets, so shorter records need no look.
     long = np.flatnonzero((sizes > 2 * MAX_NESTING) & (sizes <= MAX_RECORD_BYTES))
     if len(long):
         brackets = _opening_brackets(list(map(records.__getitem__, long.tolist())), sizes[long])
         suspects = long[brackets > MAX_NESTING].tolist()
-        faults.update((index, Reason.TOO_DEEP) for index in suspects if _nesting(records[index]) > MAX_NESTING)
+        faults.update((index, RejectReason.TOO_DEEP) for index in suspects if _nesting(records[index]) > MAX_NESTING)
     return faults
 
 

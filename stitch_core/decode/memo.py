@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 
 _BUDGET_BYTES = 32 << 20
 _ENTRY_BYTES = 200  # about what a dict slot, a key and an answer take, beside the key's characters

@@ -4,12 +4,14 @@ from collections import Counter
 
 import numpy as np
 
-from stitch_core.arrays import Array, compiled, mix
-from stitch_core.clicks import CLICK, Clicks
+from stitch_core.base.arrays import mix
+from stitch_core.base.compiling import compiled
+from stitch_core.base.types import Array
+from stitch_core.clicks.batch import CLICK, Clicks
+from stitch_core.clicks.hashes import text_hashes
 from stitch_core.decode.columns import Columns, texts
 from stitch_core.decode.fields import agents, consent, dates, ids, ips, positions, times, urls
-from stitch_core.decode.hashes import text_hashes
-from stitch_core.decode.results import Note, Reason
+from stitch_core.decode.results import Note, RejectReason
 from stitch_core.settings import InputSettings
 
 # What each normaliser's answers give to a row, under the same names.
@@ -21,7 +23,11 @@ _ROW_FIELDS = {
     "consent": ("consent",),
 }
 _EVIDENCE = ("ip", "network", "lat", "lon", "site", "section", "topic", "page")
-_TIME_FAULTS = {times.ABSENT: Reason.NO_TIME, times.UNREADABLE: Reason.BAD_TIME, dates.AMBIGUOUS: Reason.AMBIGUOUS_DATE}
+_TIME_FAULTS = {
+    times.ABSENT: RejectReason.NO_TIME,
+    times.UNREADABLE: RejectReason.BAD_TIME,
+    dates.AMBIGUOUS: RejectReason.AMBIGUOUS_DATE,
+}
 # By a visitor id's note: whether its click is kept, as nobody's.
 _IS_NOBODY = np.array([note in (Note.PLACEHOLDER, Note.HEARTBEAT, Note.ANONYMOUS_TRACKING) for note in Note])
 _PHRASES = [note.phrase for note in Note]
@@ -29,7 +35,7 @@ _PHRASES = [note.phrase for note in Note]
 
 def normalise(
     columns: Columns, times_us: Array, settings: InputSettings
-) -> tuple[Clicks, Array, dict[int, Reason], Counter[str]]:
+) -> tuple[Clicks, Array, dict[int, RejectReason], Counter[str]]:
     """The clicks, whether each entry gave one, why the others did not, and what was ignored in the clicks."""
     visitor_ids, user_ids = ids.visitor_texts(columns.visitor_id), texts(columns.user_id, int)
     visitor_reader, login_reader = ids.readers(settings.placeholders)
@@ -92,8 +98,8 @@ def _fingerprints(wholes: Array) -> Array:
     return fingerprints
 
 
-def _reason(time_us: int) -> Reason:
-    return _TIME_FAULTS.get(time_us, Reason.NO_ID)
+def _reason(time_us: int) -> RejectReason:
+    return _TIME_FAULTS.get(time_us, RejectReason.NO_ID)
 
 
 def _ignored(answers: dict[str, Array]) -> Counter[str]:

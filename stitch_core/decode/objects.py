@@ -11,9 +11,9 @@ from typing import Any
 import msgspec
 
 from stitch_core.decode.json_records import DOCUMENTS
-from stitch_core.decode.results import Reason, Reject
+from stitch_core.decode.record_table import RecordTable
+from stitch_core.decode.results import Reject, RejectReason
 from stitch_core.decode.source import ENVELOPE
-from stitch_core.decode.tables import Table
 
 Event = dict[str, Any]
 # Where an API's answer or an export lists its events, if it is no event itself.
@@ -26,7 +26,7 @@ _AS_WRITTEN = msgspec.json.Decoder(float_hook=msgspec.Raw)
 
 def object_tables(
     records: Sequence[bytes], indices: Sequence[int], is_read: Callable[[str], bool]
-) -> tuple[list[Table], list[Reject]]:
+) -> tuple[list[RecordTable], list[Reject]]:
     """Takes the records at `indices`. Only the names for which `is_read` holds tell two tables apart."""
     documents, parsed, faults = DOCUMENTS.parse(list(map(records.__getitem__, indices)))
     rejects = [Reject(indices[fault.index], fault.reason) for fault in faults]
@@ -54,7 +54,7 @@ class _Opened:
     def add(self, place: int, document: Any) -> None:
         if type(document) is list:
             if dict not in map(type, document):
-                self.rejects.append(Reject(place, Reason.NOT_OBJECT.value))
+                self.rejects.append(Reject(place, RejectReason.NOT_OBJECT.value))
             else:
                 self._add_items(place, document, {"batch": True})
         elif type(items := document.get("batch")) is list:
@@ -83,10 +83,10 @@ class _Opened:
 
     def _add_items(self, place: int, items: list[Any], envelope: Event) -> None:
         if not items:
-            self.rejects.append(Reject(place, Reason.EMPTY.value))
+            self.rejects.append(Reject(place, RejectReason.EMPTY.value))
         for item in items:
             if type(item) is not dict:
-                self.rejects.append(Reject(place, Reason.NOT_OBJECT.value, msgspec.json.encode(item)))
+                self.rejects.append(Reject(place, RejectReason.NOT_OBJECT.value, msgspec.json.encode(item)))
             elif len(envelope) == 1 and ("batch" in item or ("now" in item and "data" in item)):
                 self.add(place, item)
             else:
@@ -124,9 +124,9 @@ class _Found:
     is_read: Callable[[str], bool]
     _as_written: dict[int, list[Event]] = field(default_factory=dict)
 
-    def table(self, names: frozenset[str], rows: Sequence[int]) -> Table:
+    def table(self, names: frozenset[str], rows: Sequence[int]) -> RecordTable:
         events, places = list(map(self.events.__getitem__, rows)), list(map(self.places.__getitem__, rows))
-        return Table(
+        return RecordTable(
             sorted(names),
             lambda name: list(map(itemgetter(name), events)),
             places,

@@ -8,15 +8,15 @@ from operator import attrgetter
 
 import numpy as np
 
-from stitch_core.arrays import Array
-from stitch_core.clicks import Clicks
+from stitch_core.base.types import Array
+from stitch_core.clicks.batch import Clicks
 from stitch_core.decode.columns import Columns
 
 # In `Decoded.seen`, before a field's name: the records that had a value at its path of --map.
 MAPPED = "mapped "
 
 
-class Reason(StrEnum):
+class RejectReason(StrEnum):
     """Why a record is rejected. Users match on these phrases, and they never hold a record's data."""
 
     EMPTY = "empty record"

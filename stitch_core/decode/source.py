@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import compress, count
 from typing import Any
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.decode.columns import Column
-from stitch_core.decode.results import Reason
+from stitch_core.decode.results import RejectReason
 from stitch_core.settings import InputSettings
 
 # The name under which an event finds the batch or capture record that it came in.
@@ -26,7 +26,7 @@ class Fields:
     positions: Sequence[int]  # each row's line or offset
     settings: InputSettings = field(default_factory=InputSettings)
     ignored: dict[str, list[int]] = field(default_factory=dict)  # rows, by what was set aside in them
-    rejected: dict[int, Reason] = field(default_factory=dict)
+    rejected: dict[int, RejectReason] = field(default_factory=dict)
     seen: Counter[str] = field(default_factory=Counter)
 
     def __getitem__(self, name: str) -> Column:
@@ -48,7 +48,7 @@ class Fields:
             if counted_as:
                 self.ignored.setdefault(counted_as, []).extend(rows)
 
-    def reject(self, where: Iterable[Any], reason: Reason) -> None:
+    def reject(self, where: Iterable[Any], reason: RejectReason) -> None:
         self.rejected.update(dict.fromkeys(compress(count(), where), reason))
 
 
@@ -58,7 +58,7 @@ class LineFormat:
 
     names: Sequence[str]
     read: Callable[[Sequence[bytes]], tuple[Cells, Array]]  # also gives the records that are lines of this format
-    fault: Callable[[bytes], Reason | None]  # of any other: a reason, if it is a broken line of this format
+    fault: Callable[[bytes], RejectReason | None]  # of any other: a reason, if it is a broken line of this format
 
 
 @dataclass(frozen=True)

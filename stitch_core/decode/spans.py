@@ -6,7 +6,9 @@ from enum import IntEnum
 import msgspec
 import numpy as np
 
-from stitch_core.arrays import Array, bounds_of, compiled, lean
+from stitch_core.base.arrays import bounds_of
+from stitch_core.base.compiling import compiled, lean
+from stitch_core.base.types import Array
 from stitch_core.decode.columns import as_text
 
 QUOTE, BACKSLASH = b'"\\'

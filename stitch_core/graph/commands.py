@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.graph.evidence import PairEvidence
 from stitch_core.graph.people import People
 from stitch_core.graph.verdicts import Verdicts

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
+from stitch_core.base.units import day_of
 from stitch_core.infer.machines import same_machine
-from stitch_core.match.score import own_truth
 from stitch_core.messages import Judge, Scores
-from stitch_core.model import Model
-from stitch_core.rules import BUILT_IN, PREDICATE_SCALE, PREDICATES
+from stitch_core.model.model import Model
+from stitch_core.model.rules import BUILT_IN, PREDICATE_SCALE, PREDICATES
+from stitch_core.model.truth import pair_truth
 from stitch_core.state.pairs import Pairs
 from stitch_core.state.table import Table
-from stitch_core.units import day_of
 
 _VECTOR = (len(PREDICATES),)
 _SCORE = PREDICATES.index("Score")
@@ -44,7 +44,7 @@ class PairEvidence:
         return in_force(self.pairs.table.rows.take(slots))
 
     def truth(self, slots: Array) -> Array:
-        return own_truth(self.model, self.predicates(slots))
+        return pair_truth(self.model, self.predicates(slots))
 
     def update(self, scores: Scores) -> Array:
         """Gives the slots of the visitors whose evidence changed, in what the rules read of it."""
@@ -116,7 +116,7 @@ class PairEvidence:
 
     @property
     def _is_paused(self) -> bool:
-        return not self.model.rules.evidence
+        return self.model.rules.is_logins_only
 
     def _drop_kept(self, slots: Array) -> Array:
         rows = self.pairs.table.rows
@@ -180,19 +180,22 @@ class PairEvidence:
 
     def _rests_on_expired(self, slots: Array) -> Array:
         rows, model = self.pairs.table.rows.take(slots), self.model
-        whole, window = own_truth(model, in_force(rows)), own_truth(model, rows["latest"])
+        whole, window = pair_truth(model, in_force(rows)), pair_truth(model, rows["latest"])
         decisive = (whole >= model.cut.threshold) & (window < model.cut.threshold)
         return (whole > window + _MARGIN) | decisive
 
     def _carried(self, slots: Array, new: Model) -> Array:
         """The pairs' kept predicates, with the score that stands to the new threshold as theirs does to the old."""
         old, values = self.model, np.minimum(self.predicates(slots), self.pairs.table.rows["kept"][slots])
-        wanted = own_truth(old, values) * new.cut.threshold / old.cut.threshold
+        wanted = pair_truth(old, values) * new.cut.threshold / old.cut.threshold
         first, second = self._visitors.rows["identity"][self.pairs.ends[slots]].T
         linked = (first == second) & (first != 0) & (wanted >= new.cut.threshold)
         wanted[linked] = np.maximum(wanted[linked], new.cut.threshold + _MARGIN)
-        spare, values[:, len(BUILT_IN) :] = dict(zip(old.rules.own, values.T[len(BUILT_IN) :].copy(), strict=False)), 0
-        for column, own in enumerate(new.rules.own, len(BUILT_IN)):
+        spare, values[:, len(BUILT_IN) :] = (
+            dict(zip(old.rules.user_predicates, values.T[len(BUILT_IN) :].copy(), strict=False)),
+            0,
+        )
+        for column, own in enumerate(new.rules.user_predicates, len(BUILT_IN)):
             values[:, column] = spare.get(own, 0)
         if not (learned := [PREDICATES.index(name) for name in _LEARNED if name in new.rules.predicates]):
             return values  # type: ignore[no-any-return]
@@ -200,7 +203,7 @@ class PairEvidence:
         while (low < high).any():
             middle = (low + high) // 2
             values[:, learned] = middle[:, None]
-            enough = own_truth(new, values) >= wanted
+            enough = pair_truth(new, values) >= wanted
             low, high = np.where(enough, low, middle + 1), np.where(enough, middle, high)
         values[:, learned] = high[:, None]
         return values  # type: ignore[no-any-return]

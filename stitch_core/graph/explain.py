@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from stitch_core.arrays import Array, mix_columns
+from stitch_core.base.arrays import mix_columns
+from stitch_core.base.types import Array
+from stitch_core.clicks.consent import account_refuses
 from stitch_core.graph.evidence import in_force
 from stitch_core.graph.rollout import site_age
 from stitch_core.infer.machines import same_machine
-from stitch_core.match.score import own_truth
 from stitch_core.messages import Judge
-from stitch_core.profile.consent import account_refuses
-from stitch_core.rules import BUILT_IN, PREDICATE_SCALE, Rule, ground
+from stitch_core.model.rules import BUILT_IN, PREDICATE_SCALE, Rule, ground
+from stitch_core.model.truth import pair_truth
 from stitch_core.state.index import ABSENT
 from stitch_core.state.table import Table
 
@@ -47,7 +48,7 @@ class Explainer:
 
     def _truths(self, keys: Array) -> Array:
         truths = np.zeros(len(keys))
-        truths[self._pairs.has(keys)] = own_truth(self._model, in_force(self._pairs.rows[self._pairs.present(keys)]))
+        truths[self._pairs.has(keys)] = pair_truth(self._model, in_force(self._pairs.rows[self._pairs.present(keys)]))
         return truths
 
     def _said(self, keys: Array, *, same: bool) -> Array:
@@ -86,10 +87,10 @@ class Explainer:
 
     def _evidence(self, row: Array) -> dict[str, Any]:
         predicates, model = in_force(row), self._model
-        names = (*BUILT_IN, *(own.name for own in model.rules.own))
+        names = (*BUILT_IN, *(own.name for own in model.rules.user_predicates))
         rules = zip(model.rules.evidence, ground(model.rules, predicates).knees[0].tolist(), strict=True)
         return {
-            "truth": round(float(own_truth(model, predicates)[0]), 3),
+            "truth": round(float(pair_truth(model, predicates)[0]), 3),
             "values": dict(zip(names, (predicates[0] / PREDICATE_SCALE).tolist(), strict=False)),
             "rules": [
                 {"rule": _spelled(rule), "weight": rule.weight, "body": round(1 - knee if rule.denies else knee, 3)}

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.arrays import Array, bounds_of, run_bounds
+from stitch_core.base.arrays import bounds_of, run_bounds
+from stitch_core.base.types import Array
+from stitch_core.base.units import SECOND_US
 from stitch_core.graph.numbering import identity_id
 from stitch_core.graph.people import Basis
 from stitch_core.messages import Event, Evidence
-from stitch_core.units import SECOND_US
 
 SIGNALS = ("ip", "geo", "agent", "url", "time", "neighbours")
 IDS_AN_EVENT = 500
@@ -24,7 +25,7 @@ _LOGIN = Basis.LOGIN.value
 _BASES = [basis.name.lower() for basis in Basis]
 
 
-class Reason(IntEnum):
+class EventReason(IntEnum):
     """Where several apply, the highest is given."""
 
     EVIDENCE = 0
@@ -35,10 +36,10 @@ class Reason(IntEnum):
     LOGIN = 5
 
 
-_REASONS = [reason.name.lower() for reason in Reason]
+_REASONS = [reason.name.lower() for reason in EventReason]
 
 
-class Changes(NamedTuple):
+class RowChanges(NamedTuple):
     """Visitors' new rows, by column."""
 
     visitor_ids: Array
@@ -57,12 +58,12 @@ class FeedWriter:
     model: str
     seq: int
 
-    def changed(self, changes: Changes, before: Array, time_us: int) -> tuple[list[Event], Array]:
+    def changed(self, changes: RowChanges, before: Array, time_us: int) -> tuple[list[Event], Array]:
         """The events, and the confidence told for each change. `before` has the old number of every visitor near."""
         old, new = changes.old_numbers, changes.numbers
         # Those who leave for a new identity go first, so that they are never seen with the people who replace them.
         order = np.lexsort((changes.bases, new, old, np.isin(new, before), (old == 0) | (old == new)))
-        changes = Changes(*(column[order] for column in changes))
+        changes = RowChanges(*(column[order] for column in changes))
         bounds = _event_bounds(changes)
         starts, sizes = bounds[:-1], np.diff(bounds)
         confidences = (np.add.reduceat(changes.confidences, starts) / sizes).round(3)
@@ -95,7 +96,7 @@ class FeedWriter:
         told[order] = np.repeat(confidences, sizes)
         return events, told
 
-    def erased(self, visitor_ids: list[str], reason: Reason, time_us: int) -> list[Event]:
+    def erased(self, visitor_ids: list[str], reason: EventReason, time_us: int) -> list[Event]:
         return [
             Event(
                 *(self.epoch, self._next(), "erase", _REASONS[reason], _iso(time_us)),
@@ -117,12 +118,12 @@ class FeedWriter:
         return self.seq
 
 
-def _moves(changes: Changes) -> Array:
+def _moves(changes: RowChanges) -> Array:
     """The bounds of the runs that go from one identity to one."""
     return np.union1d(run_bounds(changes.old_numbers), run_bounds(changes.numbers))
 
 
-def _event_bounds(changes: Changes) -> Array:
+def _event_bounds(changes: RowChanges) -> Array:
     return _bounded(np.union1d(_moves(changes), run_bounds(changes.bases)), changes.visitor_ids.tolist())
 
 
@@ -135,7 +136,7 @@ def _bounded(runs: Array, visitor_ids: list[str]) -> Array:
     return np.union1d(runs, run_bounds(events))
 
 
-def _splits(changes: Changes, before: Array) -> Array:
+def _splits(changes: RowChanges, before: Array) -> Array:
     """By change, whether others are left in its old identity once its run has gone."""
     bounds = _moves(changes)
     old, new, sizes = changes.old_numbers[bounds[:-1]], changes.numbers[bounds[:-1]], np.diff(bounds)

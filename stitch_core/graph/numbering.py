@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 
-from stitch_core.arrays import Array, run_bounds
+from stitch_core.base.arrays import run_bounds
+from stitch_core.base.types import Array
 
 
 def inherit(groups: Array, numbers: Array, has_account: Array, old_numbers: Array) -> Array:

@@ -4,19 +4,20 @@ from enum import IntEnum
 
 import numpy as np
 
-from stitch_core.arrays import Array, distinct
-from stitch_core.decode.spelling import respell_login, respell_visitor
+from stitch_core.base.arrays import distinct
+from stitch_core.base.types import Array
+from stitch_core.base.units import DAY_US
+from stitch_core.clicks.consent import may_infer
+from stitch_core.clicks.spelling import respell_login, respell_visitor
 from stitch_core.graph.numbering import identity_id
 from stitch_core.graph.placeholders import Placeholders
 from stitch_core.graph.spellings import Spellings
 from stitch_core.graph.strangers import USE
 from stitch_core.messages import Sightings
-from stitch_core.profile.consent import may_infer
 from stitch_core.settings import Settings
 from stitch_core.state.lists import Members
 from stitch_core.state.pairs import Pairs
 from stitch_core.state.table import Table
-from stitch_core.units import DAY_US
 
 
 class Basis(IntEnum):

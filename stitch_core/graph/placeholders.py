@@ -4,12 +4,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from stitch_core.arrays import Array, distinct, run_bounds
+from stitch_core.base.arrays import distinct, run_bounds
+from stitch_core.base.types import Array
+from stitch_core.base.units import day_of
 from stitch_core.graph.strangers import Strangers, add_uses, uses_of
 from stitch_core.settings import Settings
 from stitch_core.state.pairs import Pairs
 from stitch_core.state.table import Table
-from stitch_core.units import day_of
 
 _ALWAYS_US = 2**62
 

@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.arrays import Array, distinct, grown
+from stitch_core.base.arrays import distinct, grown
+from stitch_core.base.types import Array
 from stitch_core.graph.evidence import PairEvidence
 from stitch_core.graph.people import People
 from stitch_core.graph.verdicts import Verdicts
 from stitch_core.infer.groups import Grouping, infer_groups, strong_truth
 from stitch_core.infer.machines import same_machine
-from stitch_core.match.score import own_truth
-from stitch_core.rules import PREDICATE_SCALE
+from stitch_core.model.rules import PREDICATE_SCALE
+from stitch_core.model.truth import pair_truth
 
 
 class Region(NamedTuple):
@@ -61,7 +62,7 @@ class Regions:
             edges = pairs.around(front)
             edges = edges[(self._nodes[pairs.ends[edges]] == 0).any(axis=1)]
             predicates, model = self._evidence.predicates(edges), self._evidence.model
-            strong = edges[(own_truth(model, predicates) >= strong_truth(model)) | same_machine(predicates)]
+            strong = edges[(pair_truth(model, predicates) >= strong_truth(model)) | same_machine(predicates)]
             front = np.append(pairs.ends[strong], self._people.peers(front))
             if len(self._verdicts.pairs.table):
                 front = np.append(front, self._verdicts.partners(reached[-1]))

@@ -6,9 +6,10 @@ those that never return stay as their consumers know them.
 
 import numpy as np
 
-from stitch_core.arrays import Array, distinct
-from stitch_core.decode.fields.ids import is_cookie, readers
-from stitch_core.decode.spelling import respell_login
+from stitch_core.base.arrays import distinct
+from stitch_core.base.types import Array, Keys, Texts
+from stitch_core.clicks.ids import IdRules
+from stitch_core.clicks.spelling import respell_login, respell_visitor
 from stitch_core.graph.evidence import PairEvidence
 from stitch_core.graph.people import RISING, People
 from stitch_core.graph.verdicts import Verdicts
@@ -21,25 +22,24 @@ _PUBLISHED = ("identity", "identity_account", "confidence", "basis")
 class Respelling:
     def __init__(self, people: People, evidence: PairEvidence, verdicts: Verdicts, settings: Settings) -> None:
         self._people, self._evidence, self._verdicts = people, evidence, verdicts
-        self._visitor_reader, self._login_reader = readers(settings.placeholders)
+        self._visitor_rules = IdRules(respell_visitor, settings.placeholders)
+        self._login_rules = IdRules(respell_login, settings.placeholders)
 
     def upgrade(self) -> tuple[Array, Array]:
         """Once, for all that is stored. Gives what `read_logins` does."""
         people, logins = self._people, self._people.logins
         people.visitor_spellings.note(people.visitors.slots())
         slots = logins.table.slots()
-        cookies = is_cookie(
-            self._login_reader.normalise(people.accounts.texts[logins.ends[slots, 1]].tolist()),
-            self._visitor_reader.normalise(people.visitors.texts[logins.ends[slots, 0]].tolist()),
-        )
-        freed = people.drop_logins(slots[cookies])
+        _, of_logins = _keys(self._login_rules, people.accounts.texts[logins.ends[slots, 1]])
+        _, of_visitors = _keys(self._visitor_rules, people.visitors.texts[logins.ends[slots, 0]])
+        freed = people.drop_logins(slots[(of_logins == of_visitors) & (of_logins != 0)])  # a cookie sent as a login
         changed, demoted = self.read_logins(people.accounts.slots())
         return np.concatenate([freed, changed, *people.settle_accounts(people.visitors.slots())]), demoted
 
     def read_logins(self, slots: Array) -> tuple[Array, Array]:
         """Read accounts' logins as a click's is. Gives the visitors to solve again, and the new placeholders."""
         people, accounts = self._people, self._people.accounts
-        keys = self._login_reader.normalise(accounts.texts[slots].tolist())["whole"]
+        keys, _ = _keys(self._login_rules, accounts.texts[slots])
         if (keys == accounts.keys[slots]).all():
             return slots[:0], slots[:0]
         demoted = slots[(keys == 0) & ~accounts.rows["placeholder"][slots]]
@@ -96,6 +96,12 @@ class Respelling:
         sources, targets = _copied(words, old, new)
         words.table.rows["same"][targets] = words.table.rows["same"][sources]
         return new, named
+
+
+def _keys(rules: IdRules, ids: Texts) -> tuple[Keys, Keys]:
+    """Each id's key by today's rules, and its key as a cookie. Both are 0 for a placeholder."""
+    hashes = np.array([rules.keys(text) for text in ids.tolist()], np.uint64).reshape(-1, 3)
+    return hashes[:, 0], hashes[:, 1]
 
 
 def _copied(pairs: Pairs, old: Array, new: Array) -> tuple[Array, Array]:

@@ -3,10 +3,10 @@
 import msgspec
 import numpy as np
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.messages import Judge, Rescored, Scores
-from stitch_core.model import Model
-from stitch_core.rules import PREDICATES
+from stitch_core.model.model import Model
+from stitch_core.model.rules import PREDICATES
 from stitch_core.state.pairs import Pairs
 from stitch_core.state.table import Table
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, distinct
-from stitch_core.decode.hashes import id_hashes
+from stitch_core.base.arrays import Ragged, distinct
+from stitch_core.base.types import Array
+from stitch_core.clicks.hashes import id_hashes
 from stitch_core.state.index import ABSENT
 from stitch_core.state.table import Table
 

@@ -6,10 +6,12 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from stitch_core.arrays import Array, distinct, run_bounds, whole
+from stitch_core.base.arrays import distinct, run_bounds, whole
+from stitch_core.base.types import Array
+from stitch_core.base.units import DAY_US, day_of
 from stitch_core.graph.commands import carry_out
 from stitch_core.graph.evidence import PairEvidence
-from stitch_core.graph.feed import SIGNALS, Changes, FeedWriter, Reason
+from stitch_core.graph.feed import SIGNALS, EventReason, FeedWriter, RowChanges
 from stitch_core.graph.numbering import identity_id, inherit
 from stitch_core.graph.people import Basis, People
 from stitch_core.graph.regions import Region, Regions
@@ -18,14 +20,13 @@ from stitch_core.graph.rollout import Rollout, site_age
 from stitch_core.graph.strangers import expire_uses
 from stitch_core.graph.verdicts import Verdicts
 from stitch_core.messages import Command, Demotion, Erasure, Event, Feed, Message, Rescored, Scores, Sightings
-from stitch_core.model import Model
-from stitch_core.ordering import in_order_of_window
+from stitch_core.model.model import Model
 from stitch_core.settings import Settings
 from stitch_core.state.forgotten import Forgotten
 from stitch_core.state.table import Table
-from stitch_core.units import DAY_US, day_of
+from stitch_core.window.ordering import in_order_of_window
 
-Causes = list[tuple[Reason, Array]]  # the slots of the visitors that something happened to
+Causes = list[tuple[EventReason, Array]]  # the slots of the visitors that something happened to
 
 
 class GraphStage:
@@ -87,15 +88,15 @@ class GraphStage:
             self._counters.rows["respelled"][0] = True
             changed, demoted = self._respelling.upgrade()
             outputs += self._demotions(demoted)
-            events += self._publish([(Reason.LOGIN, changed)], writer)
+            events += self._publish([(EventReason.LOGIN, changed)], writer)
         for message in in_order_of_window(messages, by_source=True):
             if isinstance(message, Scores):
                 if self._grow_older(message):
-                    causes.append((Reason.EVIDENCE, self.people.visitors.slots()))
+                    causes.append((EventReason.EVIDENCE, self.people.visitors.slots()))
                 if self._rollout.is_ahead(message.source):
                     self._rollout.hold(message)
                 else:
-                    causes.append((Reason.EVIDENCE, self._evidence.update(message)))
+                    causes.append((EventReason.EVIDENCE, self._evidence.update(message)))
             elif isinstance(message, Sightings):
                 seen = self._without_forgotten(message)
                 while found := self._stored_as_sent(seen):
@@ -178,9 +179,9 @@ class GraphStage:
         forgotten = self._evidence.forget_kept(np.append(switched, refused))
         barred = visitors.rows["crawler"][switched]
         causes += [
-            (Reason.EVIDENCE, np.concatenate([switched[barred], left_behind, forgotten])),
-            (Reason.CONSENT, np.append(switched[~barred], refused)),
-            (Reason.LOGIN, logged_in),
+            (EventReason.EVIDENCE, np.concatenate([switched[barred], left_behind, forgotten])),
+            (EventReason.CONSENT, np.append(switched[~barred], refused)),
+            (EventReason.LOGIN, logged_in),
         ]
         # A visitor can also arrive too old to keep.
         slots = visitors.slots() if self._clock_day > clock_day else slots
@@ -211,15 +212,15 @@ class GraphStage:
         events: list[Event] = []
         if count := int(named.sum()):
             rows = visitors.rows.take(new[named])
-            changes = Changes(
+            changes = RowChanges(
                 *(visitors.texts[new[named]], np.zeros(count, np.int64), rows["identity"], rows["basis"]),
                 *(self.people.account_names(rows["identity_account"]), self.people.confidences(rows)),
-                np.where(rows["basis"] == Basis.LOGIN, Reason.LOGIN, Reason.EVIDENCE),
+                np.where(rows["basis"] == Basis.LOGIN, EventReason.LOGIN, EventReason.EVIDENCE),
                 np.zeros((count, len(SIGNALS))),
             )
             events, visitors.rows["confidence"][new[named]] = writer.changed(changes, rows["identity"], self._time_us)
-        events += self._remove(old, Reason.EXPIRED, writer)
-        return events + self._publish([(Reason.EVIDENCE, np.append(new, near[visitors.live[near]]))], writer)
+        events += self._remove(old, EventReason.EXPIRED, writer)
+        return events + self._publish([(EventReason.EVIDENCE, np.append(new, near[visitors.live[near]]))], writer)
 
     def _demotions(self, slots: Array) -> list[Demotion]:
         """An account that has no number yet gets one, by which the operator can ask for its login."""
@@ -260,21 +261,21 @@ class GraphStage:
             news = ~self._forgotten.covers(message.visitors, message.until_us)  # each match partition sends it
             self._forgotten.mark(message.visitors, message.until_us)
             slots = self.people.visitors.present(message.visitors[news])
-            return self._erase(slots, self._regions.reach(slots), Reason.OPERATOR, writer)
+            return self._erase(slots, self._regions.reach(slots), EventReason.OPERATOR, writer)
         if not isinstance(message, Rescored):
             outcome = carry_out(message, self.people, self._verdicts, self._evidence)
             outputs += outcome.outputs
-            return self._publish([(Reason.OPERATOR, outcome.changed)], writer)
+            return self._publish([(EventReason.OPERATOR, outcome.changed)], writer)
         if not self._rollout.announce(message):
             return []
         self._adopt(message)
         writer.model = message.judge.fingerprint
-        return self._publish([(Reason.MODEL, self.people.visitors.slots())], writer)
+        return self._publish([(EventReason.MODEL, self.people.visitors.slots())], writer)
 
     def _adopt(self, rescored: Rescored) -> None:
         self._grow_older(rescored.scores)
         evidence, scores, age = self._evidence, self._rollout.finish(rescored), site_age(self._clocks)
-        if not rescored.judge.model.rules.evidence:
+        if rescored.judge.model.rules.is_logins_only:
             if evidence.model.rules.evidence:
                 self._rollout.pause(evidence.judge, self._clock_day)
                 evidence.pause()
@@ -301,16 +302,16 @@ class GraphStage:
             if end - start - leaving[start:end].sum() > 1:
                 self._evidence.hold_together(members[start:end], members[start:end][leaving[start:end]])
         self._verdicts.hold_together(slots[np.argsort(visitors.keys[slots])])
-        return self._erase(slots, near, Reason.EXPIRED, writer)
+        return self._erase(slots, near, EventReason.EXPIRED, writer)
 
-    def _erase(self, slots: Array, near: Array, reason: Reason, writer: FeedWriter) -> list[Event]:
+    def _erase(self, slots: Array, near: Array, reason: EventReason, writer: FeedWriter) -> list[Event]:
         """`near` is all that they reach."""
         events = self._remove(slots, reason, writer)
         near = near[self.people.visitors.live[near]]
         self._keep_apart(near)
         return events + self._publish([(reason, near)], writer)
 
-    def _remove(self, slots: Array, reason: Reason, writer: FeedWriter) -> list[Event]:
+    def _remove(self, slots: Array, reason: EventReason, writer: FeedWriter) -> list[Event]:
         events = writer.erased(sorted(self.people.visitors.texts[slots]), reason, self._time_us)
         for holder in (self._evidence, self._verdicts, self._rollout, self.people):
             holder.erase(slots)
@@ -375,10 +376,10 @@ class GraphStage:
         new["identity"] = numbers[groups]
         return new
 
-    def _changes(self, region: Region, old: Array, new: Array, reasons: Array, nodes: Array) -> Changes:
+    def _changes(self, region: Region, old: Array, new: Array, reasons: Array, nodes: Array) -> RowChanges:
         slots, new, grouping = region.slots[nodes], new.take(nodes), region.grouping
         inferred, support = new["basis"] == Basis.INFERRED, grouping.support[nodes]
-        return Changes(
+        return RowChanges(
             self.people.visitors.texts[slots],
             old["identity"][nodes],
             new["identity"],
@@ -401,7 +402,7 @@ def _reasons(region: Region, old: Array, new: Array, causes: Causes) -> Array:
     """By node: what happened to it or, unless it joins others by evidence, to the identity that it was in."""
     own = np.zeros(len(old), np.int64)
     for reason, slots in causes:
-        if reason != Reason.EVIDENCE and len(slots):
+        if reason != EventReason.EVIDENCE and len(slots):
             own = np.maximum(own, reason * np.isin(region.slots, slots))
     numbers, identity = np.unique(old["identity"], return_inverse=True)
     common = np.zeros(len(numbers), np.int64)

@@ -7,9 +7,11 @@ time. More clicks never lower a count, so the order in which they arrive changes
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, compiled, joined, mix_columns, whole
+from stitch_core.base.arrays import Ragged, joined, mix_columns, whole
+from stitch_core.base.compiling import compiled
+from stitch_core.base.types import Array
+from stitch_core.base.units import DAY_US, HOUR_US
 from stitch_core.state.table import Table
-from stitch_core.units import DAY_US, HOUR_US
 
 # What a login keeps of its clicks while they are in the window: one item for each that differs in any field.
 USE = np.dtype([("hour", "i4"), ("agent", "u4"), ("network", "u4"), ("region", "u4")])

@@ -4,7 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from stitch_core.arrays import Array, distinct
+from stitch_core.base.arrays import distinct
+from stitch_core.base.types import Array
 from stitch_core.graph.people import People
 from stitch_core.infer.components import components_of
 from stitch_core.infer.linkage import Bonds

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
-from stitch_core.arrays import Array, distinct, mix_columns
+from stitch_core.base.arrays import distinct, mix_columns
+from stitch_core.base.types import Array
 from stitch_core.errors import StitchError
 from stitch_core.graph.explain import Explainer
 from stitch_core.graph.numbering import identity_id, identity_number
 from stitch_core.graph.rollout import stored_judge
 from stitch_core.graph.stage import GraphStage
-from stitch_core.match.score import own_truth
-from stitch_core.model import LOGINS_ONLY
-from stitch_core.rules import PREDICATES
+from stitch_core.model.model import LOGINS_ONLY
+from stitch_core.model.rules import PREDICATES
+from stitch_core.model.truth import pair_truth
 from stitch_core.settings import Settings
 from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.lists import Members
@@ -68,7 +69,7 @@ class GraphView:
         self.lookup([""], [""])
         self._members_of(0)
         mix_columns(np.zeros(1, np.uint64), np.zeros(1, np.uint64))
-        own_truth(LOGINS_ONLY, np.zeros((1, len(PREDICATES)), np.uint16))
+        pair_truth(LOGINS_ONLY, np.zeros((1, len(PREDICATES)), np.uint16))
 
     def visitor(self, visitor_id: str) -> Answer:
         return self._rows(self._slot(visitor_id))[0] | self._position()

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.infer.components import components_of
 from stitch_core.infer.linkage import RIVAL_MARGIN, TRUTH_SCALE, Bonds, Links, link, mean_truth
 from stitch_core.infer.machines import on_shared_machine
-from stitch_core.infer.solver import solve, unaided_truth
-from stitch_core.model import Model
-from stitch_core.rules import ground
+from stitch_core.infer.solver import solve
+from stitch_core.model.model import Model
+from stitch_core.model.rules import ground
+from stitch_core.model.truth import unaided_truth
 
 
 class Grouping(NamedTuple):

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.arrays import Array, run_bounds
-from stitch_core.model import Cut
+from stitch_core.base.arrays import run_bounds
+from stitch_core.base.types import Array
+from stitch_core.model.model import Cut
 
 # A group joins an account only if its best pair with that account beats its best with any other by more than this.
 RIVAL_MARGIN = 0.1

@@ -6,9 +6,10 @@ logins tell the two apart.
 
 import numpy as np
 
-from stitch_core.arrays import Array, distinct
+from stitch_core.base.arrays import distinct
+from stitch_core.base.types import Array
 from stitch_core.infer.components import components_of
-from stitch_core.rules import PREDICATE_SCALE, PREDICATES
+from stitch_core.model.rules import PREDICATE_SCALE, PREDICATES
 
 _COLUMNS = [PREDICATES.index(name) for name in ("SimIP", "SimUA")]
 _ALIKE = 0.9 * PREDICATE_SCALE

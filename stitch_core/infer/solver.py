@@ -9,8 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, bounds_of, compiled, grown, lean, mix_columns
-from stitch_core.rules import Hinges, Rules
+from stitch_core.base.arrays import Ragged, bounds_of, grown, mix_columns
+from stitch_core.base.compiling import lean
+from stitch_core.base.types import Array
+from stitch_core.model.rules import Hinges, Rules
+from stitch_core.model.truth import PAIR_SOLUTION, hinge_slope, minimise_pair, unaided_truth
 from stitch_core.state.index import Index
 
 TOLERANCE = 1e-5  # on the optimality conditions of each triangle, in truth value
@@ -34,60 +37,14 @@ class _Nodes(NamedTuple):
     moved: Array  # a mask of those with a pair that was not looked at since it last moved
 
 
-# `pressure` is the signed sum of a pair's triangles' multipliers, and `give` the most that its truth moves for a unit
-# of that, which is 0 for a fixed pair. Between the knees `low` and `high`, truth is rest - gain * pressure.
-_PAIR = np.dtype(
-    [(name, "f8") for name in ("truth", "pressure", "give", "rest", "gain", "low", "high")] + [("pressed_in", "i8")]
-)
-
-
-@lean
-def _slope(hinges: Hinges, pair: int, x: float) -> tuple[float, float]:
-    """The first and second derivatives of the pair's hinges, just above x."""
-    first = second = 0.0
-    for rule in range(len(hinges.weights)):
-        knee, sign, weight = hinges.knees[pair, rule], hinges.signs[rule], hinges.weights[rule]
-        if (x >= knee) == (sign > 0):
-            first += 2 * weight * (x - knee) if hinges.squared[rule] else sign * weight
-            second += 2 * weight * hinges.squared[rule]
-    return first, second
-
-
-@lean
-def _minimise(hinges: Hinges, pair: int, prior: float, pressure: float, found: np.record) -> None:
-    """argmin over [0, 1] of prior * x² + hinges + pressure * x. Between two knees the derivative is a line."""
-    low, high = 0.0, 1.0
-    for rule in range(len(hinges.weights)):
-        knee = hinges.knees[pair, rule]
-        if low < knee < high:
-            if _slope(hinges, pair, knee)[0] + 2 * prior * knee + pressure >= 0:
-                high = knee
-            else:
-                low = knee
-    first, second = _slope(hinges, pair, low)
-    found.gain = 1 / (second + 2 * prior)
-    found.rest, found.low, found.high = low - (first + 2 * prior * low) * found.gain, low, high
-    found.truth = min(max(found.rest - found.gain * pressure, low), high)
-
-
-@compiled
-def unaided_truth(hinges: Hinges, prior: float) -> Array:
-    """Each pair's truth value without transitivity."""
-    truth, found = np.empty(len(hinges.knees)), np.empty(1, _PAIR)
-    for pair in range(len(truth)):
-        _minimise(hinges, pair, prior, 0.0, found[0])
-        truth[pair] = found[0].truth
-    return truth
-
-
 @lean
 def _start(hinges: Hinges, prior: float, pairs: Array) -> None:
     for pair in range(len(hinges.knees)):
-        _minimise(hinges, pair, prior, 0.0, pairs[pair])
-        flattest = _slope(hinges, pair, 0.0)[1]
+        minimise_pair(hinges, pair, prior, 0.0, pairs[pair])
+        flattest = hinge_slope(hinges, pair, 0.0)[1]
         for rule in range(len(hinges.weights)):
             if hinges.knees[pair, rule] < 1:
-                flattest = min(flattest, _slope(hinges, pair, hinges.knees[pair, rule])[1])
+                flattest = min(flattest, hinge_slope(hinges, pair, hinges.knees[pair, rule])[1])
         pairs[pair].give = 1 / (flattest + 2 * prior)
 
 
@@ -100,7 +57,7 @@ def solve(accounts: Array, first: Array, second: Array, hinges: Hinges, rules: R
         return Solution(first, second, unaided_truth(hinges, rules.prior))
     # Two more pairs, fixed at 0 and at 1, stand for all those that logins decide.
     scored = len(first)
-    pairs, first, second = np.zeros(scored + 2, _PAIR), np.append(first, [0, 0]), np.append(second, [0, 0])
+    pairs, first, second = np.zeros(scored + 2, PAIR_SOLUTION), np.append(first, [0, 0]), np.append(second, [0, 0])
     _start(hinges, rules.prior, pairs)
     pairs["truth"][-1] = 1
     triangles, multipliers = np.zeros((0, 3), np.int64), np.zeros(0)
@@ -237,6 +194,6 @@ def _ascend(
                     pair.pressure, pair.pressed_in = pair.pressure + (step if side < 2 else -step), sweep + 1
                     pair.truth = min(max(pair.rest - pair.gain * pair.pressure, 0.0), 1.0)
                     if not pair.low <= pair.truth <= pair.high:
-                        _minimise(hinges, triangles[number, side], prior, pair.pressure, pair)
+                        minimise_pair(hinges, triangles[number, side], prior, pair.pressure, pair)
         if not moved:
             return

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 
 _LEAST_CHANCE = 0.01
 _LEAST_PAIRS = 200

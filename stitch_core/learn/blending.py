@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
-from stitch_core.arrays import Array
-from stitch_core.context import ODDS
-from stitch_core.forest import TREES_A_CHECK, Forest, log_odds, prepare
+from stitch_core.base.types import Array
+from stitch_core.features.group import ODDS
 from stitch_core.learn.boosting import Bins, Effort, boost, export, gains, short, staged_sums
 from stitch_core.learn.linear import Line, fit_line, trusting
+from stitch_core.model.forest import TREES_A_CHECK, Forest, log_odds, prepare
 
 FOLDS = 4
 _SCOUT_TREES, _SCOUT_ROWS = 40, 30_000

@@ -11,8 +11,8 @@ from sklearn._loss import HalfBinomialLoss
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
-from stitch_core.arrays import Array
-from stitch_core.forest import NEVER, TREES_A_CHECK, Forest
+from stitch_core.base.types import Array
+from stitch_core.model.forest import NEVER, TREES_A_CHECK, Forest
 
 _BINS = 48
 _ROWS_FOR_EDGES = 20_000

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stitch_core.embed.browsing import MOST_HABIT_WEIGHT, Browsing
-from stitch_core.embed.trail import views_of
+from stitch_core.browsing.reader import MOST_HABIT_WEIGHT, Browsing
+from stitch_core.browsing.trail import views_of
 from stitch_core.learn.keys import found_pairs
 from stitch_core.learn.windows import Window, usual
 

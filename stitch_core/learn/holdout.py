@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.learn.bias import Propensity
 
 HIDDEN_SHARE = 0.5

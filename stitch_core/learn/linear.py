@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from stitch_core.arrays import Array
-from stitch_core.forest import squash
+from stitch_core.base.types import Array
+from stitch_core.model.forest import squash
 
 _INVERSE_PENALTY = 0.03
 _ROWS_FOR_SCALES = 5000

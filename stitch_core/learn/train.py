@@ -6,25 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.arrays import Array
-from stitch_core.context import GROUP_FEATURES, ODDS
+from stitch_core.base.types import Array
 from stitch_core.errors import StitchError
-from stitch_core.features import FEATURES
-from stitch_core.forest import Forest
+from stitch_core.features.group import GROUP_FEATURES, ODDS
+from stitch_core.features.pair import FEATURES
 from stitch_core.learn import bias
 from stitch_core.learn.blending import Examples, calibrate, log_loss
 from stitch_core.learn.boosting import Effort
 from stitch_core.learn.habits import NEIGHBOURS, useful_browsing
 from stitch_core.learn.holdout import Estimate
 from stitch_core.learn.keys import useful_caps
-from stitch_core.learn.lessons import Lesson, Seen, learn_forest
-from stitch_core.learn.study import Study, scored_by, weigh_logins
+from stitch_core.learn.training_pairs import Lesson, Seen, learn_forest
 from stitch_core.learn.tuning import Scored, assess, tune, whole
 from stitch_core.learn.weights import weigh_rules
+from stitch_core.learn.window_scorer import Study, scored_by, weigh_logins
 from stitch_core.learn.windows import REACH, Window, usual
 from stitch_core.match.stack import least_score
-from stitch_core.model import Cut, Model, Pooling
-from stitch_core.rules import Literal, Rule, Rules
+from stitch_core.model.forest import Forest
+from stitch_core.model.model import Cut, Model, Pooling
+from stitch_core.model.rules import Literal, Rule, Rules
 
 LEAST_ACCOUNTS = 30
 _ERRORS_TO_MISS = 1.5

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.infer.groups import Grouping, infer_groups
 from stitch_core.learn.bias import Propensity
 from stitch_core.learn.holdout import Estimate, PairCounts, count_pairs, estimate, hidings
-from stitch_core.model import LOGINS_ONLY, Curve, Model
+from stitch_core.model.model import LOGINS_ONLY, Curve, Model
 
 _ROUNDS = 4
 _MOST_PAIRS = 2000

@@ -6,12 +6,12 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.optimize import minimize
 
-from stitch_core.arrays import Array
-from stitch_core.infer.solver import unaided_truth
+from stitch_core.base.types import Array
 from stitch_core.learn.tuning import Scored
 from stitch_core.match.score import with_closeness
-from stitch_core.model import Model
-from stitch_core.rules import Rules, ground
+from stitch_core.model.model import Model
+from stitch_core.model.rules import Rules, ground
+from stitch_core.model.truth import unaided_truth
 
 _LEAST_WEIGHT = 0.002
 _CLOSENESS_A_KM = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)

@@ -8,22 +8,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, distinct
-from stitch_core.clock import Clock, census
-from stitch_core.embed.browsing import Browsing, TrailReader
-from stitch_core.features import describe
+from stitch_core.base.arrays import Ragged, distinct
+from stitch_core.base.types import Array
+from stitch_core.browsing.reader import Browsing, TrailReader
+from stitch_core.features.pair import describe
+from stitch_core.features.tokens import Kind, days_a_bit
 from stitch_core.graph import GraphStage
 from stitch_core.graph.people import People
 from stitch_core.match.block import Blocker
-from stitch_core.match.directory import Directory
 from stitch_core.match.neighbours import Neighbours
+from stitch_core.match.profile_index import ProfileIndex
 from stitch_core.messages import Message, Profiles
-from stitch_core.model import LOGINS_ONLY
-from stitch_core.pipeline import Log, steps_of
+from stitch_core.model.model import LOGINS_ONLY
 from stitch_core.profile import ProfileStage
+from stitch_core.replay.pipeline import Log, steps_of
 from stitch_core.settings import Settings
 from stitch_core.state.index import ABSENT
-from stitch_core.tokens import Kind, days_a_bit
+from stitch_core.window.clock import Clock, census
 
 MOST_WINDOWS = 3
 REACH = 5
@@ -35,7 +36,7 @@ _EARLY = 0.85  # a moment with a larger share of the last one's activity would o
 class Window:
     """Its arrays are by slot in the directory."""
 
-    directory: Directory
+    profile_index: ProfileIndex
     accounts: Array  # 0 for none
     linkable: Array
     trails: Ragged
@@ -48,8 +49,8 @@ class Window:
 
     def candidates(self, caps: dict[str, int], slots: Array | None = None) -> tuple[Array, Array]:
         """The pairs that blocking proposes: all, or those of some profiles without `banded`."""
-        blocks = Blocker(self.directory, caps, REACH, self.neighbours).candidates(
-            self.directory.profiles.slots() if slots is None else slots
+        blocks = Blocker(self.profile_index, caps, REACH, self.neighbours).candidates(
+            self.profile_index.profiles.slots() if slots is None else slots
         )
         first, second = np.hstack([np.zeros((2, 0), np.int64), *map(np.stack, blocks)])
         if self.banded is not None and slots is None:
@@ -58,24 +59,24 @@ class Window:
         return first, second
 
     def with_neighbours(self, count: int) -> "Window":
-        neighbours = Neighbours(self.directory, count)
-        neighbours.follow(self.directory.profiles.slots())
+        neighbours = Neighbours(self.profile_index, count)
+        neighbours.follow(self.profile_index.profiles.slots())
         return replace(self, neighbours=neighbours)
 
     def under(self, browsing: Browsing | None) -> "Window":
         """The window as the stages build it for a model that reads trails this way."""
         if browsing is None:
             return self
-        directory, slots = deepcopy(self.directory), self.directory.profiles.slots()
-        keys, tokens = directory.profiles.keys[slots], directory.profiles.items.get(slots)
+        profile_index, slots = deepcopy(self.profile_index), self.profile_index.profiles.slots()
+        keys, tokens = profile_index.profiles.keys[slots], profile_index.profiles.items.get(slots)
         tokens, embeddings = TrailReader(browsing, self.days_a_bit).read(tokens, self.trails.take(slots))
-        directory.put(keys, directory.profiles.rows[slots], tokens, by_expiry=False)
-        directory.embeddings.put(keys, embeddings)
-        directory.refresh()
-        return replace(self, directory=directory).with_neighbours(browsing.neighbours)
+        profile_index.put(keys, profile_index.profiles.rows[slots], tokens, by_expiry=False)
+        profile_index.embeddings.put(keys, embeddings)
+        profile_index.refresh()
+        return replace(self, profile_index=profile_index).with_neighbours(browsing.neighbours)
 
     def describe(self, first: Array, second: Array) -> Array:
-        return describe(self.directory.population(), first, second)
+        return describe(self.profile_index.population(), first, second)
 
 
 def usual(windows: list[Window]) -> list[Window]:
@@ -84,12 +85,12 @@ def usual(windows: list[Window]) -> list[Window]:
 
 
 class _Moment(NamedTuple):
-    directory: Directory
+    profile_index: ProfileIndex
     trails: Ragged
 
     @property
     def activity(self) -> int:
-        return int(self.directory.profiles.rows["half_hours"].sum())
+        return int(self.profile_index.profiles.rows["half_hours"].sum())
 
 
 def windows_of(log: Log, settings: Settings, today: int) -> list[Window]:
@@ -100,7 +101,7 @@ def windows_of(log: Log, settings: Settings, today: int) -> list[Window]:
     """
     ends = _ends_of_earlier_windows(log, settings, today)
     profile, graph = ProfileStage(settings, browsing=Browsing()), GraphStage(LOGINS_ONLY, settings, epoch="")
-    directory = Directory(set(Kind))
+    profile_index = ProfileIndex(set(Kind))
     early: dict[float, _Moment] = {}  # by age
     whole: list[_Moment] = []
 
@@ -108,15 +109,15 @@ def windows_of(log: Log, settings: Settings, today: int) -> list[Window]:
         graph.step(outputs)
         for by_expiry, said in groupby((one for one in outputs if isinstance(one, Profiles)), attrgetter("by_expiry")):
             for profiles in said:
-                directory.put(profiles.visitors, profiles.traits, profiles.tokens, by_expiry=by_expiry)
-            directory.profiles.remove(directory.emptied(directory.refresh()))
+                profile_index.put(profiles.visitors, profiles.traits, profiles.tokens, by_expiry=by_expiry)
+            profile_index.profiles.remove(profile_index.emptied(profile_index.refresh()))
 
     def look() -> None:
         """A site can grow young again, as when a trickle of tests came before its launch."""
-        age = directory.days if early else None
-        pass_on(profile.speak())
-        if directory.days != age:
-            early[directory.days] = _Moment(deepcopy(directory), _trails(profile, directory))
+        age = profile_index.days if early else None
+        pass_on(profile.flush_profiles())
+        if profile_index.days != age:
+            early[profile_index.days] = _Moment(deepcopy(profile_index), _trails(profile, profile_index))
 
     for day in log.days:
         for batch in log.batches(day):
@@ -127,8 +128,8 @@ def windows_of(log: Log, settings: Settings, today: int) -> list[Window]:
                 pass_on(profile.absorb([clicks]))
         look()
         if day in ends:
-            whole.append(_Moment(deepcopy(directory), _trails(profile, directory)))
-    whole.append(_Moment(directory, _trails(profile, directory)))
+            whole.append(_Moment(deepcopy(profile_index), _trails(profile, profile_index)))
+    whole.append(_Moment(profile_index, _trails(profile, profile_index)))
     young = [moment for _, moment in sorted(early.items()) if 0 < moment.activity < _EARLY * whole[-1].activity]
     return [
         *(replace(_window(moment, graph.people, settings), early=True) for moment in young),
@@ -149,17 +150,22 @@ def _ends_of_earlier_windows(log: Log, settings: Settings, today: int) -> set[in
     }
 
 
-def _trails(profile: ProfileStage, directory: Directory) -> Ragged:
-    profiles = directory.profiles
+def _trails(profile: ProfileStage, profile_index: ProfileIndex) -> Ragged:
+    profiles = profile_index.profiles
     return profile.trails.of((profiles.keys * profiles.live)[: profiles.span])
 
 
 def _window(moment: _Moment, people: People, settings: Settings) -> Window:
-    directory, trails = moment
-    slots = directory.profiles.slots()
-    known = people.visitors.find(directory.profiles.keys[slots])
+    profile_index, trails = moment
+    slots = profile_index.profiles.slots()
+    known = people.visitors.find(profile_index.profiles.keys[slots])
     slots, known = slots[known != ABSENT], known[known != ABSENT]
-    accounts, linkable = np.zeros(directory.profiles.span, np.uint64), np.zeros(directory.profiles.span, np.bool_)
+    accounts, linkable = (
+        np.zeros(profile_index.profiles.span, np.uint64),
+        np.zeros(profile_index.profiles.span, np.bool_),
+    )
     linkable[slots] = people.linkable(known)
     accounts[slots] = people.visitors.rows["account"][known] * linkable[slots]
-    return Window(directory, accounts, linkable, trails, Neighbours(directory, 0), days_a_bit(settings.window_days))
+    return Window(
+        profile_index, accounts, linkable, trails, Neighbours(profile_index, 0), days_a_bit(settings.window_days)
+    )

@@ -12,10 +12,11 @@ All of it is a function of the present profiles, so nothing is stored and no ord
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, distinct, grown
+from stitch_core.base.arrays import Ragged, distinct, grown
+from stitch_core.base.types import Array
+from stitch_core.features.tokens import KIND_SHIFT, Kind
 from stitch_core.state.index import Index
 from stitch_core.state.lists import Lists, Members
-from stitch_core.tokens import KIND_SHIFT, Kind
 
 LEAST_FLOOD, LEAST_FLOOD_SHARE = 30, 0.85  # a carrier's address has one-click visitors too, but also many others
 MOST_SCATTERED, LEAST_SCATTERED = 3, 1000  # one-click visitors outside floods: for each other visitor, and in all

@@ -8,7 +8,7 @@ from collections import Counter
 
 import numpy as np
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 
 # Days are rounded down to one of these, since each step rescores every pair.
 AGE_STEPS = (0.0, 0.75, 1.5, 2.5, 3.5, 5.5, 8.5, 12.5, 20.5)

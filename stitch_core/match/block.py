@@ -9,12 +9,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stitch_core.arrays import Array, compiled, grown, lean
-from stitch_core.features import Population
-from stitch_core.match.directory import Directory
+from stitch_core.base.arrays import grown
+from stitch_core.base.compiling import compiled, lean
+from stitch_core.base.types import Array
+from stitch_core.features.pair import Population
+from stitch_core.features.tokens import Kind
 from stitch_core.match.neighbours import Neighbours
+from stitch_core.match.profile_index import ProfileIndex
 from stitch_core.state.lists import ListView
-from stitch_core.tokens import Kind
 
 _PAIRS_A_BLOCK = 1 << 16
 _ENOUGH = 1 << 10  # the votes that propose a pair
@@ -22,15 +24,19 @@ _DONE = 1 << 30
 
 
 class Blocker:
-    def __init__(self, directory: Directory, caps: dict[str, int], reach: int, neighbours: Neighbours) -> None:
-        self._directory, self._reach, self._neighbours = directory, reach, neighbours
+    def __init__(self, profile_index: ProfileIndex, caps: dict[str, int], reach: int, neighbours: Neighbours) -> None:
+        self._profile_index, self._reach, self._neighbours = profile_index, reach, neighbours
         self._caps = np.array([caps.get(kind.name.lower(), 0) for kind in Kind], np.float32)
         self._votes: Array = np.zeros(0, np.int32)  # by profile, all zero between calls
 
     def candidates(self, slots: Array) -> Iterator[tuple[Array, Array]]:
         """In blocks, each proposed pair that has a visitor among `slots`, once."""
-        self._votes = grown(self._votes, self._directory.profiles.span)
-        people, members, near = self._directory.population(), self._directory.members(), self._neighbours.views()
+        self._votes = grown(self._votes, self._profile_index.profiles.span)
+        people, members, near = (
+            self._profile_index.population(),
+            self._profile_index.members(),
+            self._neighbours.views(),
+        )
         # A pair goes to the longer of its profiles, since describing it reads the shorter term by term.
         slots, done = slots[np.argsort(-people.terms.sizes[slots])], 0
         while done < len(slots):

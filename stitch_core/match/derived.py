@@ -5,10 +5,20 @@ They are made where they are matched, and only those that the model reads, so th
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, compiled, mix
-from stitch_core.profile.buckets import LON_BITS
-from stitch_core.profile.summary import MAX_TOKENS_A_KIND, heaviest, put_token, token_value
-from stitch_core.tokens import KIND_SHIFT, KINDS, TOKEN, Kind
+from stitch_core.base.arrays import Ragged, mix
+from stitch_core.base.compiling import compiled
+from stitch_core.base.types import Array
+from stitch_core.features.geo import LON_BITS
+from stitch_core.features.tokens import (
+    KIND_SHIFT,
+    KINDS,
+    MAX_TOKENS_A_KIND,
+    TOKEN,
+    Kind,
+    heaviest,
+    put_token,
+    token_value,
+)
 
 _GRIDS = ((Kind.CELL.value, 10), (Kind.AREA.value, 200), (Kind.REGION.value, 5000))  # sides, in position units
 _CROSSES = (

@@ -9,18 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, distinct, grown, run_bounds
-from stitch_core.context import GROUP, GROUP_FEATURES, LINK, SCORE_SCALE, describe_context
-from stitch_core.features import STOCK, TERM, Population, describe, take_stock
+from stitch_core.base.arrays import Ragged, distinct, grown, run_bounds
+from stitch_core.base.parallel import blank_marks, in_blocks
+from stitch_core.base.types import Array
+from stitch_core.features.group import GROUP, GROUP_FEATURES, LINK, SCORE_SCALE, describe_context
+from stitch_core.features.pair import KIND_TOTALS, TERM, Population, describe, update_kind_totals
+from stitch_core.features.tokens import KINDS, TRAITS
 from stitch_core.infer.components import components_of
 from stitch_core.infer.linkage import Links, link
 from stitch_core.match.pooling import pool
-from stitch_core.model import Cut
-from stitch_core.parallel import blank_marks, in_blocks
+from stitch_core.model.model import Cut
 from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.lists import Lists
 from stitch_core.state.pairs import Pairs
-from stitch_core.tokens import KINDS, TRAITS
 
 LEAST_SCORE = SCORE_SCALE // 1000  # a pair below this is no link for the layer above
 _WEAK_SCORE = SCORE_SCALE // 50
@@ -61,7 +62,7 @@ class Layer:
         self._terms = Lists(TERM)
         self._groups: Array = np.zeros(0, GROUP)
         self._traits: Array = np.zeros(0, TRAITS)
-        self._stocks: Array = np.zeros((0, KINDS), STOCK)
+        self._kind_totals: Array = np.zeros((0, KINDS), KIND_TOTALS)
         self._marks: Array = np.zeros(0, np.int64)  # by node below; all zero between calls
 
     @property
@@ -124,7 +125,7 @@ class Layer:
 
     def _people(self) -> Population:
         terms = self._terms.view(self.nodes.span)
-        return self.below.people()._replace(terms=terms, traits=self._traits, stocks=self._stocks)
+        return self.below.people()._replace(terms=terms, traits=self._traits, kind_totals=self._kind_totals)
 
     def _reach(self, slots: Array) -> Array:
         pairs, least = self.below.pairs, self.cut.threshold * SCORE_SCALE
@@ -156,7 +157,9 @@ class Layer:
         parts = Ragged(run_bounds(groups[order]), region[order])
         slots, _ = self.nodes.claim(self.below.nodes.keys[parts.items[parts.bounds[:-1]]])
         span = self.nodes.span
-        self._groups, self._traits, self._stocks = (grown(a, span) for a in (self._groups, self._traits, self._stocks))
+        self._groups, self._traits, self._kind_totals = (
+            grown(a, span) for a in (self._groups, self._traits, self._kind_totals)
+        )
         self.parts.set(slots, parts)
         self.parents[parts.items] = slots[parts.owners] + 1
         self._groups["parts"][slots] = parts.sizes
@@ -165,7 +168,7 @@ class Layer:
             self._groups[column][slots] = total.reduceat(below[column], parts.bounds[:-1])
         self._traits[slots], terms = pool(self.below.people(), parts)
         self._terms.set(slots, terms)
-        take_stock(self._people(), slots)
+        update_kind_totals(self._people(), slots)
         return slots
 
     def _join(self, pairs: Array) -> Array:

@@ -6,11 +6,13 @@ that very many visitors have are not read, which bounds the cost of a search wha
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, compiled, distinct, grown
-from stitch_core.features import Population, idf
-from stitch_core.match.directory import Directory
+from stitch_core.base.arrays import Ragged, distinct, grown
+from stitch_core.base.compiling import compiled
+from stitch_core.base.types import Array
+from stitch_core.features.pair import Population, idf
+from stitch_core.features.tokens import Kind
+from stitch_core.match.profile_index import ProfileIndex
 from stitch_core.state.lists import Lists, ListView, Members
-from stitch_core.tokens import Kind
 
 NEIGHBOUR_KINDS = (Kind.TOPIC, Kind.PAGE)
 _TOPIC, _PAGE = (kind.value for kind in NEIGHBOUR_KINDS)
@@ -19,21 +21,23 @@ _SCALE = 1 << 20  # sums are whole numbers, so that a pair's cosine is the same 
 
 
 class Neighbours:
-    def __init__(self, directory: Directory, count: int) -> None:
-        self._directory, self._count = directory, count
+    def __init__(self, profile_index: ProfileIndex, count: int) -> None:
+        self._profile_index, self._count = profile_index, count
         self._nearest, self._nearest_to = Lists(np.int32), Members()
         self._bars: Array = np.zeros(0)  # by profile, the cosine of the last on its list, or 0 while that has room
         self._sums: Array = np.zeros(0, np.int64)  # by profile, all zero between calls
 
     def views(self) -> tuple[ListView, ListView]:
         """Whom each profile lists, and who lists it."""
-        return self._nearest.view(self._directory.profiles.span), self._nearest_to.view(self._directory.profiles.span)
+        return self._nearest.view(self._profile_index.profiles.span), self._nearest_to.view(
+            self._profile_index.profiles.span
+        )
 
     def follow(self, stale: Array) -> Array:
         """Take in the profiles whose terms or crowds changed. Gives them and all whose lists changed as a result."""
         if not self._count or not len(stale):
             return stale
-        self._bars, self._sums = (grown(array, self._directory.profiles.span) for array in (self._bars, self._sums))
+        self._bars, self._sums = (grown(array, self._profile_index.profiles.span) for array in (self._bars, self._sums))
         listing = self._nearest_to.get(stale).items
         _, overtaken = self._search(stale)
         changed, _ = self._search(np.setdiff1d(np.append(listing, overtaken), stale))
@@ -41,9 +45,9 @@ class Neighbours:
 
     def _search(self, slots: Array) -> tuple[Array, Array]:
         """Gives those whose lists changed, and the profiles on whose lists one of `slots` may now belong."""
-        directory, old = self._directory, self._nearest.get(slots)
-        people, keys = directory.population(), directory.profiles.keys
-        *lists, overtaken = _nearest(people, directory.members(), keys, slots, self._count, self._bars, self._sums)
+        profile_index, old = self._profile_index, self._nearest.get(slots)
+        people, keys = profile_index.population(), profile_index.profiles.keys
+        *lists, overtaken = _nearest(people, profile_index.members(), keys, slots, self._count, self._bars, self._sums)
         new = Ragged(*lists)
         self._nearest.set(slots, new)
         return self._nearest_to.mirror(slots, old, new), np.flatnonzero(overtaken)
@@ -90,4 +94,4 @@ def _overlaps(people: Population, members: ListView, a: int, sums: Array, met: A
 
 @compiled
 def _length(people: Population, slot: int) -> float:
-    return np.sqrt(people.stocks[slot, _TOPIC].norm ** 2 + people.stocks[slot, _PAGE].norm ** 2)  # type: ignore[no-any-return]
+    return np.sqrt(people.kind_totals[slot, _TOPIC].norm ** 2 + people.kind_totals[slot, _PAGE].norm ** 2)  # type: ignore[no-any-return]

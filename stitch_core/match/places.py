@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, compiled
-from stitch_core.features import FEATURES
-from stitch_core.geo import FAR_KM
-from stitch_core.match.directory import Directory
-from stitch_core.profile.summary import locate_value
-from stitch_core.tokens import KIND_SHIFT, Kind
+from stitch_core.base.arrays import Ragged
+from stitch_core.base.compiling import compiled
+from stitch_core.base.types import Array
+from stitch_core.features.geo import FAR_KM, locate_value
+from stitch_core.features.pair import FEATURES
+from stitch_core.features.tokens import KIND_SHIFT, Kind
+from stitch_core.match.profile_index import ProfileIndex
 
 DISTANCE_COLUMNS = {
     "core": FEATURES.index("core_km"),
@@ -16,12 +17,12 @@ DISTANCE_COLUMNS = {
 }
 
 
-def distances_km(geo: str, directory: Directory, first: Array, second: Array, rows: Array) -> Array:
+def distances_km(geo: str, profile_index: ProfileIndex, first: Array, second: Array, rows: Array) -> Array:
     """For pairs of slots, whose features are `rows`."""
     if geo in DISTANCE_COLUMNS:
         return rows[:, DISTANCE_COLUMNS[geo]].astype(np.float64)
     slots, numbers = np.unique(np.append(first, second), return_inverse=True)
-    points = points_of(directory.profiles.items.get(slots))
+    points = points_of(profile_index.profiles.items.get(slots))
     sets = np.split(points.items, points.bounds[1:-1])
     return np.array([_matched_km(sets[a], sets[b]) for a, b in numbers.reshape(2, -1).T.tolist()], np.float64)
 

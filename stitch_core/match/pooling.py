@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, compiled
-from stitch_core.features import MOST_WEIGHT, TERM, Population
-from stitch_core.parallel import blank_marks
+from stitch_core.base.arrays import Ragged
+from stitch_core.base.compiling import compiled
+from stitch_core.base.parallel import blank_marks
+from stitch_core.base.types import Array
+from stitch_core.features.pair import MOST_WEIGHT, TERM, Population
 
 
 def pool(people: Population, parts: Ragged) -> tuple[Array, Ragged]:

@@ -3,23 +3,21 @@
 import numpy as np
 from msgspec.structs import replace
 
-from stitch_core.arrays import Array
-from stitch_core.embed.embeddings import with_embedded
-from stitch_core.features import FEATURES, SUMS, describe
-from stitch_core.forest import predict, prepare
+from stitch_core.base.parallel import in_blocks
+from stitch_core.base.types import Array
+from stitch_core.features.pair import FEATURES, SUMS, describe
+from stitch_core.features.tokens import Kind
 from stitch_core.infer.groups import strong_truth
-from stitch_core.infer.solver import unaided_truth
-from stitch_core.match.directory import Directory
+from stitch_core.match.embeddings import with_embedded
 from stitch_core.match.neighbours import NEIGHBOUR_KINDS
-from stitch_core.match.own import own_values
 from stitch_core.match.places import DISTANCE_COLUMNS, distances_km
-from stitch_core.model import Model
-from stitch_core.parallel import in_blocks
-from stitch_core.rules import BUILT_IN, PREDICATE_SCALE, PREDICATES, ground
-from stitch_core.tokens import Kind
+from stitch_core.match.profile_index import ProfileIndex
+from stitch_core.match.user_predicates import user_predicate_values
+from stitch_core.model.forest import predict, prepare
+from stitch_core.model.model import Model
+from stitch_core.model.rules import BUILT_IN, PREDICATE_SCALE, PREDICATES
+from stitch_core.model.truth import TRUTH_FLOOR, matter, pair_truth
 
-# The graph never hears of a pair whose own evidence gives it less than this.
-TRUTH_FLOOR = 0.03
 HOPELESS = TRUTH_FLOOR / 2  # a pair with a lower score is dropped, unless the rules can overrule Score
 MEASURED = np.dtype([("score", "f8"), ("predicates", "u2", len(PREDICATES)), ("measured", "?")], align=True)
 _SOURCES = {
@@ -35,7 +33,7 @@ _CLOSE = PREDICATES.index("Close")
 
 
 def kinds_used(model: Model) -> set[Kind]:
-    if model.rules.own:
+    if model.rules.user_predicates:
         return set(Kind)
     features = {*_SOURCES.values(), *(name for forest in model.forests for name in forest.features)}
     names = {*model.caps, *(name.partition(".")[0] for name in features)}
@@ -43,11 +41,11 @@ def kinds_used(model: Model) -> set[Kind]:
     return {kind for kind in Kind if kind.name.lower() in names or (model.neighbours and kind in NEIGHBOUR_KINDS)}
 
 
-def measure(model: Model, directory: Directory, first: Array, second: Array, rows: Array) -> tuple[Array, Array]:
+def measure(model: Model, profile_index: ProfileIndex, first: Array, second: Array, rows: Array) -> tuple[Array, Array]:
     """For pairs of slots with these features: their predicates, with Score at 0, and the km that Close is of."""
-    predicates, km = _from_features(rows), distances_km(model.rules.geo, directory, first, second, rows)
-    for column, own in enumerate(model.rules.own, len(BUILT_IN)):
-        predicates[:, column] = _scaled(own_values(own, directory.population(), first, second))
+    predicates, km = _from_features(rows), distances_km(model.rules.geo, profile_index, first, second, rows)
+    for column, own in enumerate(model.rules.user_predicates, len(BUILT_IN)):
+        predicates[:, column] = _scaled(user_predicate_values(own, profile_index.population(), first, second))
     return with_closeness(predicates, km, model.closeness_a_km), km
 
 
@@ -67,29 +65,21 @@ def _scaled(values: Array) -> Array:
     return np.rint(np.clip(values, 0, 1) * PREDICATE_SCALE).astype(np.uint16)  # type: ignore[no-any-return]
 
 
-def own_truth(model: Model, predicates: Array) -> Array:
-    return unaided_truth(ground(model.rules, predicates), model.rules.prior)
-
-
-def matter(model: Model, predicates: Array) -> Array:
-    return own_truth(model, predicates) >= TRUTH_FLOOR
-
-
 def predicates_that_matter(
-    model: Model, directory: Directory, first: Array, second: Array, scores: Array, known: Array | None = None
+    model: Model, profile_index: ProfileIndex, first: Array, second: Array, scores: Array, known: Array | None = None
 ) -> tuple[Array, Array, Array]:
     """Those of the scored pairs of profiles that reach the floor, and their predicates.
 
     `known` has a MEASURED row for each pair, which saves describing those that were measured before.
     """
-    people, known = directory.population(), np.zeros(len(first), MEASURED) if known is None else known
+    people, known = profile_index.population(), np.zeros(len(first), MEASURED) if known is None else known
     predicates, rest = known["predicates"].copy(), np.flatnonzero(~known["measured"])
     predicates[rest] = in_blocks(
-        lambda a, b: measure(model, directory, a, b, describe(people, a, b))[0], first[rest], second[rest]
+        lambda a, b: measure(model, profile_index, a, b, describe(people, a, b))[0], first[rest], second[rest]
     )
     predicates[:, 0] = _scaled(scores)
     if network := model.network:
-        likenesses = directory.embeddings.likeness(network, *directory.profiles.keys[np.stack([first, second])])
+        likenesses = profile_index.embeddings.likeness(network, *profile_index.profiles.keys[np.stack([first, second])])
         predicates = with_embedded(predicates, network, likenesses)
     kept = matter(model, predicates)
     return first[kept], second[kept], predicates[kept]
@@ -104,7 +94,7 @@ def overrules_score(model: Model) -> bool:
     ]
     predicates = np.zeros((2, len(PREDICATES)), np.uint16)
     predicates[1, [PREDICATES.index(name) for name in _SCORES]] = HOPELESS * PREDICATE_SCALE
-    best = own_truth(replace(model, rules=replace(model.rules, evidence=tuple(reduced))), predicates).max()
+    best = pair_truth(replace(model, rules=replace(model.rules, evidence=tuple(reduced))), predicates).max()
     return bool(model.forest and best >= strong_truth(model))
 
 
@@ -120,18 +110,18 @@ class Scorer:
         if self._trees:
             return predict(self._trees, rows)
         km = rows[:, DISTANCE_COLUMNS.get(self._model.rules.geo, DISTANCE_COLUMNS["core"])]
-        return own_truth(self._model, with_closeness(_from_features(rows), km, self._model.closeness_a_km))
+        return pair_truth(self._model, with_closeness(_from_features(rows), km, self._model.closeness_a_km))
 
-    def hopeful_scores(self, directory: Directory, least: float, first: Array, second: Array) -> Array:
+    def hopeful_scores(self, profile_index: ProfileIndex, least: float, first: Array, second: Array) -> Array:
         """MEASURED rows for pairs of slots. A score is -1 where it is below the least and no rule makes it matter."""
-        model, rows = self._model, describe(directory.population(), first, second)
+        model, rows = self._model, describe(profile_index.population(), first, second)
         found = np.zeros(len(rows), MEASURED)
         scores = self.score(rows) if self._trees else np.ones(len(rows))
         likely = np.flatnonzero((scores >= HOPELESS) | self.overruled)
-        predicates, _ = measure(model, directory, first[likely], second[likely], rows[likely])
+        predicates, _ = measure(model, profile_index, first[likely], second[likely], rows[likely])
         found["measured"][likely], found["predicates"][likely] = True, predicates
         if not self._trees:
-            scores = own_truth(model, predicates)
+            scores = pair_truth(model, predicates)
         hopeful = scores >= least
         if self.overruled:
             predicates[:, 0] = _scaled(scores)

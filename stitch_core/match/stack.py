@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, bounds_of, distinct
-from stitch_core.context import SCORE_SCALE, as_groups
-from stitch_core.match.directory import Directory
+from stitch_core.base.arrays import Ragged, bounds_of, distinct
+from stitch_core.base.types import Array
+from stitch_core.features.group import SCORE_SCALE, as_groups
 from stitch_core.match.layer import LEAST_SCORE, Layer, Level, Moves, store_scores
+from stitch_core.match.profile_index import ProfileIndex
 from stitch_core.match.score import HOPELESS
-from stitch_core.model import Cut
+from stitch_core.model.model import Cut
 from stitch_core.state.index import ABSENT
 from stitch_core.state.pairs import Pairs
 
@@ -18,13 +19,13 @@ def least_score(*, layered: bool) -> float:
 
 
 class Stack:
-    def __init__(self, directory: Directory, *, layered: bool) -> None:
-        profiles = directory.profiles
+    def __init__(self, profile_index: ProfileIndex, *, layered: bool) -> None:
+        profiles = profile_index.profiles
         pairs = Pairs([("score", "i4")], profiles, profiles)
-        self.base = Level(profiles, pairs, directory.population, lambda slots: as_groups(profiles.rows.take(slots)))
+        self.base = Level(profiles, pairs, profile_index.population, lambda slots: as_groups(profiles.rows.take(slots)))
         self.layers: list[Layer] = []
         self.least_score = least_score(layered=layered)
-        self._directory = directory
+        self._profile_index = profile_index
 
     @property
     def top(self) -> Level:
@@ -41,7 +42,7 @@ class Stack:
         gone = before[~np.isin(before, slots, kind="table")]
         moved = pairs.ends[np.append(store_scores(pairs, slots, scores), gone)].ravel()
         pairs.remove(gone)
-        removed, changed = self._directory.emptied(stale), distinct(np.append(stale, moved))
+        removed, changed = self._profile_index.emptied(stale), distinct(np.append(stale, moved))
         return Moves(changed[~np.isin(changed, removed)], removed)
 
     def visitors(self, nodes: Array) -> Ragged:

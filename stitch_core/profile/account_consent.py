@@ -6,13 +6,14 @@ nothing else: it never outranks what a visitor said. Every profile partition hea
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, distinct, run_bounds
-from stitch_core.clicks import Consent
+from stitch_core.base.arrays import Ragged, distinct, run_bounds
+from stitch_core.base.types import Array
+from stitch_core.base.units import day_of
+from stitch_core.clicks.batch import Consent
 from stitch_core.profile.consent import NEVER_US, follow
 from stitch_core.state.index import ABSENT
 from stitch_core.state.pairs import Pairs
 from stitch_core.state.table import Table
-from stitch_core.units import day_of
 
 _TIMES = [("refused_us", "i8"), ("granted_us", "i8"), ("since_us", "i8")]
 _ACCOUNT = np.dtype([*_TIMES, ("last_us", "i8"), ("crawler", "?")], align=True)  # as `follow` needs it

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, compiled, mix
-from stitch_core.tokens import Kind
-from stitch_core.units import HALF_HOUR_US, LAST_DAY
+from stitch_core.base.arrays import Ragged, mix
+from stitch_core.base.compiling import compiled
+from stitch_core.base.types import Array
+from stitch_core.base.units import HALF_HOUR_US, LAST_DAY
+from stitch_core.features.geo import LAT_OFFSET, LON_BITS, LON_OFFSET
+from stitch_core.features.tokens import Kind
 
 # An entry is 4 bits of kind, 44 of value and 16 of day. A visitor's entries ascend.
 BUCKET = np.dtype([("entry", "i8"), ("half_hours", "i8")])
 _VALUE_MASK = 2**44 - 1
 VERSION_BITS = 12  # the low bits of an agent's value
-LON_BITS = 22  # a point's value is its latitude and longitude, each moved to start at 0
-LAT_OFFSET, LON_OFFSET = 900_000, 1_800_000
 HALF_HOURS_A_DAY = 48
 
 _CLICK_KINDS = Kind.HALF_HOUR + 1

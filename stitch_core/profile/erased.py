@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from stitch_core.arrays import Array, mix_columns
-from stitch_core.clicks import Clicks
+from stitch_core.base.arrays import mix_columns
+from stitch_core.base.types import Array
+from stitch_core.clicks.batch import Clicks
 from stitch_core.state.forgotten import Forgotten
 
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from stitch_core.arrays import Array, mix_columns
-from stitch_core.clicks import POSITION_UNITS_A_DEGREE
+from stitch_core.base.arrays import mix_columns
+from stitch_core.base.types import Array
+from stitch_core.base.units import HOUR_US, day_of
+from stitch_core.clicks.batch import POSITION_UNITS_A_DEGREE
 from stitch_core.messages import LOGIN
-from stitch_core.units import HOUR_US, day_of
 
 
 def logins_in(clicks: Array) -> Array:

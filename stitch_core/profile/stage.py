@@ -5,13 +5,15 @@ from types import EllipsisType
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, distinct, run_bounds
-from stitch_core.clicks import Clicks, Names, is_account_consent
-from stitch_core.clock import Clock
-from stitch_core.decode.hashes import id_hashes
-from stitch_core.decode.spelling import respell_login
-from stitch_core.embed.browsing import Browsing, TrailReader
-from stitch_core.embed.trail import Trails
+from stitch_core.base.arrays import Ragged, distinct, run_bounds
+from stitch_core.base.types import Array
+from stitch_core.base.units import DAY_US, HALF_HOUR_US, LAST_DAY, SECOND_US, day_of
+from stitch_core.browsing.reader import Browsing, TrailReader
+from stitch_core.browsing.trail import Trails
+from stitch_core.clicks.batch import Clicks, Names, is_account_consent
+from stitch_core.clicks.hashes import id_hashes
+from stitch_core.clicks.spelling import respell_login
+from stitch_core.features.tokens import days_a_bit
 from stitch_core.messages import LOGIN, SIGHTING, Census, Erasure, Message, Profiles, Sightings, Tally
 from stitch_core.profile import consent
 from stitch_core.profile.account_consent import AccountConsent
@@ -22,8 +24,7 @@ from stitch_core.profile.summary import summarise
 from stitch_core.profile.visits import VisitLog
 from stitch_core.settings import Settings
 from stitch_core.state.table import Table
-from stitch_core.tokens import days_a_bit
-from stitch_core.units import DAY_US, HALF_HOUR_US, LAST_DAY, SECOND_US, day_of
+from stitch_core.window.clock import Clock
 
 _VISITOR = np.dtype(
     [
@@ -82,7 +83,7 @@ class ProfileStage:
         self._follow_clock()
 
     def step(self, messages: list[Message]) -> list[Message]:
-        return self.absorb(messages) + self.speak()
+        return self.absorb(messages) + self.flush_profiles()
 
     def absorb(self, messages: list[Message]) -> list[Message]:
         """A step that holds changed profiles back, so that one which changes again is summed up only once."""
@@ -92,16 +93,16 @@ class ProfileStage:
             if isinstance(message, Clicks):
                 waiting.append(message)
             elif isinstance(message, Erasure):
-                outputs += [*self._take(waiting), *self.speak(), *self._erase(message)]
+                outputs += [*self._take(waiting), *self.flush_profiles(), *self._erase(message)]
                 waiting = []
             elif isinstance(message, Census) and self._advance(message):
                 if self._has_old(waiting):
-                    outputs += [*self._take(waiting), *self.speak(), *self._expire()]
+                    outputs += [*self._take(waiting), *self.flush_profiles(), *self._expire()]
                     waiting = []
                 self._follow_clock()
         return outputs + self._take(waiting)
 
-    def speak(self, *, by_expiry: bool = False) -> list[Message]:
+    def flush_profiles(self, *, by_expiry: bool = False) -> list[Message]:
         """The profiles that changed since it last spoke."""
         slots, self._unsaid = distinct(np.concatenate([np.zeros(0, np.int64), *self._unsaid])), []
         starts = range(0, len(slots), _PROFILES_A_MESSAGE)
@@ -199,7 +200,7 @@ class ProfileStage:
         self._clock.blur(visitors)
         self._visitors.items.clear(slots)
         self._store(slots, self._visitors.items.get(slots))
-        withdrawn = self.speak()
+        withdrawn = self.flush_profiles()
         self._remove(slots)
         self._accounts.forget(erasure.accounts)
         return [self._log.erase(visitors), *withdrawn, replace(erasure, visitors=visitors, until_us=until_us)]
@@ -249,7 +250,7 @@ class ProfileStage:
         aged = slots[self._visitors.rows["oldest_day"][slots] < first_day]
         buckets = self._visitors.items.get(aged)
         self._store(aged, buckets.where(buckets.items["entry"] & LAST_DAY >= first_day))
-        profiles = self.speak(by_expiry=True)
+        profiles = self.flush_profiles(by_expiry=True)
 
         self._remove(slots[day_of(self._visitors.rows["last_us"][slots]) < first_kept_day])
         self._accounts.expire(first_kept_day)

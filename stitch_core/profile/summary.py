@@ -1,25 +1,14 @@
 """Sums a visitor's day buckets up into the profile that is matched: tokens and traits."""
 
-from typing import Any
-
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, bit_count, compiled, lean
-from stitch_core.geo import MERGE_RADIUS_KM, geo_core, locate
-from stitch_core.profile.buckets import (
-    HALF_HOURS_A_DAY,
-    LAT_OFFSET,
-    LON_BITS,
-    LON_OFFSET,
-    VERSION_BITS,
-    day_in,
-    kind_of,
-    value_of,
-)
-from stitch_core.tokens import KIND_SHIFT, TOKEN, TRAITS, Kind
+from stitch_core.base.arrays import Ragged, bit_count
+from stitch_core.base.compiling import compiled, lean
+from stitch_core.base.types import Array
+from stitch_core.features.geo import MERGE_RADIUS_KM, geo_core, locate_value
+from stitch_core.features.tokens import MAX_TOKENS_A_KIND, TOKEN, TRAITS, Kind, heaviest, put_token, token_value
+from stitch_core.profile.buckets import HALF_HOURS_A_DAY, VERSION_BITS, day_in, kind_of, value_of
 
-MAX_TOKENS_A_KIND = 1024
-_VALUE_MASK = 2**KIND_SHIFT - 1
 _SEEN_KINDS = Kind.HALF_HOUR + 1
 
 
@@ -53,25 +42,6 @@ def _summarise(buckets: Ragged, days_a_bit: int, radius_km: float, traits: Array
 
 
 @lean
-def put_token(tokens: Array, size: int, start: int, kind: int, value: Any, days: Any, weight: Any) -> int:
-    """Append a token, or add to the last if it is the same. Its kind begins at `start`. Gives the new size."""
-    token = np.uint64(kind << KIND_SHIFT | value & _VALUE_MASK)
-    if size > start and tokens[size - 1].token == token:
-        tokens[size - 1].days |= days
-        tokens[size - 1].weight += weight
-        return size
-    if size - start == MAX_TOKENS_A_KIND:
-        return size
-    tokens[size].token, tokens[size].days, tokens[size].weight = token, days, weight
-    return size + 1
-
-
-@lean
-def token_value(token: np.record) -> int:
-    return np.int64(token.token) & _VALUE_MASK  # type: ignore[no-any-return]
-
-
-@lean
 def _seen_tokens(buckets: Array, days_a_bit: int, tokens: Array, starts: Array) -> None:
     size = i = 0
     for kind in range(_SEEN_KINDS):
@@ -89,16 +59,6 @@ def _seen_tokens(buckets: Array, days_a_bit: int, tokens: Array, starts: Array) 
         if kind <= Kind.NETWORK.value and size - starts[kind] == MAX_TOKENS_A_KIND:
             size = starts[kind]  # which of the addresses fit would depend on the key of their hashes
     starts[_SEEN_KINDS] = size
-
-
-@lean
-def heaviest(tokens: Array) -> int:
-    """The value of the most used token, or 0 if there is none."""
-    value = weight = 0
-    for token in tokens:
-        if token.weight > weight:
-            value, weight = token_value(token), token.weight
-    return value
 
 
 @lean
@@ -127,12 +87,6 @@ def _agent_traits(tokens: Array, starts: Array, traits: np.record) -> None:
         if version:
             traits.oldest_version = min(traits.oldest_version, version) if traits.oldest_version else version
             traits.newest_version = max(traits.newest_version, version)
-
-
-@compiled
-def locate_value(value: int, point: Array) -> None:
-    """Write the point that the value of a POINT token stands for."""
-    locate((value >> LON_BITS) - LAT_OFFSET, value % (1 << LON_BITS) - LON_OFFSET, point)
 
 
 @compiled

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from stitch_core.arrays import Array, Ragged, compiled, distinct, mix_columns
-from stitch_core.clicks import Names
+from stitch_core.base.arrays import Ragged, distinct, mix_columns
+from stitch_core.base.compiling import compiled
+from stitch_core.base.types import Array
+from stitch_core.base.units import DAY_US, day_of
+from stitch_core.clicks.batch import Names
 from stitch_core.messages import VISIT, Visits
 from stitch_core.state.table import Table
-from stitch_core.units import DAY_US, day_of
 
 _SPAN = np.dtype([("start_us", "i8"), ("end_us", "i8"), ("clicks", "i8"), ("login_us", "i8"), ("account", "u8")])
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.simulate.dice import Dice
 
 HOSTS_A_BLOCK = 254

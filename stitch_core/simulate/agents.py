@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 import numpy as np
 import polars as pl
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.simulate.dice import Dice, zipf
 from stitch_core.simulate.site import Site
 

@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from stitch_core.arrays import Array, bounds_of
+from stitch_core.base.arrays import bounds_of
+from stitch_core.base.types import Array
 from stitch_core.simulate.agents import user_agents
 from stitch_core.simulate.browsers import Browsers, draw_browsers
 from stitch_core.simulate.cookies import draw_cookies, draw_logins

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.simulate.agents import Agent
 from stitch_core.simulate.dice import Dice, by_weight
 from stitch_core.simulate.people import NO_KIOSK, NO_OFFICE, People

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.simulate.agents import SAFARIS, Agent
 from stitch_core.simulate.browsers import Browsers, Kind
 from stitch_core.simulate.dice import Dice, run_starts

@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.simulate.addresses import ipv4_texts
 from stitch_core.simulate.dice import Dice
 from stitch_core.simulate.geography import COUNTRIES
-from stitch_core.simulate.pages import Page, Views
+from stitch_core.simulate.pages import PageKind, Views
 from stitch_core.simulate.site import Site
 from stitch_core.simulate.urls import url_texts
 
@@ -48,7 +48,7 @@ def _hits(
 ) -> pl.DataFrame:
     """One click and one cookie a row. `points` are what GeoIP says; no other kind of position is known."""
     count = len(network)
-    views = Views(np.full(count, Page.ITEM), dice.rng.integers(site.items, size=count))
+    views = Views(np.full(count, PageKind.ITEM), dice.rng.integers(site.items, size=count))
     lat, lon = np.where(site.positions == "geoip", points, np.nan).T
     day = dice.rng.uniform(0, days, count)
     return pl.DataFrame(

@@ -6,7 +6,7 @@ from zlib import crc32
 import numpy as np
 import polars as pl
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 
 
 class Dice:

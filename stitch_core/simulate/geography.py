@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stitch_core.arrays import Array, bounds_of
+from stitch_core.base.arrays import bounds_of
+from stitch_core.base.types import Array
 from stitch_core.simulate.dice import Dice, zipf_weights
 from stitch_core.simulate.site import Site
 

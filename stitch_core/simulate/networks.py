@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.simulate.addresses import HOSTS_A_BLOCK, ipv4_texts, ipv6_texts
 from stitch_core.simulate.agents import SAFARIS
 from stitch_core.simulate.browsers import Browsers, Kind

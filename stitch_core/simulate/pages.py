@@ -5,14 +5,14 @@ from enum import IntEnum
 
 import numpy as np
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.simulate.dice import Dice, run_starts, zipf
 from stitch_core.simulate.people import NO_OFFICE, People
 from stitch_core.simulate.site import Site
 from stitch_core.simulate.visits import Place, Visits
 
 
-class Page(IntEnum):
+class PageKind(IntEnum):
     HOME = 0
     CATEGORY = 1
     ITEM = 2
@@ -56,7 +56,7 @@ def draw_views(site: Site, people: People, visits: Visits, visit: Array, dice: D
     landing = np.diff(visit, prepend=-1) != 0
     page = np.where(landing, dice.pick(LANDING_SHARES, count), dice.pick(LATER_SHARES, count))
     item = _visit_categories(site, people, visits, dice)[visit]
-    rows = np.flatnonzero(page == Page.ITEM)
+    rows = np.flatnonzero(page == PageKind.ITEM)
     item[rows] = _items(site, people, visits, visit[rows], item[rows], dice)
     shown = np.maximum.accumulate(np.where(landing | ~dice.chance(RELOADS, count), np.arange(count), 0))
     return Views(page[shown], item[shown])

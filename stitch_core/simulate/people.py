@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.simulate.dice import Dice, fill_groups, run_starts
 from stitch_core.simulate.geography import Cities
 from stitch_core.simulate.site import Site

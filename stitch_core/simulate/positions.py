@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.simulate.dice import Dice, by_weight
 from stitch_core.simulate.geography import Cities, scatter
 from stitch_core.simulate.networks import Connections, Route

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.simulate.browsers import Browsers, Kind
 from stitch_core.simulate.dice import Dice, by_weight
 from stitch_core.simulate.geography import Cities

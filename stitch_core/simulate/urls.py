@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.simulate.dice import Dice, zipf
-from stitch_core.simulate.pages import Page, Views
+from stitch_core.simulate.pages import PageKind, Views
 from stitch_core.simulate.site import Site, UrlShape
 
 ROOT = "https://www.example.com/"
@@ -25,8 +25,8 @@ def url_texts(site: Site, views: Views, landing: Array, dice: Dice) -> pl.Series
     """Some landings carry a campaign's parameters, which make a common page look unique."""
     utility = zipf(dice.rng.random(len(landing)), len(UTILITY_PATHS))
     number = np.choose(views.page, [0, views.item % site.categories, views.item, utility])
-    pages, page_of = np.unique(number * len(Page) + views.page, return_inverse=True)
-    texts = [_url(site, *divmod(page, len(Page))) for page in pages.tolist()]
+    pages, page_of = np.unique(number * len(PageKind) + views.page, return_inverse=True)
+    texts = [_url(site, *divmod(page, len(PageKind))) for page in pages.tolist()]
     urls = pl.Series(texts, dtype=pl.String).gather(page_of)
     rows = np.flatnonzero(landing & dice.chance(CAMPAIGN_LANDINGS, len(landing)) & (site.url_shape != "hosts"))
     plain = urls.gather(rows)
@@ -35,8 +35,8 @@ def url_texts(site: Site, views: Views, landing: Array, dice: Dice) -> pl.Series
 
 
 def _url(site: Site, number: int, page: int) -> str:
-    if page == Page.HOME:
+    if page == PageKind.HOME:
         return ROOT
-    if page == Page.UTILITY:
+    if page == PageKind.UTILITY:
         return ROOT + UTILITY_PATHS[number]
-    return SHAPES[site.url_shape][page == Page.ITEM].format(category=number % site.categories, item=number)
+    return SHAPES[site.url_shape][page == PageKind.ITEM].format(category=number % site.categories, item=number)

@@ -5,7 +5,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from stitch_core.arrays import Array, bounds_of
+from stitch_core.base.arrays import bounds_of
+from stitch_core.base.types import Array
 from stitch_core.simulate.browsers import Browsers, Kind
 from stitch_core.simulate.dice import Dice, by_weight, zipf
 from stitch_core.simulate.geography import Cities

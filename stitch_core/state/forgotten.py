@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stitch_core.arrays import Array
-from stitch_core.privacy import keyed
+from stitch_core.base.types import Array
+from stitch_core.clicks.keyed_hashes import keyed
 from stitch_core.state.index import ABSENT
 from stitch_core.state.table import Table
 

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from stitch_core.arrays import Array, compiled, grown, mix
+from stitch_core.base.arrays import grown, mix
+from stitch_core.base.compiling import compiled
+from stitch_core.base.types import Array
 
 ABSENT = -1
 

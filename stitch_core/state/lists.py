@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from stitch_core.arrays import Array, Ragged, bounds_of, compiled, copy_runs, gather, grown, run_bounds
+from stitch_core.base.arrays import Ragged, bounds_of, copy_runs, gather, grown, run_bounds
+from stitch_core.base.compiling import compiled
+from stitch_core.base.types import Array
 
 
 class ListView(NamedTuple):

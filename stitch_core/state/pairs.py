@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from stitch_core.arrays import Array, distinct, grown, mix_columns
+from stitch_core.base.arrays import distinct, grown, mix_columns
+from stitch_core.base.types import Array
 from stitch_core.state.index import Index
 from stitch_core.state.lists import Members
 from stitch_core.state.table import Table

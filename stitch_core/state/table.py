@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from stitch_core.arrays import Array, Ragged, distinct, grown
+from stitch_core.base.arrays import Ragged, distinct, grown
+from stitch_core.base.types import Array
 from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.lists import Lists
 

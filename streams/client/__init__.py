@@ -5,7 +5,7 @@ from stitch_core.events import Event
 from streams.client.feed import Position, Row, Update, updates
 from streams.client.identity_map import IdentityMap
 from streams.client.visits import Visit, visit_changes
-from streams.live.options import KafkaOptions
+from streams.kafka.options import KafkaOptions
 
 __all__ = [
     "Event",

@@ -8,9 +8,9 @@ import msgspec
 from aiokafka import ConsumerRecord, TopicPartition
 
 from stitch_core.events import Event
-from streams.live.cluster import NEVER, Cluster
-from streams.live.options import KafkaOptions
-from streams.live.reader import LostRecordsError, Reader
+from streams.kafka.cluster import NEVER, Cluster
+from streams.kafka.options import KafkaOptions
+from streams.kafka.reader import LostRecordsError, Reader
 
 
 class Row(msgspec.Struct, frozen=True, gc=False):

@@ -8,7 +8,7 @@ import msgspec
 
 from stitch_core.errors import StitchError
 from streams.client.feed import Position, Row, Update, updates
-from streams.live.options import KafkaOptions
+from streams.kafka.options import KafkaOptions
 
 
 class _Saved(msgspec.Struct):

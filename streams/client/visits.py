@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
-from streams.live.cluster import Cluster
-from streams.live.options import KafkaOptions
+from streams.kafka.cluster import Cluster
+from streams.kafka.options import KafkaOptions
 
 
 class Visit(msgspec.Struct, frozen=True, gc=False):

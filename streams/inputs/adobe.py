@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from stitch_core.decode import MAX_RECORD_BYTES, Reason, Reject
+from stitch_core.decode import MAX_RECORD_BYTES, Reject, RejectReason
 from stitch_core.decode.grid import Grid
+from stitch_core.decode.record_table import RecordTable
 from stitch_core.decode.spans import Escape
-from stitch_core.decode.tables import Table
 from stitch_core.errors import StitchError
 from streams.inputs.chunks import Chunk
 from streams.inputs.lines import split_lines
@@ -88,7 +88,7 @@ def _chunk(name: str, numbers: Sequence[int], records: list[bytes], names: Seque
     allowed = [record if len(record) <= MAX_RECORD_BYTES else b"" for record in records]
     grid = Grid(allowed, "\t", len(names), Escape.BACKSLASHES)
     faults = [
-        Reject(index, (Reason.COLUMNS if allowed[index] else Reason.TOO_LARGE).value)
+        Reject(index, (RejectReason.COLUMNS if allowed[index] else RejectReason.TOO_LARGE).value)
         for index in np.delete(np.arange(len(records)), grid.rows).tolist()
     ]
-    return Chunk(name, numbers, records, Table.of_cells(names, grid.column, grid.rows.tolist()), faults)
+    return Chunk(name, numbers, records, RecordTable.of_cells(names, grid.column, grid.rows.tolist()), faults)

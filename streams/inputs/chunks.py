@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stitch_core.decode import Decoded, Decoder, Reject
-from stitch_core.decode.tables import Table
+from stitch_core.decode.record_table import RecordTable
 
 
 class Chunk(NamedTuple):
     name: str  # of the file or partition
     numbers: Sequence[int]  # each record's line, row or offset
     records: Sequence[bytes]
-    table: Table | None = None  # the records' fields, where a record alone does not say what they are
+    table: RecordTable | None = None  # the records' fields, where a record alone does not say what they are
     faults: Sequence[Reject] = ()  # the records that are no row of that table
 
     def decode(self, decoder: Decoder) -> Decoded:

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from stitch_core.clicks import CLICK, Clicks
-from stitch_core.parallel import CORES
+from stitch_core.base.parallel import CORES
+from stitch_core.clicks.batch import CLICK, Clicks
 from stitch_core.settings import InputSettings
 from streams.inputs.logs import Block, read_logs
+from streams.inputs.options import Log
 from streams.inputs.sorting import merge_day, store_run
 from streams.inputs.spill import MEMORY_BUDGET_BYTES, Spill, open_spill
 from streams.inputs.survey import Survey
-from streams.log_options import Log
 
 BATCH_CLICKS = 1 << 17
 _RUN_BYTES = 24 << 20

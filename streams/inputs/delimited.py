@@ -7,12 +7,12 @@ from itertools import repeat
 from operator import contains
 from typing import Any
 
-from stitch_core.decode import MAX_RECORD_BYTES, Reason, Reject
+from stitch_core.decode import MAX_RECORD_BYTES, Reject, RejectReason
 from stitch_core.decode.columns import as_text
 from stitch_core.decode.grid import Grid
+from stitch_core.decode.record_table import RecordTable
 from stitch_core.decode.source import Cells
 from stitch_core.decode.spans import Escape
-from stitch_core.decode.tables import Table
 from stitch_core.errors import StitchError
 from streams.inputs.chunks import Chunk
 from streams.inputs.headers import Layout, listed
@@ -51,10 +51,10 @@ class _Rows:
         at = 0
         while at < len(texts) and (found := self._row_at(texts, at, is_last)):
             cells, size = found
-            if isinstance(cells, Reason) or not self._is_filler(cells, lines.numbers[at]):
+            if isinstance(cells, RejectReason) or not self._is_filler(cells, lines.numbers[at]):
                 record = b"\n".join(lines.records[at : at + size])
                 row = self._fitted(cells, record, may_be_cut=not lines.ended and at + size == len(texts))
-                if isinstance(row, Reason):
+                if isinstance(row, RejectReason):
                     faults.append(Reject(len(records), row.value))
                 else:
                     rows.append(row)
@@ -72,7 +72,7 @@ class _Rows:
         indices: Sequence[int],
         faults: list[Reject],
     ) -> Chunk:
-        table = Table.of_cells(self._names, cells, indices, from_spreadsheet=True)
+        table = RecordTable.of_cells(self._names, cells, indices, from_spreadsheet=True)
         return Chunk(self._name, numbers, records, table, faults)
 
     def _reader(self, texts: Iterable[str], **options: Any) -> Any:
@@ -88,11 +88,11 @@ class _Rows:
         edges = (map(str.strip, grid.column(at)) for at in (0, self._named_width - 1))
         return grid if all(map(self._named.isdisjoint, edges)) else None
 
-    def _row_at(self, texts: list[str], at: int, is_last: bool) -> tuple[list[str] | Reason, int] | None:
+    def _row_at(self, texts: list[str], at: int, is_last: bool) -> tuple[list[str] | RejectReason, int] | None:
         """The cells and the number of their lines, or `None` if the lines to come must be seen first."""
         text = texts[at]
         if len(text) > MAX_RECORD_BYTES:
-            return Reason.TOO_LARGE, 1
+            return RejectReason.TOO_LARGE, 1
         # With its quotes in pairs a line is whole, even if a space or a word follows a closing one.
         if (cells := self._parse(self._reader([text], strict=text.count('"') % 2 == 1))) is not None:
             return cells, 1
@@ -105,7 +105,7 @@ class _Rows:
             return None
         # Most writers of TSV do not quote at all.
         cells = text.split("\t") if self._separator == "\t" else []
-        return cells if len(cells) == self._width else Reason.QUOTES, 1
+        return cells if len(cells) == self._width else RejectReason.QUOTES, 1
 
     @staticmethod
     def _parse(reader: Iterator[list[str]]) -> list[str] | None:
@@ -127,16 +127,16 @@ class _Rows:
             )
         return True
 
-    def _fitted(self, cells: list[str] | Reason, record: bytes, *, may_be_cut: bool) -> list[str] | Reason:
+    def _fitted(self, cells: list[str] | RejectReason, record: bytes, *, may_be_cut: bool) -> list[str] | RejectReason:
         """Spreadsheets leave out empty cells at a row's end, or add some. A filled one too many has moved others."""
         if len(record) > MAX_RECORD_BYTES:
-            return Reason.TOO_LARGE
-        if isinstance(cells, Reason) or len(cells) == self._width:
+            return RejectReason.TOO_LARGE
+        if isinstance(cells, RejectReason) or len(cells) == self._width:
             return cells
         if any(map(str.strip, cells[self._width :])) or (may_be_cut and len(cells) < self._named_width):
-            return Reason.COLUMNS
+            return RejectReason.COLUMNS
         if len(cells) > self._width and self._splits_a_phrase(as_text(record)):
-            return Reason.COLUMNS
+            return RejectReason.COLUMNS
         return cells + [""] * (self._width - len(cells))
 
     def _splits_a_phrase(self, text: str) -> bool:

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
-from stitch_core.decode import Decoded, Decoder, Reason
+from stitch_core.decode import Decoded, Decoder, RejectReason
 from stitch_core.decode.fields.dates import DAY_FIRST, MONTH_FIRST
 from stitch_core.errors import StitchError
 from stitch_core.settings import InputSettings
@@ -15,10 +15,10 @@ from streams.inputs.containers import read_chunks
 from streams.inputs.decoders import open_decoder
 from streams.inputs.files import name_of
 from streams.inputs.folders import files_of
+from streams.inputs.options import Log, TopicLog
 from streams.inputs.pool import DecodingPool
 from streams.inputs.survey import Survey
 from streams.inputs.urls import refuse_url
-from streams.log_options import Log, TopicLog
 
 
 class Block(NamedTuple):
@@ -73,7 +73,7 @@ def _decode(chunks: Iterable[Chunk], decoder: Decoder, pool: DecodingPool) -> It
         if len(orders) == 1 and not decoder.settings.date_order:
             decoder = Decoder(replace(decoder.settings, date_order=orders[0]), decoder.locator)
             decoded = chunk.decode(decoder)
-        ambiguous = [reject for reject in decoded.rejects if reject.reason == Reason.AMBIGUOUS_DATE]
+        ambiguous = [reject for reject in decoded.rejects if reject.reason == RejectReason.AMBIGUOUS_DATE]
         if ambiguous and (len(orders) > 1 or len(ambiguous) > len(decoded.clicks)):
             raise StitchError(
                 f"{chunk.describe(ambiguous[0])[0]} has an ambiguous date, of the form 03/02/2026: the day or the "

@@ -12,7 +12,7 @@ import polars as pl
 from stitch_core.decode.columns import UNUSABLE, Column, as_text
 from stitch_core.decode.field_map import FieldMap
 from stitch_core.decode.json_records import digits
-from stitch_core.decode.tables import Table
+from stitch_core.decode.record_table import RecordTable
 from stitch_core.errors import StitchError
 from streams.inputs.chunks import Chunk
 from streams.inputs.files import STDIN, name_of
@@ -33,7 +33,7 @@ def read(path: Path, blocks: Iterable[bytes], field_map: FieldMap) -> Iterator[C
             coordinates = binding.names(["lat", "lon"])
             for frame in scan.select(sorted(binding.names())).collect_batches(chunk_size=BATCH_ROWS):
                 columns = {one.name: _values(one, is_coordinate=one.name in coordinates) for one in frame}
-                table = Table(names, columns.__getitem__, range(len(frame)))
+                table = RecordTable(names, columns.__getitem__, range(len(frame)))
                 yield Chunk(name, range(first, first + len(frame)), _Rows(columns, len(frame)), table)
                 first += len(frame)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:

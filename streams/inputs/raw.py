@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 import msgspec
 import numpy as np
 
+from stitch_core.base.units import day_of
 from stitch_core.decode.decoder import SOURCE
 from stitch_core.decode.sources import canonical
 from stitch_core.settings import InputSettings
-from stitch_core.units import day_of
+from streams.formats.rejects import RejectedLines, rejected_record
 from streams.inputs.logs import Block, read_logs
+from streams.inputs.options import Log
 from streams.inputs.spill import MEMORY_BUDGET_BYTES, Spill, open_spill
 from streams.inputs.survey import Survey
-from streams.live.rejected import RejectedLines, rejected_record
-from streams.log_options import Log
 
 _REJECTED, _NO_DAY = -2, -1
 _RUN_BYTES = 16 << 20

@@ -6,9 +6,10 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
-from stitch_core.arrays import Array, run_bounds
-from stitch_core.clicks import CLICK, Clicks, Names
-from stitch_core.units import day_of
+from stitch_core.base.arrays import run_bounds
+from stitch_core.base.types import Array
+from stitch_core.base.units import day_of
+from stitch_core.clicks.batch import CLICK, Clicks, Names
 from streams.inputs.spill import Spill
 
 # A merge holds about one page of every run that overlaps the time it has reached.

@@ -10,7 +10,7 @@ from stitch_core.errors import StitchError
 MEMORY_BUDGET_BYTES = 128 << 20
 
 
-class Page(NamedTuple):
+class SpilledBlock(NamedTuple):
     rank: tuple[int, ...]
     offset: int
     size: int
@@ -22,7 +22,7 @@ class Spill:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._size = 0
-        self._pages: dict[int, list[Page]] = {}
+        self._pages: dict[int, list[SpilledBlock]] = {}
 
     @property
     def days(self) -> list[int]:
@@ -38,14 +38,14 @@ class Spill:
                 f"Cannot sort the input in {tempfile.gettempdir()}: {error.strerror or error}. "
                 "Free some space there, or set TMPDIR to a folder that has more."
             ) from error
-        self._pages.setdefault(day, []).append(Page(rank, self._size, len(content)))
+        self._pages.setdefault(day, []).append(SpilledBlock(rank, self._size, len(content)))
         self._size += len(content)
 
-    def pages(self, day: int) -> list[Page]:
+    def pages(self, day: int) -> list[SpilledBlock]:
         """By rank, and then in the order they were added."""
         return sorted(self._pages.get(day, []))
 
-    def read(self, page: Page) -> bytes:
+    def read(self, page: SpilledBlock) -> bytes:
         self._file.seek(page.offset)
         return self._file.read(page.size)
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stitch_core.decode import Decoded, Reason
+from stitch_core.decode import Decoded, RejectReason
 from stitch_core.decode.columns import UNUSABLE, as_text
 from stitch_core.decode.decoder import SOURCE
 from stitch_core.decode.field_map import NOWHERE
 from stitch_core.decode.json_records import DOCUMENTS
+from stitch_core.decode.record_table import fold
 from stitch_core.decode.results import MAPPED
 from stitch_core.decode.sources import canonical
-from stitch_core.decode.tables import fold
 from stitch_core.errors import StitchError
 from stitch_core.settings import CLICK_FIELDS, InputSettings
 from streams.inputs.chunks import Chunk
@@ -38,12 +38,20 @@ _FORMAT_FIX = (
     '"timestamp" and "visitor_id" or the fields of a known source.'
 )
 _FIXES: dict[str, str] = {
-    Reason.NO_TIME: 'Give each click its time in a field named "timestamp", or name yours: --map timestamp=FIELD.',
-    Reason.BAD_TIME: "Write the time in ISO 8601, as in 2026-03-04T19:20:11Z, or as epoch s, ms or µs.",
-    Reason.NO_ID: 'Give each click its cookie in a field named "visitor_id", or name yours: --map visitor_id=FIELD.',
-    Reason.COLUMNS: "Check that the header is the file's own, and that cells with a separator in them are quoted.",
-    Reason.TOO_LARGE: "A record may have 1 MiB. If one object lists all the events, write each on a line of its own.",
-    Reason.NOT_LOG_LINE: "A line must be in the common or the combined format, with any other fields after it.",
+    RejectReason.NO_TIME: (
+        'Give each click its time in a field named "timestamp", or name yours: --map timestamp=FIELD.'
+    ),
+    RejectReason.BAD_TIME: "Write the time in ISO 8601, as in 2026-03-04T19:20:11Z, or as epoch s, ms or µs.",
+    RejectReason.NO_ID: (
+        'Give each click its cookie in a field named "visitor_id", or name yours: --map visitor_id=FIELD.'
+    ),
+    RejectReason.COLUMNS: (
+        "Check that the header is the file's own, and that cells with a separator in them are quoted."
+    ),
+    RejectReason.TOO_LARGE: (
+        "A record may have 1 MiB. If one object lists all the events, write each on a line of its own."
+    ),
+    RejectReason.NOT_LOG_LINE: "A line must be in the common or the combined format, with any other fields after it.",
 }
 
 
@@ -121,9 +129,9 @@ class Survey:
                 f"No record in {self._names} has a value at {path!r}, so no refusal would be seen. "
                 "Check --map consent, or drop it if these logs hold no consent."
             )
-        anonymous = self.reasons[Reason.NO_ID]
+        anonymous = self.reasons[RejectReason.NO_ID]
         if anonymous and not self.signals["visitor_id"] and list(self.sources) == ["canonical"]:
-            raise StitchError(f"No record in {self._names} has a visitor_id, only logins. {_FIXES[Reason.NO_ID]}")
+            raise StitchError(f"No record in {self._names} has a visitor_id, only logins. {_FIXES[RejectReason.NO_ID]}")
 
     @property
     def _names(self) -> str:
@@ -138,7 +146,7 @@ class Survey:
         place, reason, record = first
         fields = [listed(list(one)) for one in DOCUMENTS.parse([record])[0] if isinstance(one, dict) and one]
         fix = _FORMAT_FIX if UNUSABLE in as_text(record) else _FIXES.get(reason, _FORMAT_FIX)
-        if reason == Reason.NO_TIME and fields and b"visitor_id" not in record:
+        if reason == RejectReason.NO_TIME and fields and b"visitor_id" not in record:
             fix += " The same goes for visitor_id."
         shown = f" Its fields: {fields[0]}." if fields else f" It starts {as_text(record[:_SHOWN_BYTES])!r}."
         return f"No usable record in {self._names}. The first, at {place}, is rejected: {reason}.{shown} {fix}"

@@ -8,10 +8,10 @@ from aiokafka import TopicPartition
 
 from stitch_core.errors import StitchError
 from streams.inputs.chunks import Chunk
-from streams.live.cluster import NEVER, Cluster
-from streams.live.logs import quiet_libraries
-from streams.live.reader import Reader
-from streams.log_options import TopicLog
+from streams.inputs.options import TopicLog
+from streams.kafka.cluster import NEVER, Cluster
+from streams.kafka.log_levels import quiet_libraries
+from streams.kafka.reader import Reader
 
 STALL_S = 60
 _WAIT_S = 0.5

@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterator
 
 from stitch_core.decode.fields import ips
+from stitch_core.decode.record_table import fold
 from stitch_core.decode.results import Note
 from stitch_core.decode.source import MADE_VISITORS
 from stitch_core.decode.sources.access_log import COOKIES, NOT_SERVED, UNCHECKED
 from stitch_core.decode.sources.categories import NOT_LISTED
-from stitch_core.decode.tables import fold
 from stitch_core.settings import InputSettings
 from streams.inputs.survey import Survey
 

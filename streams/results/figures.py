@@ -6,8 +6,8 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from stitch_core.experiments.entropy import Signal
-from stitch_core.experiments.folds import Measure
+from stitch_core.papers.kim.entropy import Signal
+from stitch_core.papers.kim.folds import Measure
 
 MEASURES = ("Precision", "Recall", "F1")
 

@@ -8,8 +8,8 @@ from stitch_core.errors import StitchError
 from stitch_core.graph import GraphStage
 from stitch_core.graph.view import GraphView, snapshot
 from stitch_core.state.table import Patch
-from streams.live import wire
-from streams.live.migration import current_patches
+from streams.formats import wire
+from streams.formats.migration import current_patches
 
 NAME = "graph.bin"
 

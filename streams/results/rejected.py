@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from streams.rejects import forgotten_line, reject_line
+from streams.formats.rejects import forgotten_line, reject_line
 
 
 class Rejects:

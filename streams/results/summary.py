@@ -7,7 +7,7 @@ import polars as pl
 
 from stitch_core.settings import InputSettings
 from streams.inputs import ClicksByDay
-from streams.models import DEFAULT
+from streams.models.files import DEFAULT
 from streams.results.advice import advice, share
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from stitch_core.experiments.entropy import Signal
-from stitch_core.experiments.folds import Measure
-from stitch_core.experiments.pairs import FOLDS, LabelledPairs
-from stitch_core.experiments.run import Findings, Results
+from stitch_core.papers.kim.entropy import Signal
+from stitch_core.papers.kim.folds import Measure
+from stitch_core.papers.kim.pairs import FOLDS, LabelledPairs
+from stitch_core.papers.kim.run import Findings, Results
 from streams.results.figures import MEASURES
 
 

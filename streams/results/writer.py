@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.messages import Feed, Message, Tally, Visits
-from streams.visits import published, visit_frame
+from streams.formats.visits import published, visit_frame
 
 _VISITS_A_WRITE = 100_000
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from stitch_core.simulate import SITES, simulate
-from streams.cli import main
+from streams.cli.main import main
 from tests.support.clicks import write_log
 from tests.support.models import ip_model
 

@@ -11,13 +11,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from stitch_core.backtest.estimates import estimates, weights_of
-from stitch_core.backtest.outcome import against_truth
-from stitch_core.backtest.roster import roster_of
-from stitch_core.backtest.runs import Replayer
+from stitch_core.evaluate.backtest.estimates import estimates, weights_of
+from stitch_core.evaluate.backtest.outcome import against_truth
+from stitch_core.evaluate.backtest.roster import roster_of
+from stitch_core.evaluate.backtest.runs import Replayer
 from stitch_core.settings import Settings
 from stitch_core.simulate import SITES, simulate
-from streams.logs import today
+from streams.cli.open_logs import today
 from tests.support.clicks import decoded
 from tests.support.models import ip_model
 from tests.support.site import MemoryLog

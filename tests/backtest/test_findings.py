@@ -3,8 +3,8 @@ from statistics import harmonic_mean
 import polars as pl
 import pytest
 
-from stitch_core.truth import accuracy
-from streams.cli import main
+from stitch_core.evaluate.accuracy import accuracy
+from streams.cli.main import main
 
 
 def test_the_headline_figures_are_the_tested_models_and_the_last_day_has_them(shop):

@@ -7,7 +7,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from streams.report.words import percent
+from streams.results.report.words import percent
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 SECTIONS = ["people", "days", "accuracy", "accounts", "methods", "time", "signals", "sizes", "links", "method"]

@@ -5,17 +5,17 @@ import polars as pl
 import pytest
 from msgspec.structs import replace
 
-from stitch_core.backtest.entries import Entry, Learner
-from stitch_core.backtest.roster import roster_of
-from stitch_core.backtest.runs import Replayer
-from stitch_core.backtest.signals import COLUMNS
-from stitch_core.backtest.timeline import timeline
-from stitch_core.backtest.trial import backtest
-from stitch_core.features import FEATURES
-from stitch_core.forest import Forest
+from stitch_core.evaluate.backtest.entries import Entry, Learner
+from stitch_core.evaluate.backtest.roster import roster_of
+from stitch_core.evaluate.backtest.runs import Replayer
+from stitch_core.evaluate.backtest.signals import COLUMNS
+from stitch_core.evaluate.backtest.timeline import timeline
+from stitch_core.evaluate.backtest.trial import backtest
+from stitch_core.features.pair import FEATURES
 from stitch_core.learn.bias import Propensity
 from stitch_core.learn.train import Trained
-from stitch_core.model import LOGINS_ONLY, Cut
+from stitch_core.model.forest import Forest
+from stitch_core.model.model import LOGINS_ONLY, Cut
 from stitch_core.settings import Settings
 from tests.support.clicks import TODAY, address, click, decoded
 from tests.support.models import ip_model

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from stitch_core.backtest.estimates import share_of
-from stitch_core.backtest.findings import Audience, Check, Day, Estimates, Findings, Outcome, Result
-from streams.report.verdict import verdict
-from streams.report.words import duration, percent
+from stitch_core.evaluate.backtest.estimates import share_of
+from stitch_core.evaluate.backtest.findings import Audience, Check, Day, Estimates, Findings, Outcome, Result
+from streams.results.report.verdict import verdict
+from streams.results.report.words import duration, percent
 
 
 def check(value, error, pairs=1000):

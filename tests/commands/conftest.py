@@ -3,7 +3,7 @@ from typing import NamedTuple
 
 import pytest
 
-from streams.cli import main
+from streams.cli.main import main
 
 
 class Outcome(NamedTuple):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from stitch_core.learn.scemnet import fitting, student
-from streams.models import load_model
+from streams.models.files import load_model
 from tests.support import results
 from tests.support.browsing import browsing_days
 from tests.support.clicks import address, write_log

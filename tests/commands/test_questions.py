@@ -13,7 +13,7 @@ from stitch_core.errors import StitchError
 from streams.api.app import Backend, make_app
 from streams.api.options import Address, HttpOptions
 from streams.api.server import listen, serving
-from streams.cli import main
+from streams.cli.main import main
 from streams.results.graph import read_graph
 from tests.support.clicks import HOME, click, write_log
 from tests.support.results import checked_table, files

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from stitch_core.graph import GraphStage
-from stitch_core.model import Curve
+from stitch_core.model.model import Curve
 from tests.support import results
 from tests.support.clicks import CAFE, HOME, click, lines, write_log
 from tests.support.feed import groups_of

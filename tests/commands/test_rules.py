@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from stitch_core.simulate import SITES, simulate
-from streams.models import read_model
+from streams.models.files import read_model
 from tests.support.clicks import click, write_log
 from tests.support.manual import write_sim_log
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from streams.threads import VARIABLES
+from streams.cli.threads import VARIABLES
 from tests.support import results
 from tests.support.clicks import click, write_log
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import polars as pl
 
-from stitch_core.truth import accuracy
+from stitch_core.evaluate.accuracy import accuracy
 from tests.support import results
 from tests.support.clicks import click, write_log
 from tests.support.models import ip_model

@@ -4,12 +4,12 @@ from itertools import permutations
 
 import pytest
 
-from stitch_core.clock import census
-from stitch_core.decode.hashes import id_hash
+from stitch_core.clicks.hashes import id_hash
 from stitch_core.graph.view import GraphView, snapshot
 from stitch_core.messages import Tally
 from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
+from stitch_core.window.clock import census
 from tests.support.clicks import CAFE, HOME, OFFICE, TODAY, click, decoded, passers
 from tests.support.operated import Operated
 from tests.support.site import Site, told

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from stitch_core.arrays import bit_count
+from stitch_core.base.arrays import bit_count
 from stitch_core.messages import Profiles, Scores
-from stitch_core.model import Cut
+from stitch_core.model.model import Cut
 from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
 from tests.support.clicks import CAFE, HOME, click, decoded

@@ -6,8 +6,8 @@ import pytest
 
 from stitch_core.match import MatchStage
 from stitch_core.messages import Scores
+from stitch_core.model.rules import PREDICATE_SCALE, PREDICATES
 from stitch_core.profile import ProfileStage
-from stitch_core.rules import PREDICATE_SCALE, PREDICATES
 from stitch_core.settings import Settings
 from tests.support.clicks import address, click, decoded
 from tests.support.models import IP_CAP, ip_model

@@ -1,6 +1,6 @@
 import pytest
 
-from stitch_core.clock import Clock, census
+from stitch_core.window.clock import Clock, census
 from tests.support.clicks import FIRST_DAY, TODAY, click, decoded
 
 

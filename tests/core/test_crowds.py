@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from stitch_core.clicks import Clicks
+from stitch_core.clicks.batch import Clicks
 from stitch_core.decode import decode
 from stitch_core.match.addresses import LEAST_FLOOD
-from stitch_core.rules import Literal, Rule, Rules
+from stitch_core.model.rules import Literal, Rule, Rules
 from stitch_core.simulate import SITES, simulate
-from streams.models import load_model
+from streams.models.files import load_model
 from tests.support.clicks import CAFE, HOME, address, click, decoded, passers
 from tests.support.models import ip_model
 from tests.support.site import MemoryLog, Site, told

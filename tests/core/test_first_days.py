@@ -2,13 +2,13 @@
 
 import polars as pl
 
-from stitch_core.clock import census
 from stitch_core.decode import decode
-from stitch_core.pipeline import Pipeline
+from stitch_core.evaluate.accuracy import accuracy
+from stitch_core.replay.pipeline import Pipeline
 from stitch_core.settings import Settings
 from stitch_core.simulate import SITES, simulate
-from stitch_core.truth import accuracy
-from streams.models import load_model
+from stitch_core.window.clock import census
+from streams.models.files import load_model
 from tests.support.clicks import TODAY
 from tests.support.site import MemoryLog
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from stitch_core.decode.hashes import id_hash
-from stitch_core.embed.browsing import Browsing
+from stitch_core.browsing.reader import Browsing
+from stitch_core.clicks.hashes import id_hash
 from stitch_core.messages import Erasure
 from tests.support.clicks import CAFE, HOME, click, decoded, passers
 from tests.support.models import ip_model

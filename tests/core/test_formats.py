@@ -2,15 +2,15 @@
 
 from hashlib import blake2b
 
-from stitch_core import model
-from stitch_core.clicks import CLICK
+from stitch_core.clicks.batch import CLICK
+from stitch_core.features.tokens import Kind
 from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
 from stitch_core.messages import LOGIN, SIGHTING
+from stitch_core.model import model
 from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
-from stitch_core.tokens import Kind
-from streams.live import wire
+from streams.formats import wire
 
 
 def test_the_layouts_of_tables_and_messages_belong_to_their_format():

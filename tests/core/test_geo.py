@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from stitch_core.geo import FAR_KM, MERGE_RADIUS_KM, core_distances_km, distance_km, geo_core, locate
+from stitch_core.features.geo import FAR_KM, MERGE_RADIUS_KM, core_distances_km, distance_km, geo_core, locate
 
 
 def core_of(east_km, weights, days):

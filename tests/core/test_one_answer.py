@@ -8,7 +8,7 @@ import pytest
 
 from stitch_core.decode import decode
 from stitch_core.simulate import SITES, simulate
-from streams.models import load_model
+from streams.models.files import load_model
 from tests.support.feed import groups_of
 from tests.support.models import ip_model
 from tests.support.site import MemoryLog, Site

@@ -1,6 +1,6 @@
 import numpy as np
 
-from stitch_core import parallel
+from stitch_core.base import parallel
 from stitch_core.decode import decode
 from stitch_core.learn.windows import windows_of
 from stitch_core.settings import Settings

@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from stitch_core.privacy import sealed
+from stitch_core.clicks.keyed_hashes import sealed
 from tests.support.clicks import HOME, address, click, decoded
 from tests.support.models import ip_model
 from tests.support.operated import Operated

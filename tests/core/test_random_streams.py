@@ -8,8 +8,8 @@ import pytest
 
 from stitch_core.graph import GraphStage
 from stitch_core.messages import Scores, Sightings
+from stitch_core.model.rules import PREDICATES
 from stitch_core.profile import ProfileStage
-from stitch_core.rules import PREDICATES
 from stitch_core.settings import Settings
 from tests.support.clicks import click, decoded
 from tests.support.feed import Fold, groups_of, table_of

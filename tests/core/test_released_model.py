@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from stitch_core.model import decode_model
+from stitch_core.model.model import decode_model
 from tests.support.clicks import address, click, decoded
 from tests.support.site import MemoryLog, Site
 

@@ -5,9 +5,9 @@ from msgspec.structs import replace
 
 from stitch_core.decode import decode
 from stitch_core.messages import Adopt, TakeBack
-from stitch_core.model import LOGINS_ONLY, Cut
+from stitch_core.model.model import LOGINS_ONLY, Cut
 from stitch_core.simulate import SITES, simulate
-from streams.models import load_model
+from streams.models.files import load_model
 from tests.support.clicks import CAFE, HOME, OFFICE, address, click, passers
 from tests.support.models import ip_model
 from tests.support.operated import Operated

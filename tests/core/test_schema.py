@@ -8,7 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from stitch_core.events import schema
-from stitch_core.graph.feed import SIGNALS, Reason
+from stitch_core.graph.feed import SIGNALS, EventReason
 from stitch_core.graph.people import Basis
 from tests.support.clicks import click
 from tests.support.site import Site
@@ -25,7 +25,7 @@ def test_the_published_schema_is_that_of_the_events():
 
 def test_it_lists_every_name_that_the_graph_can_write():
     event, evidence = (PUBLISHED["$defs"][name]["properties"] for name in ("Event", "Evidence"))
-    assert {reason.name.lower() for reason in Reason} <= set(event["reason"]["enum"])
+    assert {reason.name.lower() for reason in EventReason} <= set(event["reason"]["enum"])
     assert {basis.name.lower() for basis in Basis} <= set(event["basis"]["anyOf"][0]["enum"])
     assert set(SIGNALS) <= set(evidence["signal"]["enum"])
 

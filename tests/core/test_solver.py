@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 from stitch_core.infer.groups import infer_groups
 from stitch_core.infer.solver import solve
-from stitch_core.rules import PREDICATE_SCALE, PREDICATES, Literal, Rule, Rules, ground
+from stitch_core.model.rules import PREDICATE_SCALE, PREDICATES, Literal, Rule, Rules, ground
 from tests.support.models import ip_model
 
 NODES = 5

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stitch_core.arrays import Ragged, bounds_of, mix_columns
+from stitch_core.base.arrays import Ragged, bounds_of, mix_columns
 from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.lists import Lists, Members
 from stitch_core.state.pairs import Pairs

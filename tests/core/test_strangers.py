@@ -5,7 +5,7 @@ import random
 import pytest
 
 from stitch_core.graph.view import GraphView, UnknownError, snapshot
-from stitch_core.model import LOGINS_ONLY
+from stitch_core.model.model import LOGINS_ONLY
 from tests.support.clicks import address, click
 from tests.support.operated import Operated
 from tests.support.stages import Restarting, Running

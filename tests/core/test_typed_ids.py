@@ -1,7 +1,7 @@
 """An id that a user types finds what a click with that id made."""
 
 from stitch_core.graph.view import GraphView, snapshot
-from streams.owners import read_owners
+from streams.inputs.owners import read_owners
 from tests.support.clicks import click
 from tests.support.operated import Operated
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from stitch_core.model import LOGINS_ONLY
+from stitch_core.model.model import LOGINS_ONLY
 from tests.support.clicks import CAFE, HOME, click, passers
 from tests.support.models import ip_model
 from tests.support.operated import Operated

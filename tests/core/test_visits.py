@@ -3,7 +3,7 @@ from itertools import groupby
 
 import pytest
 
-from stitch_core.units import SECOND_US
+from stitch_core.base.units import SECOND_US
 from tests.support.clicks import click, passers
 from tests.support.site import Site
 

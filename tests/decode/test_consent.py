@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from stitch_core.clicks import Consent
+from stitch_core.clicks.batch import Consent
 from stitch_core.decode import Decoder, decode
 from stitch_core.decode.sources import canonical
 from stitch_core.settings import InputSettings

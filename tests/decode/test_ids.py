@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stitch_core.clicks import Consent
+from stitch_core.clicks.batch import Consent
+from stitch_core.clicks.spelling import respell_login, respell_visitor
 from stitch_core.decode import decode
 from stitch_core.decode.mentions import Mentions
-from stitch_core.decode.spelling import respell_login, respell_visitor
 from tests.decode.records import ignored, reasons, record, row, spliced
 
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stitch_core.clicks.hashes import text_hash
 from stitch_core.decode import MAX_RECORD_BYTES, Reject, decode, memo
-from stitch_core.decode.hashes import text_hash
 from stitch_core.decode.limits import MAX_NESTING
 from tests.decode.records import CHROME, TIME, TIME_US, reasons, record, row, spliced
 

@@ -1,7 +1,7 @@
 import pytest
 
-from stitch_core.clicks import Device
-from stitch_core.decode.hashes import text_hash
+from stitch_core.clicks.batch import Device
+from stitch_core.clicks.hashes import text_hash
 from tests.decode.records import CHROME, ignored, row
 
 IPHONE = "Mozilla/5.0 (iPhone; CPU iPhone OS 18_6 like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko) "

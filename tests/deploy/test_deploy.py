@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from streams.cli import COMMANDS
-from streams.live.monitor import Monitor
+from streams.cli.main import COMMANDS
+from streams.worker.monitor import Monitor
 
 ROOT = Path(__file__).parents[2]
 MONITORING = ROOT / "deploy" / "monitoring"

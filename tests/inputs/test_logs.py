@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stitch_core.base.units import DAY_US
 from stitch_core.decode import MAX_RECORD_BYTES, decode
 from stitch_core.errors import StitchError
 from stitch_core.settings import InputSettings
-from stitch_core.units import DAY_US
 from streams.inputs import clicks_by_day, files, raw_by_day, sorting
 from streams.inputs.lines import split_lines
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stitch_core.decode import MAX_RECORD_BYTES
-from streams.rejects import reject_line
+from streams.formats.rejects import reject_line
 
 
 def test_a_reject_gives_place_reason_and_record():

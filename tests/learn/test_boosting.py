@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from stitch_core.forest import log_odds, predict, prepare
 from stitch_core.learn.blending import FOLDS, Examples, finished, fit_forest
 from stitch_core.learn.boosting import Bins, Effort, boost, export
+from stitch_core.model.forest import log_odds, predict, prepare
 
 NAMES = list("abcdef")
 EFFORT = Effort(40, 4, 9, 0.3, 4)

@@ -8,8 +8,8 @@ from stitch_core.learn.bias import Propensity
 from stitch_core.learn.holdout import Estimate
 from stitch_core.learn.train import Trained, better_of
 from stitch_core.learn.tuning import Scored, tune
-from stitch_core.model import LOGINS_ONLY, Curve, Cut, Model, decode_model
-from stitch_core.rules import PREDICATE_SCALE, PREDICATES, Literal, Rule, Rules
+from stitch_core.model.model import LOGINS_ONLY, Curve, Cut, Model, decode_model
+from stitch_core.model.rules import PREDICATE_SCALE, PREDICATES, Literal, Rule, Rules
 from tests.support.models import ip_model
 
 BY_SCORE = Rules((Rule(1.0, (Literal("Score"),)), Rule(1.0, (Literal("Score", negated=True),), denies=True)), 0.002)

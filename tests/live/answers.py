@@ -10,12 +10,12 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from stitch_core.base.units import SECOND_US, day_of
 from stitch_core.decode import decode
 from stitch_core.events import Event
 from stitch_core.simulate import SITES, simulate
-from stitch_core.units import SECOND_US, day_of
-from streams.cli import main
-from streams.live.topics import STAGES
+from streams.cli.main import main
+from streams.kafka.topics import STAGES
 from tests.live.processes import read_all
 from tests.support import results
 from tests.support.feed import Fold, Row, groups_of

@@ -8,7 +8,7 @@ import uuid
 import pytest
 
 from deploy.local_broker import local_broker, missing_tools
-from streams.live.options import KafkaOptions
+from streams.kafka.options import KafkaOptions
 from tests.live.processes import Processes, give_up
 
 # So that a test can see compaction without waiting for it.

@@ -6,15 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from stitch_core.arrays import Ragged
+from stitch_core.base.arrays import Ragged
 from stitch_core.messages import Census, Tally
 from stitch_core.state.table import Table
-from streams.live import fragments, logs, wire
-from streams.live.cluster import Cluster
-from streams.live.options import KafkaOptions, WorkerOptions
-from streams.live.stepping import run_stage
-from streams.live.worker import work
-from streams.live.writer import Records, unkeyed
+from streams.formats import fragments, wire
+from streams.kafka import log_levels
+from streams.kafka.cluster import Cluster
+from streams.kafka.options import KafkaOptions, WorkerOptions
+from streams.kafka.writer import Records, unkeyed
+from streams.worker.assignments import work
+from streams.worker.stage_loop import run_stage
 
 STAGE = "count"
 
@@ -63,7 +64,7 @@ run_counting = partial(run_stage, build=CountingStage, route=route)
 
 
 async def main(broker, prefix, folder):
-    logs.log_worker()
+    log_levels.log_worker()
     async with Cluster.connect(KafkaOptions(broker, prefix)) as cluster:
         await work(cluster, WorkerOptions(folder, group_timeout_s=6), {STAGE: run_counting}, asyncio.Event())
 

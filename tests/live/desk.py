@@ -8,10 +8,10 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from streams.cli import main
-from streams.live.cluster import Cluster
-from streams.live.options import STAGES
-from streams.live.writer import open_producer, send, unkeyed
+from streams.cli.main import main
+from streams.kafka.cluster import Cluster
+from streams.kafka.options import STAGES
+from streams.kafka.writer import open_producer, send, unkeyed
 from tests.live.answers import compacted
 from tests.live.processes import flags, read_all, run, until
 

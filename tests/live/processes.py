@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from deploy.local_broker import LocalBroker, local_cluster, missing_tools
-from streams.live.cluster import Cluster
-from streams.live.options import KafkaOptions, WorkerOptions
-from streams.live.topics import Topics
+from streams.kafka.cluster import Cluster
+from streams.kafka.options import KafkaOptions, WorkerOptions
+from streams.kafka.topics import Topics
 
 DEADLINE_S = 300  # with a cold cache, numba compiles for minutes on a busy machine
 EAGER_COMPACTION = {

@@ -8,15 +8,15 @@ from functools import partial
 import numpy as np
 
 from stitch_core.decode import decode
-from streams.live.cluster import Cluster
-from streams.live.options import WorkerOptions
-from streams.live.publishing import publish
-from streams.live.reader import CHUNK_BYTES
-from streams.live.stepping import run_stage
-from streams.live.topics import STAGES
-from streams.live.worker import work
-from streams.live.writer import open_producer, send
-from streams.models import load_model
+from streams.kafka.cluster import Cluster
+from streams.kafka.options import WorkerOptions
+from streams.kafka.reader import CHUNK_BYTES
+from streams.kafka.topics import STAGES
+from streams.kafka.writer import open_producer, send
+from streams.models.files import load_model
+from streams.site.publishing import publish
+from streams.worker.assignments import work
+from streams.worker.stage_loop import run_stage
 from tests.live import counting
 from tests.live.answers import shop_days
 from tests.live.processes import read_all, run, worker_command

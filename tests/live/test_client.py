@@ -14,10 +14,10 @@ import pytest
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 
 from streams.client import IdentityMap, StitchError, updates
-from streams.live.cluster import Cluster
-from streams.live.publishing import publish
-from streams.live.topics import STAGES
-from streams.live.writer import by_key, open_producer, send, unkeyed
+from streams.kafka.cluster import Cluster
+from streams.kafka.topics import STAGES
+from streams.kafka.writer import by_key, open_producer, send, unkeyed
+from streams.site.publishing import publish
 from tests.live.processes import run, until, worker_command
 from tests.support.clicks import click, lines
 

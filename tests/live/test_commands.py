@@ -5,10 +5,10 @@ import socket
 
 import pytest
 
-from streams.cli import main
-from streams.live.cluster import Cluster
-from streams.live.options import WorkerOptions
-from streams.live.writer import open_producer, send, unkeyed
+from streams.cli.main import main
+from streams.kafka.cluster import Cluster
+from streams.kafka.options import WorkerOptions
+from streams.kafka.writer import open_producer, send, unkeyed
 from tests.live.processes import flags, read_all, run, until
 
 

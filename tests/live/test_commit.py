@@ -10,11 +10,11 @@ import pytest
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, ProducerFenced
 
-from streams.live import segments
-from streams.live.cluster import Cluster
-from streams.live.store import Store
-from streams.live.task import Task, Work
-from streams.live.writer import open_producer, send, unkeyed
+from streams.kafka.cluster import Cluster
+from streams.kafka.writer import open_producer, send, unkeyed
+from streams.storage import segments
+from streams.storage.store import Store
+from streams.worker.task import Task, Work
 from tests.live import counting
 from tests.live.counting import STAGE, CountingStage
 from tests.live.processes import EAGER_COMPACTION, read_all, run, until

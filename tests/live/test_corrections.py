@@ -7,14 +7,14 @@ import random
 import pytest
 
 from stitch_core.errors import StitchError
-from stitch_core.model import LOGINS_ONLY
-from streams.live import folders
-from streams.live.cluster import Cluster
-from streams.live.keys import agree_on_key
-from streams.live.options import STAGES
-from streams.live.segments import key_of
-from streams.live.store import Checkpoint, Store
-from streams.models import save_model
+from stitch_core.model.model import LOGINS_ONLY
+from streams.kafka.cluster import Cluster
+from streams.kafka.options import STAGES
+from streams.models.files import save_model
+from streams.site.hash_key import agree_on_key
+from streams.storage import folders
+from streams.storage.segments import key_of
+from streams.storage.store import Checkpoint, Store
 from tests.live.desk import at_desk, latest, metrics
 from tests.live.processes import read_all, run, until
 from tests.support.clicks import CAFE, HOME, click, decoded, lines, passers

@@ -2,10 +2,10 @@
 
 import asyncio
 
-from streams.cli import main
-from streams.live.cluster import Cluster
-from streams.live.options import WorkerOptions
-from streams.live.topics import STAGES
+from streams.cli.main import main
+from streams.kafka.cluster import Cluster
+from streams.kafka.options import WorkerOptions
+from streams.kafka.topics import STAGES
 from tests.live.answers import agreement, replay
 from tests.live.processes import flags, run
 from tests.support.browsing import browsing_days, browsing_model

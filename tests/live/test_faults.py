@@ -16,11 +16,11 @@ from contextlib import suppress
 import msgspec
 
 from streams.client import IdentityMap
-from streams.live.cluster import Cluster
-from streams.live.logs import quiet_libraries
-from streams.live.options import KafkaOptions, WorkerOptions
-from streams.live.topics import STAGES
-from streams.live.writer import open_producer, send, unkeyed
+from streams.kafka.cluster import Cluster
+from streams.kafka.log_levels import quiet_libraries
+from streams.kafka.options import KafkaOptions, WorkerOptions
+from streams.kafka.topics import STAGES
+from streams.kafka.writer import open_producer, send, unkeyed
 from tests.live.answers import agreement, replay, shop_arrivals
 from tests.live.processes import DEADLINE_S, own_cluster, until, worker_command
 

@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from stitch_core.clicks import Consent
+from stitch_core.clicks.batch import Consent
 from stitch_core.decode import Decoder
-from streams.live.options import WorkerOptions
-from streams.live.site import Site
-from streams.live.site_topic import change_site, read_site
-from streams.models import save_model
+from streams.kafka.options import WorkerOptions
+from streams.models.files import save_model
+from streams.site.record import Site
+from streams.site.topic import change_site, read_site
 from tests.live.desk import at_desk
 from tests.live.processes import read_all
 from tests.support.clicks import CAFE, HOME, click, lines, write_log

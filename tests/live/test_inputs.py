@@ -9,10 +9,10 @@ import pytest
 from aiokafka import AIOKafkaProducer
 
 from stitch_core.errors import StitchError
-from streams.live.cluster import Cluster
-from streams.live.publishing import publish
-from streams.live.site_topic import read_site
-from streams.live.topics import Topic
+from streams.kafka.cluster import Cluster
+from streams.kafka.topics import Topic
+from streams.site.publishing import publish
+from streams.site.topic import read_site
 from tests.live.answers import compacted
 from tests.live.desk import at_desk, fetch
 from tests.live.processes import read_all, run, until

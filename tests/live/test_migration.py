@@ -9,20 +9,20 @@ import numpy as np
 import pytest
 from msgspec import msgpack
 
-from stitch_core.arrays import Ragged
+from stitch_core.base.arrays import Ragged
 from stitch_core.errors import StitchError
 from stitch_core.graph import GraphStage
 from stitch_core.graph.view import GraphView
 from stitch_core.match import MatchStage
 from stitch_core.messages import Profiles, Sightings
-from stitch_core.model import LOGINS_ONLY
+from stitch_core.model.model import LOGINS_ONLY
 from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
 from stitch_core.state.table import Patch, Table
-from streams.cli import main
-from streams.live import migration, wire
-from streams.live.replica import load_fragments
-from streams.live.segments import Segments
+from streams.cli.main import main
+from streams.formats import migration, wire
+from streams.storage.segments import Segments
+from streams.worker.replica import load_fragments
 from tests.support.feed import groups_of, table_of
 from tests.support.stages import plain
 

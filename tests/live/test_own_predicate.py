@@ -1,9 +1,9 @@
 import json
 
-from stitch_core.model import Cut, Model
-from streams.cli import main
-from streams.live.cluster import Cluster
-from streams.rules import load_rules
+from stitch_core.model.model import Cut, Model
+from streams.cli.main import main
+from streams.kafka.cluster import Cluster
+from streams.models.rules import load_rules
 from tests.live.processes import flags, read_all, run, until, worker_command
 from tests.support.clicks import click, write_log
 from tests.support.manual import write_sim_log

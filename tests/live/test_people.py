@@ -2,7 +2,7 @@
 
 import re
 
-from streams.models import save_model
+from streams.models.files import save_model
 from tests.live.desk import at_desk, metrics
 from tests.live.processes import until
 from tests.support.clicks import HOME, address, click, lines, passers

@@ -9,15 +9,15 @@ import msgspec
 import numpy as np
 import pytest
 
+from stitch_core.base.units import DAY_US
 from stitch_core.decode import decode
-from stitch_core.units import DAY_US
-from streams.cli import main
-from streams.live.cluster import Cluster
-from streams.live.options import WorkerOptions
-from streams.live.publishing import publish
-from streams.live.topics import STAGES
-from streams.live.writer import open_producer, send, unkeyed
-from streams.models import load_model, save_model
+from streams.cli.main import main
+from streams.kafka.cluster import Cluster
+from streams.kafka.options import WorkerOptions
+from streams.kafka.topics import STAGES
+from streams.kafka.writer import open_producer, send, unkeyed
+from streams.models.files import load_model, save_model
+from streams.site.publishing import publish
 from tests.live.answers import agreement, replay, shop_arrivals
 from tests.live.processes import flags, run, until, worker_command
 

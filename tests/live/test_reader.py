@@ -4,10 +4,10 @@ import pytest
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 
 from stitch_core.errors import StitchError
-from streams.live.cluster import Cluster
-from streams.live.reader import Reader
-from streams.live.topics import Topic
-from streams.live.writer import Records, open_producer, send, unkeyed
+from streams.kafka.cluster import Cluster
+from streams.kafka.reader import Reader
+from streams.kafka.topics import Topic
+from streams.kafka.writer import Records, open_producer, send, unkeyed
 from tests.live.processes import EAGER_COMPACTION, read_all, run, until
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from stitch_core.decode.hashes import id_hash
-from stitch_core.decode.spelling import respell_login
+from stitch_core.clicks.hashes import id_hash
+from stitch_core.clicks.spelling import respell_login
 from stitch_core.graph.view import GraphView
 from stitch_core.messages import Event
-from streams.cli import main
-from streams.live import wire
-from streams.live.replica import load_fragments
-from streams.live.segments import Segments
+from streams.cli.main import main
+from streams.formats import wire
+from streams.storage.segments import Segments
+from streams.worker.replica import load_fragments
 from tests.support.clicks import CAFE, HOME, OFFICE, click
 from tests.support.feed import Fold
 from tests.support.operated import Operated, holders

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import pytest
 
 from deploy.local_broker import free_port
-from streams.cli import COMMANDS, main
+from streams.cli.main import COMMANDS, main
 from streams.client import IdentityMap
-from streams.live.cluster import Cluster
-from streams.live.options import KafkaOptions
-from streams.live.topics import STAGES
+from streams.kafka.cluster import Cluster
+from streams.kafka.options import KafkaOptions
+from streams.kafka.topics import STAGES
 from tests.live.processes import own_broker, run, until
 from tests.support.clicks import click, write_log
 

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from stitch_core.arrays import Ragged, bounds_of, distinct
+from stitch_core.base.arrays import Ragged, bounds_of, distinct
 from stitch_core.errors import StitchError
 from stitch_core.state.table import Table
-from streams.live import segments, wire
-from streams.live.segments import Segments, key_of
+from streams.formats import wire
+from streams.storage import segments
+from streams.storage.segments import Segments, key_of
 
 
 def new_tables():

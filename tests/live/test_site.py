@@ -9,17 +9,17 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from stitch_core.embed.browsing import Browsing
+from stitch_core.browsing.reader import Browsing
 from stitch_core.errors import StitchError
-from stitch_core.model import LOGINS_ONLY
+from stitch_core.model.model import LOGINS_ONLY
 from stitch_core.settings import Settings
-from streams.live import fragments
-from streams.live.cluster import Cluster
-from streams.live.options import WorkerOptions
-from streams.live.site import LOCAL, Site
-from streams.live.site_topic import change_site, read_site
-from streams.live.writer import Records, open_producer, send
-from streams.models import save_model
+from streams.formats import fragments
+from streams.kafka.cluster import Cluster
+from streams.kafka.options import WorkerOptions
+from streams.kafka.writer import Records, open_producer, send
+from streams.models.files import save_model
+from streams.site.record import LOCAL, Site
+from streams.site.topic import change_site, read_site
 from tests.live.desk import at_desk, metrics
 from tests.live.processes import read_all, run, until
 from tests.support.clicks import CAFE, HOME, click, lines, passers

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from streams.cli import main
-from streams.live.cluster import Cluster
-from streams.live.topics import STAGES, Topic
-from streams.live.writer import open_producer
+from streams.cli.main import main
+from streams.kafka.cluster import Cluster
+from streams.kafka.topics import STAGES, Topic
+from streams.kafka.writer import open_producer
 from tests.live.processes import flags, read_all, run, until
 from tests.support import results
 from tests.support.sources import encoded, segment, snowplow_tsv

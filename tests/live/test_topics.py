@@ -5,14 +5,14 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from stitch_core.model import Pooling
-from streams.cli import main
-from streams.live import wire
-from streams.live.cluster import Cluster
-from streams.live.options import WorkerOptions
-from streams.live.task import Task, Work
-from streams.live.writer import open_producer, send
-from streams.models import load_model, save_model
+from stitch_core.model.model import Pooling
+from streams.cli.main import main
+from streams.formats import wire
+from streams.kafka.cluster import Cluster
+from streams.kafka.options import WorkerOptions
+from streams.kafka.writer import open_producer, send
+from streams.models.files import load_model, save_model
+from streams.worker.task import Task, Work
 from tests.live import counting
 from tests.live.processes import flags, read_all, run, worker_command
 

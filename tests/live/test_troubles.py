@@ -10,13 +10,13 @@ from types import SimpleNamespace
 import pytest
 
 from deploy.local_broker import free_port
-from stitch_core.model import LOGINS_ONLY
+from stitch_core.model.model import LOGINS_ONLY
 from streams.api.options import Address, HttpOptions
-from streams.live import monitor, stalls
-from streams.live.cluster import Cluster
-from streams.live.options import KafkaOptions, WorkerOptions
-from streams.live.pipeline import run_pipeline
-from streams.live.publishing import publish
+from streams.kafka.cluster import Cluster
+from streams.kafka.options import KafkaOptions, WorkerOptions
+from streams.site.publishing import publish
+from streams.worker import monitor, stalls
+from streams.worker.main import run_pipeline
 from tests.live.desk import at_desk, fetch, metrics
 from tests.live.processes import own_broker, own_cluster, run, until
 from tests.support.clicks import click, lines, passers

@@ -2,12 +2,12 @@ import numba
 import numpy as np
 import pytest
 
-from stitch_core.arrays import Ragged
+from stitch_core.base.arrays import Ragged
 from stitch_core.decode import decode
 from stitch_core.errors import StitchError
 from stitch_core.messages import SIGHTING, Scores, Tally
 from stitch_core.state.table import Patch
-from streams.live import wire
+from streams.formats import wire
 
 NESTED = np.dtype([("flag", "?"), ("grid", "f4", (2, 3)), ("inner", SIGHTING)], align=True)
 

@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 from stitch_core.simulate import SITES, random_site, simulate
-from streams.cli import COMMANDS, main
+from streams.cli.main import COMMANDS, main
 
 
 def test_the_files_hold_the_traffic_and_no_time_of_writing(tmp_path):

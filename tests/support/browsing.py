@@ -5,12 +5,12 @@ from functools import cache
 import numpy as np
 from msgspec.structs import replace
 
-from stitch_core.embed.browsing import Browsing
-from stitch_core.embed.network import BANDS, SHAPES, SIZE, Embedder, Network, projections
-from stitch_core.embed.trail import views_of
-from stitch_core.model import Cut, Model
+from stitch_core.browsing.network import BANDS, SHAPES, SIZE, Embedder, Network, projections
+from stitch_core.browsing.reader import Browsing
+from stitch_core.browsing.trail import views_of
+from stitch_core.model.model import Cut, Model
+from stitch_core.model.rules import Literal, Rule, Rules
 from stitch_core.profile import ProfileStage
-from stitch_core.rules import Literal, Rule, Rules
 from stitch_core.settings import Settings
 from tests.support.clicks import click, decoded, passers
 

@@ -1,7 +1,7 @@
 """A model whose answers can be worked out by hand."""
 
-from stitch_core.model import Cut, Model
-from stitch_core.rules import Literal, Rule, Rules
+from stitch_core.model.model import Cut, Model
+from stitch_core.model.rules import Literal, Rule, Rules
 
 IP_CAP = 4
 

@@ -2,15 +2,15 @@
 
 import pickle
 
-from stitch_core.clock import census
-from stitch_core.decode.hashes import id_hash
+from stitch_core.base.units import DAY_US
+from stitch_core.clicks.hashes import id_hash
+from stitch_core.clicks.keyed_hashes import sealed
 from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
 from stitch_core.messages import Adopt, Demotion, Erasure, Feed, Forget, Receipt, Tally, Verdict, Visits
-from stitch_core.privacy import sealed
 from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
-from stitch_core.units import DAY_US
+from stitch_core.window.clock import census
 from tests.support.clicks import FIRST_DAY, TODAY, decoded, passers
 from tests.support.feed import Fold, groups_of, table_of
 from tests.support.models import ip_model

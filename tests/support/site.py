@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from stitch_core.clock import census
+from stitch_core.base.units import day_of
 from stitch_core.messages import Feed, Tally, Visits
-from stitch_core.pipeline import Pipeline
+from stitch_core.replay.pipeline import Pipeline
 from stitch_core.settings import Settings
-from stitch_core.units import day_of
+from stitch_core.window.clock import census
 from tests.support.clicks import TODAY, decoded, passers
 from tests.support.feed import Fold, groups_of, table_of
 from tests.support.models import ip_model

@@ -5,11 +5,11 @@ from dataclasses import fields, is_dataclass
 
 import numpy as np
 
-from stitch_core.clock import census
 from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
 from stitch_core.messages import Demotion, Feed, Profiles, Sightings
 from stitch_core.profile import ProfileStage
+from stitch_core.window.clock import census
 from tests.support.clicks import TODAY
 from tests.support.feed import Fold, table_of
 

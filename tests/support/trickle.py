@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stitch_core.clock import census
-from stitch_core.units import SECOND_US
-from streams.live.turns import Backlog
+from stitch_core.base.units import SECOND_US
+from stitch_core.window.clock import census
+from streams.worker.day_barrier import Backlog
 from tests.support.clicks import TODAY
 
 HOUR_US = 3600 * SECOND_US

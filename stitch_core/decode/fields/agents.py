@@ -5,12 +5,12 @@ from functools import cache
 
 import ua_parser
 
-from stitch_core.arrays import Array
-from stitch_core.clicks import Device
+from stitch_core.base.types import Array
+from stitch_core.clicks.batch import Device
+from stitch_core.clicks.hashes import text_hash
+from stitch_core.clicks.placeholders import is_placeholder
 from stitch_core.decode.columns import UNUSABLE, Column, texts
-from stitch_core.decode.fields.placeholders import is_placeholder
 from stitch_core.decode.fields.robots import is_crawler, is_server_library
-from stitch_core.decode.hashes import text_hash
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import Note
 

@@ -1,7 +1,7 @@
 """Consent: yes, no, or not stated."""
 
-from stitch_core.arrays import Array
-from stitch_core.clicks import Consent
+from stitch_core.base.types import Array
+from stitch_core.clicks.batch import Consent
 from stitch_core.decode.columns import Column, texts
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import Note

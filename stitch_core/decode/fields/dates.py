@@ -8,10 +8,10 @@ from operator import itemgetter
 
 import numpy as np
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
+from stitch_core.base.units import DAY_US, SECOND_US
 from stitch_core.decode.columns import Column, texts
 from stitch_core.decode.fields import times
-from stitch_core.units import DAY_US, SECOND_US
 
 AMBIGUOUS = -2
 DAY_FIRST, MONTH_FIRST = "dmy", "mdy"

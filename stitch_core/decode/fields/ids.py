@@ -1,23 +1,21 @@
 """Visitor ids and logins: their text in one spelling, unless it means nobody."""
 
-import re
 from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 
-from stitch_core.arrays import Array, run_bounds
-from stitch_core.clicks import Names
+from stitch_core.base.arrays import run_bounds
+from stitch_core.base.types import Array
+from stitch_core.clicks.batch import Names
+from stitch_core.clicks.ids import IdRules
+from stitch_core.clicks.spelling import respell_login, respell_visitor
 from stitch_core.decode.columns import ANONYMOUS, HEARTBEAT, UNUSABLE, Column, texts
-from stitch_core.decode.fields.nobody import matcher, means_nobody
-from stitch_core.decode.hashes import id_hash
 from stitch_core.decode.limits import MAX_ID_CHARACTERS
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import Note
-from stitch_core.decode.spelling import is_email, respell_login, respell_visitor
 
 _MARKS = {"": Note.NONE, HEARTBEAT: Note.HEARTBEAT, ANONYMOUS: Note.ANONYMOUS_TRACKING}
-_GUEST_PREFIX = re.compile(r"\$?(?:anon|anonymous|guest|visitor|device|cookie)[-_:.]", re.IGNORECASE)
 
 
 def visitor_texts(column: Column) -> list[str]:
@@ -31,7 +29,7 @@ class IdReader:
     """Reads visitor ids or logins, by the `respell` that it is given."""
 
     def __init__(self, respell: Callable[[str], str], placeholders: tuple[str, ...]) -> None:
-        self._respell, self._is_listed = respell, matcher(placeholders) if placeholders else None
+        self._rules = IdRules(respell, placeholders)
         self._memo = Memo(self._read, whole="Q", cookie="Q", as_sent="Q", note="B")
 
     def normalise(self, ids: list[str]) -> Array:
@@ -45,7 +43,7 @@ class IdReader:
         chosen = order[run_bounds(keys[order])[:-1]]
         found = np.fromiter(map(ids.__getitem__, chosen.tolist()), object, len(chosen))
         for at in np.flatnonzero(answers["as_sent"][chosen]).tolist():
-            found[at] = self._respell(found[at])
+            found[at] = self._rules.respell(found[at])
         respelled = present[answers["as_sent"][present] != 0]
         as_sent, first = np.unique(answers["as_sent"][respelled], return_index=True)
         return Names(keys[chosen], found, np.column_stack([keys[respelled[first]], as_sent]))
@@ -55,11 +53,8 @@ class IdReader:
             return 0, 0, 0, _MARKS[text]
         if UNUSABLE in text or len(text) > MAX_ID_CHARACTERS:
             return 0, 0, 0, Note.UNUSABLE
-        name = self._respell(text)
-        if means_nobody(name) or (self._is_listed and (self._is_listed(name) or self._is_listed(text))):
-            return 0, 0, 0, Note.PLACEHOLDER
-        key = id_hash(name)
-        return key, _cookie_key(name, key), id_hash(text) if name != text else 0, Note.NONE
+        key, cookie, as_sent = self._rules.keys(text)
+        return key, cookie, as_sent, Note.NONE if key else Note.PLACEHOLDER
 
 
 @lru_cache(maxsize=2)
@@ -68,21 +63,9 @@ def readers(placeholders: tuple[str, ...]) -> tuple[IdReader, IdReader]:
     return IdReader(respell_visitor, placeholders), IdReader(respell_login, placeholders)
 
 
-def is_cookie(logins: Array, visitors: Array) -> Array:
-    return (logins["cookie"] == visitors["cookie"]) & (logins["cookie"] != 0)  # type: ignore[no-any-return]
-
-
 def without_cookies(logins: Array, visitors: Array) -> Array:
     """Some sites send the visitor's own cookie as the login until there is one. That is no account."""
-    if (cookies := is_cookie(logins, visitors)).any():
+    if (cookies := (logins["cookie"] == visitors["cookie"]) & (logins["cookie"] != 0)).any():
         logins = logins.copy()
         logins["whole"][cookies], logins["note"][cookies] = 0, Note.SAME_AS_THE_VISITOR_ID
     return logins
-
-
-def _cookie_key(name: str, key: int) -> int:
-    """Equal for a cookie and for a guest's login made of it. An e-mail address is no cookie."""
-    if is_email(name):
-        return 0
-    prefix = _GUEST_PREFIX.match(name)
-    return id_hash(name[prefix.end() :]) if prefix else key

@@ -5,11 +5,11 @@ from functools import lru_cache
 from itertools import chain
 from socket import AF_INET, AF_INET6, inet_pton  # only parses, and many times faster than `ipaddress`
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
+from stitch_core.clicks.hashes import number_hash, text_hash
+from stitch_core.clicks.placeholders import is_placeholder
 from stitch_core.decode.columns import UNUSABLE, Column, texts
-from stitch_core.decode.fields.placeholders import is_placeholder
 from stitch_core.decode.fields.ranges import Ranges
-from stitch_core.decode.hashes import number_hash, text_hash
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import Note
 from stitch_core.settings import InputSettings

@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 
-from stitch_core.arrays import Array, compiled, mix
-from stitch_core.clicks import POSITION_UNITS_A_DEGREE
+from stitch_core.base.arrays import mix
+from stitch_core.base.compiling import compiled
+from stitch_core.base.types import Array
+from stitch_core.clicks.batch import POSITION_UNITS_A_DEGREE
 from stitch_core.decode.columns import Column, texts
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import Note

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from stitch_core.arrays import Array, compiled
+from stitch_core.base.compiling import compiled
+from stitch_core.base.types import Array
+from stitch_core.base.units import SECOND_US
 from stitch_core.decode.columns import Column, texts
-from stitch_core.units import SECOND_US
 
 ABSENT = 0
 UNREADABLE = -1

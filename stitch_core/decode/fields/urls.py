@@ -2,10 +2,10 @@
 
 import re
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
+from stitch_core.clicks.hashes import text_hash
+from stitch_core.clicks.placeholders import is_placeholder
 from stitch_core.decode.columns import UNUSABLE, Column, texts
-from stitch_core.decode.fields.placeholders import is_placeholder
-from stitch_core.decode.hashes import text_hash
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import Note
 

@@ -3,10 +3,10 @@
 import re
 from functools import lru_cache
 
+from stitch_core.clicks.hashes import id_hash
 from stitch_core.decode.columns import texts
 from stitch_core.decode.fields import ips
 from stitch_core.decode.fields.dates import MONTHS
-from stitch_core.decode.hashes import id_hash
 from stitch_core.decode.source import MADE_VISITORS, Fields, Source
 from stitch_core.decode.sources.log_line import LINE
 

@@ -1,7 +1,7 @@
 """Adobe Analytics data feeds. The customer picks the columns, so any may be missing, and none is the login."""
 
 from stitch_core.decode.columns import Column, texts
-from stitch_core.decode.results import Reason
+from stitch_core.decode.results import RejectReason
 from stitch_core.decode.source import MADE_VISITORS, Fields, Source
 
 _UPLOADS = ("5", "7", "8", "9")
@@ -15,9 +15,9 @@ def _refine(fields: Fields) -> None:
     fields["event_id"] = [hit or position for hit, position in hits]
     fields["timestamp"] = [own if own and own != "0" else hit for own, hit in fields.rows("timestamp", "hit_time")]
     fields.seen[MADE_VISITORS] = _codes(fields["id_type"]).count(_FROM_IP_AND_AGENT)
-    fields.reject([excluded not in _ZERO for excluded in _codes(fields["exclude"])], Reason.EXCLUDED)
-    fields.reject([source in _UPLOADS for source in _codes(fields["hit_source"])], Reason.UPLOADED)
-    fields.reject([perspective not in _ZERO for perspective in _codes(fields["perspective"])], Reason.BACKGROUND)
+    fields.reject([excluded not in _ZERO for excluded in _codes(fields["exclude"])], RejectReason.EXCLUDED)
+    fields.reject([source in _UPLOADS for source in _codes(fields["hit_source"])], RejectReason.UPLOADED)
+    fields.reject([perspective not in _ZERO for perspective in _codes(fields["perspective"])], RejectReason.BACKGROUND)
 
 
 def _joined(highs: Column, lows: Column) -> Column:

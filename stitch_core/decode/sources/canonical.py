@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
 from stitch_core.decode.columns import UNUSABLE, Columns
 from stitch_core.decode.json_records import JsonRecords
 from stitch_core.decode.results import Reject

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from stitch_core.clicks import Consent
+from stitch_core.clicks.batch import Consent
 from stitch_core.decode.fields import consent
 from stitch_core.decode.json_records import embedded
+from stitch_core.decode.record_table import fold
 from stitch_core.decode.source import Fields
-from stitch_core.decode.tables import fold
 
 NOT_LISTED = "consent: category not listed"
 # Consent tools report these as accepted whatever the visitor chose. The first is OneTrust's.

@@ -7,9 +7,10 @@ from operator import itemgetter
 
 import numpy as np
 
-from stitch_core.arrays import Array, compiled, lean
+from stitch_core.base.compiling import compiled, lean
+from stitch_core.base.types import Array
 from stitch_core.decode.columns import Column
-from stitch_core.decode.results import Reason
+from stitch_core.decode.results import RejectReason
 from stitch_core.decode.source import Cells, LineFormat
 from stitch_core.decode.sources.log_extras import hops_and_cookies, read_extras, unescaped
 from stitch_core.decode.spans import BACKSLASH, QUOTE, find, laid_out, span_texts
@@ -120,4 +121,4 @@ def _opens_quote(line: Array, at: int) -> bool:
     return bool(at + 1 < len(line) and line[at] == _SPACE and line[at + 1] == QUOTE)
 
 
-LINE = LineFormat(_NAMES, _read, lambda record: Reason.NOT_LOG_LINE if _STAMPED.search(record) else None)
+LINE = LineFormat(_NAMES, _read, lambda record: RejectReason.NOT_LOG_LINE if _STAMPED.search(record) else None)

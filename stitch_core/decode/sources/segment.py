@@ -1,9 +1,9 @@
 """Segment and RudderStack: calls, batches of calls, and their warehouse tables."""
 
+from stitch_core.decode.record_table import ANY_KEY
 from stitch_core.decode.source import ENVELOPE, Fields, Source
 from stitch_core.decode.sources.categories import read_consent
 from stitch_core.decode.sources.shared import correct_clock
-from stitch_core.decode.tables import ANY_KEY
 
 _CLIENTS = ("web", "browser", "mobile", "client")
 _NO_VIEWS = ("identify", "alias", "group")

@@ -6,11 +6,11 @@ from itertools import repeat
 from operator import contains
 from typing import Any
 
-from stitch_core.arrays import Array
+from stitch_core.base.types import Array
+from stitch_core.clicks.placeholders import is_placeholder
 from stitch_core.decode.columns import ANONYMOUS, HEARTBEAT
-from stitch_core.decode.fields.placeholders import is_placeholder
 from stitch_core.decode.grid import Grid
-from stitch_core.decode.results import Reason
+from stitch_core.decode.results import RejectReason
 from stitch_core.decode.source import Cells, Fields, LineFormat, Source
 from stitch_core.decode.sources.shared import drop_country_points
 from stitch_core.decode.spans import Escape
@@ -50,8 +50,10 @@ def _read(records: Sequence[bytes]) -> tuple[Cells, Array]:
     return lambda at: grid.column(_PLACES[at]), grid.rows
 
 
-def _fault(record: bytes) -> Reason | None:
-    return Reason.NOT_SNOWPLOW if record.count(b"\t") >= _TSV_COLUMNS["domain_userid"] and record.strip() else None
+def _fault(record: bytes) -> RejectReason | None:
+    return (
+        RejectReason.NOT_SNOWPLOW if record.count(b"\t") >= _TSV_COLUMNS["domain_userid"] and record.strip() else None
+    )
 
 
 def _refine(fields: Fields) -> None:

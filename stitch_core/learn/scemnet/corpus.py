@@ -7,9 +7,10 @@ from itertools import combinations
 import numpy as np
 from scipy.sparse import csr_array
 
-from stitch_core.arrays import Array, Ragged, bounds_of, mix_columns
-from stitch_core.embed.network import LENGTH, padded
-from stitch_core.embed.trail import latest, views_of
+from stitch_core.base.arrays import Ragged, bounds_of, mix_columns
+from stitch_core.base.types import Array
+from stitch_core.browsing.network import LENGTH, padded
+from stitch_core.browsing.trail import latest, views_of
 from stitch_core.learn.scemnet.gradients import Inputs, Pairs
 from stitch_core.learn.windows import Window
 
@@ -81,7 +82,7 @@ def corpus_of(windows: list[Window], caps: dict[str, int], seed: int, most_pairs
         np.concatenate([window.trails.items for window in windows]),
     )
     accounts = np.concatenate([window.accounts for window in windows])
-    keys = np.concatenate([window.directory.profiles.keys[: len(window.accounts)] for window in windows])
+    keys = np.concatenate([window.profile_index.profiles.keys[: len(window.accounts)] for window in windows])
     folds = mix_columns(np.where(accounts != 0, accounts, keys), np.full(len(keys), seed)) % _FOLDS
     found = [np.stack(window.candidates(caps, np.flatnonzero(window.accounts))) for window in windows]
     ends = np.hstack([own + start for own, start in zip(found, starts, strict=True)])

@@ -9,8 +9,8 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
-from stitch_core.arrays import Array
-from stitch_core.embed.network import Embedder, Network, likeness
+from stitch_core.base.types import Array
+from stitch_core.browsing.network import Embedder, Network, likeness
 from stitch_core.learn.scemnet.corpus import HELD_OUT, Corpus
 from stitch_core.learn.scemnet.gradients import Learner, Weights, export, start
 

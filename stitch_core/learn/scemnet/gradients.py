@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from stitch_core.arrays import Array
-from stitch_core.embed.network import FILTER_BOUNDS, SHAPES, SIZE, WIDTHS, Network
-from stitch_core.embed.trail import DEPTHS
+from stitch_core.base.types import Array
+from stitch_core.browsing.network import FILTER_BOUNDS, SHAPES, SIZE, WIDTHS, Network
+from stitch_core.browsing.trail import DEPTHS
 
 DROPOUT = 0.5
 _LARGEST_WEIGHT = 127

@@ -8,23 +8,23 @@ from msgspec.structs import replace
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
-from stitch_core.arrays import Array
-from stitch_core.embed.browsing import Browsing, band_tokens
-from stitch_core.embed.embeddings import score_log_odds, with_embedded
-from stitch_core.embed.network import BANDS, Embedder, Network, likeness, projections
+from stitch_core.base.types import Array
+from stitch_core.browsing.network import BANDS, Embedder, Network, likeness, projections
+from stitch_core.browsing.reader import Browsing, band_tokens
+from stitch_core.features.tokens import TRAITS, Kind
 from stitch_core.learn.habits import useful_browsing
 from stitch_core.learn.scemnet.corpus import Corpus, corpus_of
 from stitch_core.learn.scemnet.fitting import Pupil, Schedule, can_learn, cross_fit, pretrain
-from stitch_core.learn.study import Study
 from stitch_core.learn.train import Plan, Trained, count_accounts, train
 from stitch_core.learn.tuning import Scored
+from stitch_core.learn.window_scorer import Study
 from stitch_core.learn.windows import Window
 from stitch_core.match.block import Blocker
-from stitch_core.match.directory import Directory
+from stitch_core.match.embeddings import score_log_odds, with_embedded
 from stitch_core.match.neighbours import Neighbours
-from stitch_core.model import Model
-from stitch_core.rules import Literal, Rule
-from stitch_core.tokens import TRAITS, Kind
+from stitch_core.match.profile_index import ProfileIndex
+from stitch_core.model.model import Model
+from stitch_core.model.rules import Literal, Rule
 
 BAND_CAP = 20
 _BAND_CROWD = 4  # what a band's bits aim at
@@ -52,10 +52,13 @@ class Judge:
 
     def banded(self, start: int, count: int) -> Array:
         """The pairs that its bands propose among a window's slots."""
-        directory, tokens = Directory({Kind.BAND}), band_tokens(self.network, self.embeddings[start : start + count])
-        directory.put(np.arange(count, dtype=np.uint64), np.zeros(count, TRAITS), tokens, by_expiry=False)
-        slots = directory.refresh()
-        blocks = Blocker(directory, {"band": BAND_CAP}, 1, Neighbours(directory, 0)).candidates(slots)
+        profile_index, tokens = (
+            ProfileIndex({Kind.BAND}),
+            band_tokens(self.network, self.embeddings[start : start + count]),
+        )
+        profile_index.put(np.arange(count, dtype=np.uint64), np.zeros(count, TRAITS), tokens, by_expiry=False)
+        slots = profile_index.refresh()
+        blocks = Blocker(profile_index, {"band": BAND_CAP}, 1, Neighbours(profile_index, 0)).candidates(slots)
         return np.hstack([np.zeros((2, 0), np.int64), *map(np.stack, blocks)])
 
 

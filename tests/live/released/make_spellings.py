@@ -7,11 +7,11 @@ import zlib
 from pathlib import Path
 
 from msgspec import msgpack
-
 from stitch_core.clock import census
-from stitch_core.graph.view import snapshot
 from streams.live import wire
 from streams.live.segments import Segments
+
+from stitch_core.graph.view import snapshot
 from tests.support.clicks import CAFE, HOME, TODAY, click, decoded, passers
 from tests.support.operated import Operated
 from tests.support.stages import Running

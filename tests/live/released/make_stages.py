@@ -8,16 +8,16 @@ import zlib
 from pathlib import Path
 
 from msgspec import msgpack
-
 from stitch_core.clock import census
+from streams.live import wire
+from streams.live.segments import Segments
+
 from stitch_core.graph import GraphStage
 from stitch_core.graph.view import snapshot
 from stitch_core.match import MatchStage
 from stitch_core.messages import Adopt, Profiles, Sightings
 from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
-from streams.live import wire
-from streams.live.segments import Segments
 from tests.support.clicks import CAFE, HOME, OFFICE, TODAY, click, decoded, passers
 from tests.support.models import ip_model
 

@@ -12,11 +12,11 @@ import zlib
 from pathlib import Path
 
 from msgspec import msgpack
-
 from streams.live import wire
 from streams.live.cluster import Cluster
 from streams.live.options import STAGES, KafkaOptions, WorkerOptions
 from streams.live.publishing import publish
+
 from streams.models import save_model
 from tests.live.processes import Processes, read_all, worker_command
 from tests.support.clicks import CAFE, HOME, click, lines, passers

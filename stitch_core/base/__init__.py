@@ -1,0 +1,1 @@
+"""What all other packages are written with: array types and helpers, compilation, threads, and units of time."""

@@ -1,0 +1,17 @@
+"""Units of event time, which counts microseconds since 1970 in UTC."""
+
+import numpy as np
+
+from stitch_core.base.types import Array
+
+SECOND_US = 1_000_000
+HALF_HOUR_US = 1800 * SECOND_US
+HOUR_US = 3600 * SECOND_US
+DAY_US = 86_400 * SECOND_US
+LAST_DAY = 2**16 - 1
+
+
+def day_of(time_us: Array) -> Array:
+    """UTC days since 1970. A day takes 16 bits in stored state, so all times after 2149 share the last one."""
+    days: Array = np.clip(time_us // DAY_US, 0, LAST_DAY)
+    return days

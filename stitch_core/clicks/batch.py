@@ -1,0 +1,126 @@
+"""Decoded clicks, as columns of numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from stitch_core.base.arrays import distinct, joined
+from stitch_core.base.types import Array
+
+
+class Device(IntEnum):
+    UNKNOWN = 0
+    IPHONE = 1
+    ANDROID_PHONE = 2
+    TABLET = 3
+    WINDOWS = 4
+    MAC = 5
+    OTHER = 6
+
+
+class Consent(IntEnum):
+    UNSTATED = 0
+    GRANTED = 1
+    REFUSED = 2
+
+
+POSITION_UNITS_A_DEGREE = 10_000
+
+# Every "u8" is a 64-bit hash that never changes between releases, and 0 where the click has no usable value.
+CLICK = np.dtype(
+    [
+        ("time_us", "i8"),
+        ("fingerprint", "u8"),  # of all decoded fields: equal only for a duplicate
+        ("visitor", "u8"),
+        ("account", "u8"),
+        ("ip", "u8"),  # an IPv4 address, an IPv6 /64, or an opaque value
+        ("network", "u8"),  # its /24 or /48
+        ("agent", "u8"),  # the whole user agent
+        ("browser", "u8"),  # its system and browser, without versions
+        ("site", "u8"),  # four prefixes of the URL, from the coarsest
+        ("section", "u8"),
+        ("topic", "u8"),
+        ("page", "u8"),
+        ("lat", "i4"),  # in position units; lat and lon are both 0 without a position
+        ("lon", "i4"),
+        ("version", "u2"),  # the browser's major version, or 0
+        ("device", "u1"),
+        ("consent", "u1"),
+        ("crawler", "?"),
+    ],
+    align=True,
+)
+
+
+def is_account_consent(rows: Array) -> Array:
+    """Whether each click gives or refuses consent with a login and no visitor."""
+    said: Array = (rows["visitor"] == 0) & (rows["account"] != 0) & (rows["consent"] != Consent.UNSTATED.value)
+    return said
+
+
+@dataclass(frozen=True)
+class Names:
+    """The text of visitor ids or logins: `texts[i]` is the `str` whose hash is `keys[i]`. Keys ascend."""
+
+    keys: Array
+    texts: Array
+    # For each id that was respelled, its key and the hash of its text as sent, by which format 1 knew it.
+    respelled: Array = field(default_factory=lambda: np.zeros((0, 2), np.uint64))
+
+    def of(self, keys: Array) -> Array:
+        """The texts of keys that are all present."""
+        return self.texts[np.searchsorted(self.keys, keys)]
+
+    def only(self, keys: Array) -> "Names":
+        wanted = distinct(keys[keys != 0])
+        return Names(
+            wanted,
+            self.of(wanted),
+            self.respelled[np.isin(self.respelled[:, 0], wanted)] if len(self.respelled) else self.respelled,
+        )
+
+    @staticmethod
+    def concat(parts: Sequence["Names"]) -> "Names":
+        keys, first = np.unique(np.concatenate([part.keys for part in parts]), return_index=True)
+        respelled = np.concatenate([part.respelled for part in parts])
+        respelled = respelled[np.unique(respelled[:, 1], return_index=True)[1]]
+        return Names(keys, np.concatenate([part.texts for part in parts])[first], respelled)
+
+
+@dataclass(frozen=True)
+class Clicks:
+    rows: Array
+    visitors: Names
+    accounts: Names
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, indices: Array) -> "Clicks":
+        rows = self.rows.take(indices)
+        return Clicks(rows, self.visitors.only(rows["visitor"]), self.accounts.only(rows["account"]))
+
+    def split(self, partitions: int) -> list["Clicks"]:
+        """One batch a profile partition. A visitor's clicks always go to the same one, and so does a duplicate.
+
+        An account's consent concerns visitors in every partition, so the others get a copy, without a fingerprint.
+        """
+        keys = np.where(self.rows["visitor"] != 0, self.rows["visitor"], self.rows["fingerprint"]) % partitions
+        for_all, parts = is_account_consent(self.rows), []
+        for partition in range(partitions):
+            own = np.flatnonzero((keys == partition) | for_all)
+            parts.append(self.take(own))
+            parts[-1].rows["fingerprint"][keys[own] != partition] = 0
+        return parts
+
+    @staticmethod
+    def concat(parts: Sequence["Clicks"]) -> "Clicks":
+        if len(parts) == 1:
+            return parts[0]
+        return Clicks(
+            joined([part.rows for part in parts]),
+            Names.concat([part.visitors for part in parts]),
+            Names.concat([part.accounts for part in parts]),
+        )

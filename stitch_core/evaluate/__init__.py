@@ -1,0 +1,1 @@
+"""Measures accuracy: against known owners, or by a backtest on hidden logins."""

@@ -1,0 +1,63 @@
+"""Precision at the end of each day: of the pairs in one identity, where at least one side has not logged in by then."""
+
+import numpy as np
+
+from stitch_core.base.types import Array
+from stitch_core.evaluate.backtest.estimates import Weights, share_of, shares
+from stitch_core.evaluate.backtest.findings import Check, Day, Share
+from stitch_core.evaluate.backtest.history import pairs_within
+from stitch_core.evaluate.backtest.runs import DayEnd, Run
+from stitch_core.learn.bias import Propensity
+from stitch_core.learn.holdout import PairCounts, Standing, estimate, standing, weigh_pairs
+
+
+def days_of(production: Run, runs: list[Run], weights: Weights | None, at_end: Share | None) -> list[Day]:
+    """`production` is the model's own run, and `runs` hold accounts out.
+
+    `at_end` is the precision at the log's end. It rests on more hidings than were replayed, so the last day takes it.
+    """
+    checks = [_by_logins(runs, number, weights) if weights else None for number in range(len(production.days))]
+    if checks and checks[-1] and at_end:
+        checks[-1] = Check(checks[-1].pairs, at_end)
+    return [
+        Day(str(np.datetime64(end.day, "D")), end.threshold, end.inferred_pairs, check, _by_owners(end.by_owners))
+        for end, check in zip(production.days, checks, strict=True)
+    ]
+
+
+def _by_owners(counts: PairCounts | None) -> Check | None:
+    if counts is None or not (pairs := int((counts.right + counts.wrong).sum())):
+        return None
+    found = estimate(counts)
+    return Check(pairs, share_of(found.precision, found.precision_error))
+
+
+def _by_logins(runs: list[Run], number: int, weights: Weights) -> Check | None:
+    """As at the log's end, a node counts half of each of its pairs, in the run that holds its account out."""
+    labels = runs[0].roster.labels
+    accounts, person = np.unique(labels[labels != 0], return_inverse=True)
+    right, wrong, checked = np.zeros(len(accounts)), np.zeros(len(accounts)), []
+    for run in runs:
+        end, held_out = run.days[number], run.held_out[labels != 0]
+        for graph, identities in zip(run.blind, end.blind_identities, strict=True):
+            first, second = pairs_within(identities, identities != 0)
+            same = person[first] == person[second]
+            stands = _standing(labels, graph.hidden, end, weights.propensity)
+            halves = weigh_pairs(stands, first, second, same) / 2 / len(run.blind)
+            for side in (first, second):
+                right += np.bincount(person[side], halves * held_out[side] * same, len(accounts))
+                wrong += np.bincount(person[side], halves * held_out[side] * ~same, len(accounts))
+            undecided = (stands.shown[first] == 0) | (stands.shown[second] == 0)
+            checked.append((first << 32 | second)[undecided & (held_out[first] | held_out[second])])
+    precision, _ = shares(weights, right, wrong, right)
+    return Check(len(np.unique(np.concatenate(checked))), precision) if precision else None
+
+
+def _standing(labels: Array, hidden: Array, end: DayEnd, propensity: Propensity) -> Standing:
+    """A node that logs in only later is unknown to every graph, so it stands for itself and for those that never do.
+
+    Such labels favour cookies that last. Weighing each by its activity in the whole log, and not by then, undoes that.
+    """
+    as_hidden, as_shown = (standing(labels, np.full(len(labels), hides), propensity) for hides in (True, False))
+    later = Standing(*np.mean([as_hidden, as_shown], axis=0))._replace(shown=np.zeros(len(end.logged_in)))
+    return Standing(*np.where(end.logged_in, standing(labels, hidden, propensity), later))

@@ -1,0 +1,53 @@
+"""The models in a backtest: given ones, and ones that are learned from the log."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from stitch_core.base.types import Array
+from stitch_core.evaluate.backtest.findings import Role
+from stitch_core.learn.rule_training import train_rules
+from stitch_core.learn.train import Trained
+from stitch_core.learn.windows import Window, usual
+from stitch_core.model.model import LOGINS_ONLY, Model
+from stitch_core.model.presets import PRESETS
+
+
+class Learner(NamedTuple):
+    train: Callable[[list[Window]], Trained]
+    # Learns the same kind of scores for a fold, with any cut. None for rules, which are only a few weights.
+    learn_scores: Callable[[list[Window]], Model] | None = None
+
+
+class Entry(NamedTuple):
+    name: str
+    role: Role
+    model: Model | Learner
+
+
+def _best_f1(preset: str, windows: list[Window]) -> Trained:
+    return train_rules(usual(windows), PRESETS[preset], None)
+
+
+# Rules seldom reach a high precision at all, so they are shown at their best F1.
+BASELINES = (
+    Entry("Logins only", "baseline", LOGINS_ONLY),
+    Entry("Shared IP", "baseline", Learner(partial(_best_f1, "ip"))),
+    Entry("The paper's rules", "baseline", Learner(partial(_best_f1, "ip+geo-core-ua"))),
+)
+
+
+def stand_in(
+    model: Model, learn_scores: Callable[[list[Window]], Model], windows: list[Window], held_out: Array
+) -> Model:
+    """A model like this one, whose scores are learned as if nobody had logged in to the accounts in `held_out`.
+
+    It keeps the cut and the calibration. With fewer accounts to measure on, it would choose a more timid cut.
+    """
+    blinded = [replace(window, accounts=window.accounts * ~np.isin(window.accounts, held_out)) for window in windows]
+    learned = learn_scores([window for window in blinded if window.accounts.any()])
+    return msgspec.structs.replace(learned, cut=model.cut, calibration=model.calibration)

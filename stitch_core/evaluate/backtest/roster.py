@@ -1,0 +1,66 @@
+"""Who is in a log, and which accounts each fold holds out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from stitch_core.base.types import Array
+from stitch_core.base.units import HALF_HOUR_US
+from stitch_core.model.model import LOGINS_ONLY
+from stitch_core.replay.pipeline import Log, Pipeline
+from stitch_core.settings import Settings
+
+
+@dataclass(frozen=True)
+class Roster:
+    """By node: the visitors that are kept at the log's end, in order of their keys, as the graph orders them."""
+
+    keys: Array
+    ids: Array
+    accounts: Array  # 0 for none
+    linkable: Array
+    first_us: Array
+    half_hours: Array
+    devices: Array
+
+    @property
+    def labels(self) -> Array:
+        """The accounts of the visitors that inference may link. Only those logins can test it."""
+        return self.accounts * self.linkable
+
+    @property
+    def testable_accounts(self) -> int:
+        """How many logged in on two visitors or more."""
+        labels = self.labels
+        return int((np.unique(labels[labels != 0], return_counts=True)[1] > 1).sum())
+
+    def folds(self, count: int) -> list[Array]:
+        """For each fold, a mask of the visitors of its accounts. Accounts are dealt out in order of size."""
+        _, person, sizes = np.unique(self.accounts, return_inverse=True, return_counts=True)
+        fold = np.argsort(np.argsort(sizes, kind="stable"))[person] % count
+        return [(fold == number) & (self.accounts != 0) for number in range(count)]
+
+
+def roster_of(log: Log, settings: Settings, today: int) -> Roster:
+    pipeline = Pipeline(LOGINS_ONLY, settings, today)
+    for _ in pipeline.run(log, None):
+        pass
+    people = pipeline.graph.people
+    visitors, slots = people.visitors, people.visitors.slots()
+    slots = slots[np.argsort(visitors.keys[slots])]
+    keys = visitors.keys[slots]
+    habits = pl.DataFrame({"visitor": keys}).join(_habits(log), on="visitor", how="left", maintain_order="left")
+    columns = (habits[name].to_numpy() for name in ("first_us", "half_hours", "device"))
+    return Roster(keys, visitors.texts[slots], visitors.rows["account"][slots], people.linkable(slots), *columns)
+
+
+def _habits(log: Log) -> pl.DataFrame:
+    parts = [
+        pl.DataFrame({name: clicks.rows[name].copy() for name in ("visitor", "time_us", "device")})
+        .group_by("visitor")
+        .agg(pl.max("device"), first_us=pl.min("time_us"), half_hours=(pl.col("time_us") // HALF_HOUR_US).n_unique())
+        for day in log.days
+        for clicks in log.batches(day)
+    ]
+    return pl.concat(parts).group_by("visitor").agg(pl.min("first_us"), pl.sum("half_hours"), pl.max("device"))

@@ -1,0 +1,53 @@
+"""What a consumer of the feed lives through: links as first published, those taken back, and the wait for them."""
+
+import numpy as np
+
+from stitch_core.base.types import Array
+from stitch_core.base.units import SECOND_US
+from stitch_core.evaluate.backtest.findings import Timeline
+from stitch_core.evaluate.backtest.history import BlindGraph
+from stitch_core.evaluate.backtest.runs import Run
+from stitch_core.learn.bias import Propensity
+from stitch_core.learn.holdout import standing, weigh_pairs
+from stitch_core.settings import duration_s
+
+_WAITS = ("1h", "6h", "1d", "3d", "7d")
+
+
+def timeline(runs: list[Run], propensity: Propensity, precision: float) -> Timeline | None:
+    """`precision` is the one at the end. It rests on more hidings than were replayed, so it sets the level here."""
+    parts = [_published(run, graph, propensity) for run in runs for graph in run.blind]
+    weights, right, kept, waits_s = map(np.concatenate, zip(*parts, strict=True))
+    kept_right, kept_wrong = weights[kept & right].sum(), weights[kept & ~right].sum()
+    if not weights.any():
+        return None
+    if kept_right and kept_wrong:
+        weights = weights * np.where(right, precision / kept_right, (1 - precision) / kept_wrong)
+
+    def share(part: Array, whole: Array | bool = True) -> float:
+        return round(float((weights * (part & whole)).sum() / (weights * whole).sum()), 4)
+
+    found = kept & right
+    median_s = np.quantile(waits_s[found], 0.5, weights=weights[found], method="inverted_cdf") if kept_right else None
+    return Timeline(
+        first_precision=share(right),
+        taken_back=share(~kept),
+        wrong_among_taken_back=share(~right, ~kept) if weights[~kept].any() else None,
+        median_wait_s=None if median_s is None else float(median_s),
+        linked_within={wait: share(waits_s <= duration_s(wait), found) for wait in _WAITS if kept_right},
+    )
+
+
+def _published(run: Run, graph: BlindGraph, propensity: Propensity) -> tuple[Array, Array, Array, Array]:
+    """By pair: its weight, whether it is right, whether it lasted, and how long it took."""
+    labels = run.roster.labels
+    accounts, held_out, first_us = (column[labels != 0] for column in (labels, run.held_out, run.roster.first_us))
+    first, second, time_us = graph.published()
+    right = accounts[first] == accounts[second]
+    weights = weigh_pairs(standing(labels, graph.hidden, propensity), first, second, right)
+    return (
+        weights * (held_out[first] / 2 + held_out[second] / 2),
+        right,
+        graph.identities[first] == graph.identities[second],
+        np.maximum(time_us - np.maximum(first_us[first], first_us[second]), 0) // SECOND_US,
+    )

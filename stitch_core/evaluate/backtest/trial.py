@@ -1,0 +1,150 @@
+"""A backtest from end to end."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from stitch_core.errors import StitchError
+from stitch_core.evaluate.backtest import estimates
+from stitch_core.evaluate.backtest.days import days_of
+from stitch_core.evaluate.backtest.entries import BASELINES, Entry, stand_in
+from stitch_core.evaluate.backtest.examples import examples
+from stitch_core.evaluate.backtest.findings import Audience, Estimates, Findings, Origin, Result
+from stitch_core.evaluate.backtest.outcome import against_truth, outcome
+from stitch_core.evaluate.backtest.roster import Roster
+from stitch_core.evaluate.backtest.runs import Replayer, Run
+from stitch_core.evaluate.backtest.signals import signal_losses
+from stitch_core.evaluate.backtest.timeline import timeline
+from stitch_core.learn.train import LEAST_ACCOUNTS
+from stitch_core.learn.windows import Window, windows_of
+from stitch_core.model.model import LOGINS_ONLY, Model
+
+_MANY_ACCOUNTS = 600
+
+
+class _Played(NamedTuple):
+    entry: Entry
+    origin: Origin
+    production: Run  # of the very model that was given, or that training gave
+    runs: list[Run]  # between them they hold out every account once
+
+
+def default_folds(roster: Roster) -> int:
+    """With few accounts, a model that lost half of them is much worse than the one that the user will get."""
+    return 2 if roster.testable_accounts >= _MANY_ACCOUNTS else 4
+
+
+def backtest(replayer: Replayer, entries: list[Entry], folds: int, advance: Callable[[float], None]) -> Findings:
+    """The first entry is the one tested. `advance` is told of shares of the work, which add up to 1."""
+    roster = replayer.roster
+    testable = roster.testable_accounts >= LEAST_ACCOUNTS
+    if not testable and replayer.owners is None:
+        raise StitchError(
+            f"too few logins to test on. It takes {LEAST_ACCOUNTS} accounts that each logged in on two visitors, and "
+            f"the log has {roster.testable_accounts}. Give it a longer log, or a --model and the owners in --truth."
+        )
+    windows = windows_of(replayer.log, replayer.settings, replayer.today)
+    played = [
+        _play(replayer, entry, windows, folds, lambda done: advance(0.85 * done / len(entries))) for entry in entries
+    ]
+    left_out = [entry.name for entry in BASELINES]
+    for entry in BASELINES:
+        with suppress(_TooFewLoginsError):
+            played.append(_play(replayer, entry, windows, folds, lambda done: advance(0.05 * done)))
+            left_out.remove(entry.name)
+
+    # One set of weights serves all entries, so that they are compared on the same terms.
+    tested = played[0].runs
+    scouts = next((each.runs for each in played if all(len(run.first) for run in each.runs)), tested)
+    weights = estimates.weights_of(roster, scouts) if testable else None
+    results = [_result(replayer, each, weights) for each in played]
+    found = results[0].estimates
+    return Findings(
+        # A model that infers nothing makes no mistake, as `Accuracy` has it.
+        precision=found.precision.value if found.precision else None if results[0].outcome.inferred_pairs else 1.0,
+        recall=found.recall.value if found.recall else None,
+        f1=found.f1,
+        audience=_audience(replayer, weights),
+        by_logins=next(result.outcome for result in results if result.role == "baseline"),
+        results=results,
+        left_out=left_out,
+        signals=signal_losses(tested, windows[-1], weights.propensity.account_share) if weights else {},
+        examples=examples(tested),
+    )
+
+
+class _TooFewLoginsError(StitchError):
+    pass
+
+
+def _play(
+    replayer: Replayer, entry: Entry, windows: list[Window], folds: int, advance: Callable[[float], None]
+) -> _Played:
+    roster, timed = replayer.roster, entry.role != "baseline"
+
+    def alone(model: Model, origin: Origin) -> _Played:
+        run = replayer.run(model, roster.accounts != 0, timed=timed)
+        advance(1)
+        return _Played(entry, origin, run, [run])
+
+    if isinstance(entry.model, Model):
+        return alone(entry.model, "given")
+    with _telling_of_few_logins(""):
+        trained = entry.model.train(windows)
+    if trained.is_prior or not trained.model.forest or not entry.model.learn_scores:
+        return alone(trained.model, "default" if trained.is_prior else "learned")
+    production, runs = replayer.run(trained.model, np.zeros(len(roster.keys), np.bool_), timed=timed), []
+    advance(1 / 2)
+    for held_out in roster.folds(folds):
+        with _telling_of_few_logins(f"with 1 in {folds} accounts held out (see --folds), "):
+            model = stand_in(trained.model, entry.model.learn_scores, windows, roster.accounts[held_out])
+        runs.append(replayer.run(model, held_out, timed=timed))
+        advance(1 / 2 / folds)
+    return _Played(entry, "learned", production, runs)
+
+
+@contextmanager
+def _telling_of_few_logins(circumstance: str) -> Iterator[None]:
+    try:
+        yield
+    except StitchError as error:
+        raise _TooFewLoginsError(f"{circumstance}{error}") from None
+
+
+def _result(replayer: Replayer, played: _Played, weights: estimates.Weights | None) -> Result:
+    entry, origin, production, runs = played
+    roster, groups = replayer.roster, production.regroup().groups
+    found, timed = Estimates(None, None, None, None), entry.role != "baseline"
+    if weights:
+        found = estimates.estimates(runs, weights, estimates.ROUNDS if timed else estimates.CURVE_ROUNDS)
+    return Result(
+        name=entry.name,
+        role=entry.role,
+        origin=origin,
+        folds=0 if runs[0] is production else len(runs),
+        threshold=float(production.model.cut.threshold) if production.model != LOGINS_ONLY else None,
+        outcome=outcome(roster, groups),
+        estimates=found,
+        curve=estimates.curve(runs, weights) if weights else [],
+        days=days_of(production, runs, weights, found.precision) if timed else [],
+        timeline=timeline(runs, weights.propensity, found.precision.value)
+        if weights and timed and found.precision
+        else None,
+        truth=None if replayer.owners is None else against_truth(roster, groups, replayer.owners),
+    )
+
+
+def _audience(replayer: Replayer, weights: estimates.Weights | None) -> Audience:
+    roster, days, owners = replayer.roster, replayer.log.days, replayer.owners
+    accounts = roster.accounts[roster.accounts != 0]
+    return Audience(
+        days=len(days),
+        visitors=len(roster.keys),
+        logged_in=len(accounts),
+        accounts=len(np.unique(accounts)),
+        testable_accounts=roster.testable_accounts,
+        account_share=round(weights.propensity.of_people().account_share, 4) if weights else None,
+        in_truth=None if owners is None else len(set(roster.ids).intersection(owners["visitor_id"])),
+    )

@@ -1,0 +1,162 @@
+"""Boosted trees and a linear model beside them, as plain numbers, and their fast evaluation."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from stitch_core.base.compiling import compiled, lean
+from stitch_core.base.types import Array
+
+TREES_A_CHECK = 10
+NEVER = 1e38  # a threshold that sends every row left
+_ROWS_A_BLOCK = 128
+
+
+class Forest(msgspec.Struct, frozen=True):
+    """Complete binary trees of one depth, in heap order. A row goes right where its feature exceeds the threshold."""
+
+    features: list[str]
+    splits: list[list[int]]  # by tree and node, an index into `features`
+    thresholds: list[list[float]]
+    leaves: list[list[float]]  # log-odds, which add up over the trees
+    # After each TREES_A_CHECK trees, a row whose sum is below the next of these is hopeless, and scores 0.
+    cutoffs: list[float]
+    # By feature, or empty: each row that is not hopeless adds weight * squash(feature / scale).
+    scales: list[float] = []
+    weights: list[float] = []
+
+    def shifted(self, by: float) -> "Forest":
+        """The same forest, with every row's log-odds moved."""
+        leaves = [[round(leaf + float(by), 5) for leaf in self.leaves[0]], *self.leaves[1:]]
+        cutoffs = [round(cutoff + float(by), 3) for cutoff in self.cutoffs]
+        return msgspec.structs.replace(self, leaves=leaves, cutoffs=cutoffs)
+
+    def trees(self, start: int, stop: int) -> "Forest":
+        """Some of the trees alone, without the linear model or cutoffs."""
+        return Forest(self.features, self.splits[start:stop], self.thresholds[start:stop], self.leaves[start:stop], [])
+
+    def scaled(self, factor: float) -> "Forest":
+        """The trees alone, with every row's log-odds multiplied."""
+        return Forest(
+            self.features, self.splits, self.thresholds, (factor * np.array(self.leaves)).round(5).tolist(), []
+        )
+
+    def plus(self, other: "Forest") -> "Forest":
+        """The trees of both, whose log-odds add up. The shallower ones are padded."""
+        features, size = sorted({*self.features, *other.features}), max(len(self.leaves[0]), len(other.leaves[0]))
+        splits, thresholds, leaves = [], [], []
+        for forest in (self, other):
+            places, own = [features.index(name) for name in forest.features], len(forest.leaves[0])
+            splits += [[places[split] for split in tree] + [0] * (size - own) for tree in forest.splits]
+            thresholds += [tree + [NEVER] * (size - own) for tree in forest.thresholds]
+            leaves += np.repeat(forest.leaves, size // own, axis=1).tolist()
+        return Forest(features, splits, thresholds, leaves, [])
+
+
+class Trees(NamedTuple):
+    columns: Array
+    thresholds: Array
+    leaves: Array
+    cutoffs: Array
+    scales: Array  # these two are by column, or empty
+    weights: Array
+
+
+def prepare(forest: Forest, columns: list[str]) -> Trees:
+    """The forest as arrays, for rows whose columns have these names."""
+    places = np.array([columns.index(name) for name in forest.features] or [0], np.uint32)
+    cutoffs = np.full(len(forest.leaves) // TREES_A_CHECK + 1, -np.inf)
+    cutoffs[: len(forest.cutoffs)] = forest.cutoffs
+    width = len(columns) if forest.weights else 0
+    scales, weights = np.ones(width, np.float32), np.zeros(width, np.float32)
+    if forest.weights:
+        scales[places], weights[places] = forest.scales, forest.weights
+    return Trees(
+        places[np.array(forest.splits, np.int64)],
+        np.array(forest.thresholds, np.float32),
+        np.array(forest.leaves, np.float32),
+        cutoffs,
+        scales,
+        weights,
+    )
+
+
+@lean
+def _squash(value: Any) -> Any:
+    """About sign(x) * log2(1 + |x|) in float32: a float's bits are its logarithm, linear between powers of 2."""
+    bits = np.float32(abs(value) + np.float32(1)).view(np.int32) - np.float32(1).view(np.int32)
+    return np.copysign(np.float32(bits) * np.float32(2**-23), value)
+
+
+@compiled
+def squash(rows: Array) -> Array:
+    squashed = np.empty(rows.shape, np.float32)
+    for at in np.ndindex(rows.shape):
+        squashed[at] = _squash(rows[at])
+    return squashed
+
+
+def predict(trees: Trees, rows: Array) -> Array:
+    """The probability for each row."""
+    return chance(log_odds(trees, rows))
+
+
+def log_odds(trees: Trees, rows: Array) -> Array:
+    sums = _walk(trees, rows)
+    if len(trees.weights):
+        _add_line(trees.scales, trees.weights, rows, np.zeros(len(trees.weights) + 3, np.float32), sums)
+    return sums
+
+
+@lean
+def _add_line(scales: Array, weights: Array, rows: Array, terms: Array, sums: Array) -> None:
+    for number in range(len(rows)):
+        if sums[number] > -np.inf:
+            row, a, b, c, d = rows[number], 0.0, 0.0, 0.0, 0.0
+            for at in range(len(weights)):
+                terms[at] = weights[at] * _squash(row[at] / scales[at])
+            for at in range(0, len(weights), 4):  # four sums do not wait for each other
+                a, b, c, d = a + terms[at], b + terms[at + 1], c + terms[at + 2], d + terms[at + 3]
+            sums[number] += a + b + c + d
+
+
+def chance(odds: Array) -> Array:
+    """From log-odds. scipy's version would add a quarter of a second to every start."""
+    return 1 / (1 + np.exp(-odds))  # type: ignore[no-any-return]
+
+
+@compiled
+def _walk(trees: Trees, rows: Array) -> Array:
+    sums = np.zeros(len(rows))
+    inner = np.uint32(trees.columns.shape[1])
+    alive, nodes = np.empty(_ROWS_A_BLOCK, np.uint32), np.empty(_ROWS_A_BLOCK, np.uint32)
+    for start in range(0, len(rows), _ROWS_A_BLOCK):
+        count = min(_ROWS_A_BLOCK, len(rows) - start)
+        for i in range(count):
+            alive[i] = start + i
+        for tree in range(len(trees.leaves)):
+            columns, thresholds, leaves = trees.columns[tree], trees.thresholds[tree], trees.leaves[tree]
+            nodes[:count] = 0
+            # Rows descend together, a level at a time: their steps are independent, so the processor overlaps them.
+            while count and nodes[0] < inner:
+                for i in range(count):
+                    node = nodes[i]
+                    nodes[i] = 2 * node + 1 + (rows[alive[i], columns[node]] > thresholds[node])
+            for i in range(count):
+                sums[alive[i]] += leaves[nodes[i] - inner]
+            if (tree + 1) % TREES_A_CHECK == 0:
+                count = _drop_hopeless(alive[:count], sums, trees.cutoffs[tree // TREES_A_CHECK])
+    return sums
+
+
+@compiled
+def _drop_hopeless(alive: Array, sums: Array, cutoff: float) -> int:
+    count = 0
+    for row in alive:
+        if sums[row] < cutoff:
+            sums[row] = -np.inf
+        else:
+            alive[count] = row
+            count += 1
+    return count

@@ -1,0 +1,182 @@
+"""A model: the keys that propose pairs, the trees and rules that judge them, and where identities are cut."""
+
+import hashlib
+from bisect import bisect_left
+
+import msgspec
+import numpy as np
+from msgspec import UNSET, UnsetType
+
+from stitch_core.browsing.network import Network
+from stitch_core.browsing.reader import Browsing
+from stitch_core.errors import StitchError
+from stitch_core.features.group import GROUP_FEATURES
+from stitch_core.features.pair import FEATURES
+from stitch_core.features.tokens import Kind
+from stitch_core.model.forest import TREES_A_CHECK, Forest
+from stitch_core.model.rules import GEO_VARIANTS, MAX_USER_PREDICATES, RULE_PREDICATES, Rules, UserPredicate
+
+# Format 1 is read as it is, and keeps its fingerprint. Its trees learned from a total that counts one-click visitors.
+FORMAT = 2
+
+
+class Cut(msgspec.Struct, frozen=True):
+    threshold: float  # the least mean truth value between two groups that joins them
+    unscored_weight: float = 0.3  # how much a pair with no score counts in that mean
+    # Higher thresholds for a site's first days, by ascending age: each holds while the site is under so many days old.
+    young: tuple[tuple[float, float], ...] | UnsetType = UNSET
+
+    def at_age(self, days: float) -> "Cut":
+        return Cut(next((own for under, own in self.young or () if days < under), self.threshold), self.unscored_weight)
+
+
+class Curve(msgspec.Struct, frozen=True):
+    """On a site with this many days of evidence or more, the precision to count on at each threshold. Both ascend."""
+
+    days: float
+    thresholds: list[float]
+    precisions: list[float]
+
+    def threshold_for(self, precision: float) -> float:
+        """The lowest that gives it, or 1, which joins nobody."""
+        at = bisect_left(self.precisions, precision)
+        if at in (0, len(self.precisions)):
+            return 1.0 if at else self.thresholds[0]
+        part = slice(at - 1, at + 1)
+        return round(float(np.interp(precision, self.precisions[part], self.thresholds[part])), 3)
+
+
+class Pooling(msgspec.Struct, frozen=True):
+    """A layer that joins those below it into groups at this cut, and scores pairs of groups on pooled profiles."""
+
+    cut: Cut
+    forest: Forest
+
+
+class Model(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    caps: dict[str, int]  # by kind of token, the largest crowd that proposes a pair on its own
+    reach: int = 1  # tokens up to this many times as crowded propose one together
+    browsing: Browsing | None = None  # how it reads each visitor's latest URLs, if it does
+    forest: Forest | None
+    layers: tuple[Pooling, ...] = ()
+    closeness_a_km: float = 0.2  # k in Close = exp(-k d)
+    rules: Rules
+    cut: Cut
+    # Mean truth values, and how often they were right: the curve that gives a row its confidence.
+    calibration: tuple[list[float], list[float]] = ([0.0, 1.0], [0.0, 1.0])
+    curves: tuple[Curve, ...] | UnsetType = UNSET  # by ascending age
+
+    @property
+    def forests(self) -> list[Forest]:
+        return [*([self.forest] if self.forest else []), *(layer.forest for layer in self.layers)]
+
+    @property
+    def network(self) -> Network | None:
+        return self.browsing.network if self.browsing else None
+
+    @property
+    def neighbours(self) -> int:
+        return self.browsing.neighbours if self.browsing else 0
+
+    def at_age(self, days: float) -> "Model":
+        """With the one threshold that holds on a site with so many days of evidence."""
+        return msgspec.structs.replace(self, cut=self.cut.at_age(days))
+
+    def at_threshold(self, threshold: float) -> "Model":
+        """Over months, most pairs of one person's cookies were never in the window together, and have no score. Trees
+        make a high threshold safe without counting those, which would pull every large identity apart."""
+        weight = round(max(0.6 - threshold, 0), 3) if self.forest else self.cut.unscored_weight
+        return msgspec.structs.replace(self, cut=Cut(threshold, weight))
+
+    def at_precision(self, precision: float) -> "Model | None":
+        """With the cut that its curves give for this least precision, or None if that is out of their reach."""
+        curves = self.curves or ()
+        # A younger site never gets a lower threshold than an older one.
+        thresholds = np.maximum.accumulate([curve.threshold_for(precision) for curve in curves[::-1]])[::-1].tolist()
+        if not thresholds or thresholds[-1] == 1:
+            return None
+        young = tuple((older.days, threshold) for older, threshold in zip(curves[1:], thresholds, strict=False))
+        cut = msgspec.structs.replace(self.at_threshold(thresholds[-1]).cut, young=young)
+        return msgspec.structs.replace(self, cut=cut)
+
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self, enc_hook=lambda own: own.name)
+
+    def fingerprint(self) -> str:
+        return hashlib.blake2b(self.encode(), digest_size=4).hexdigest()
+
+
+LOGINS_ONLY = Model(caps={}, forest=None, rules=Rules((), prior=1.0), cut=Cut(threshold=1.0))
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def parse_model(data: bytes) -> Model:
+    """Unchecked."""
+    return msgspec.json.decode(data, type=Model, dec_hook=lambda _, name: UserPredicate(msgspec.convert(name, str)))
+
+
+def decode_model(data: bytes, name: str) -> Model:
+    """A model is JSON and nothing else, so opening one runs no code."""
+    try:
+        if (found := msgspec.json.decode(data, type=_Header).format) not in (1, FORMAT):
+            raise StitchError(
+                f"{name} has model format {found}, and this release reads 1 and {FORMAT}. Upgrade stitch."
+            )
+        model = parse_model(data)
+        _check(model)
+    except (ValueError, msgspec.MsgspecError) as error:
+        raise StitchError(f"{name} is not a model ({error}). Make one with `stitch train`.") from None
+    return model
+
+
+def _check(model: Model) -> None:
+    """Compiled code checks no bounds, so nothing in the file may point outside an array."""
+    if unknown := model.caps.keys() - {kind.name.lower() for kind in Kind}:
+        raise ValueError(f"it names the unknown key {min(unknown)!r}")
+    rules, (truths, confidences) = model.rules, model.calibration
+    thresholds = [model.cut.threshold, *(threshold for _, threshold in model.cut.young or ())]
+    if not all(0 < threshold <= 1 for threshold in thresholds) or rules.prior <= 0:
+        raise ValueError("its threshold or prior is out of range")
+    weights = (rules.transitivity, rules.unscored_prior, *(rule.weight for rule in rules.evidence))
+    if min(*weights, rules.partners, model.cut.unscored_weight, model.closeness_a_km) < 0:
+        raise ValueError("it has a negative weight or limit")
+    own = {predicate.name for predicate in rules.user_predicates}
+    if unknown := rules.predicates - RULE_PREDICATES - own:
+        raise ValueError(f"it names the unknown predicate {min(unknown)!r}")
+    if len(rules.user_predicates) > MAX_USER_PREDICATES or own & RULE_PREDICATES or rules.geo not in GEO_VARIANTS:
+        raise ValueError("its own predicates or its geo variant are malformed")
+    if "Score" in rules.predicates and not model.forest:
+        raise ValueError("its rules use Score, and it has no trees")
+    if not 0 < len(truths) == len(confidences):
+        raise ValueError("its calibration is malformed")
+    for curve in model.curves or ():
+        if not 0 < len(curve.thresholds) == len(curve.precisions) or not all(0 < at <= 1 for at in curve.thresholds):
+            raise ValueError("a curve of its precision is malformed")
+    if model.browsing:
+        model.browsing.check()
+    if model.forest:
+        _check_forest(model.forest, FEATURES)
+    for layer in model.layers:
+        if not 0 < layer.cut.threshold <= 1:
+            raise ValueError("a layer's threshold is out of range")
+        _check_forest(layer.forest, GROUP_FEATURES)
+
+
+def _check_forest(forest: Forest, features: list[str]) -> None:
+    if unknown := set(forest.features) - set(features):
+        raise ValueError(f"it names the unknown feature {min(unknown)!r}")
+    leaves = len(forest.leaves[0]) if forest.leaves else 0
+    trees = zip(forest.splits, forest.thresholds, forest.leaves, strict=True)
+    if (
+        leaves.bit_count() != 1
+        or not len(forest.scales) == len(forest.weights) in (0, len(forest.features))
+        or min(forest.scales, default=1) <= 0
+        or len(forest.cutoffs) > len(forest.leaves) // TREES_A_CHECK
+        or any((len(splits) + 1, len(cuts) + 1, len(ends)) != (leaves,) * 3 for splits, cuts, ends in trees)
+        or any(not 0 <= split < len(forest.features) for splits in forest.splits for split in splits)
+    ):
+        raise ValueError("its trees are malformed")

@@ -1,0 +1,1 @@
+"""Runs the stages over a whole log, in one process."""

@@ -1,0 +1,1 @@
+"""The window of evidence: the clock that moves it, and the order of messages when a day leaves it."""

@@ -1,0 +1,61 @@
+"""`stitch backtest`: hide logins, replay, and report how well they were recovered."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from stitch_core.evaluate.backtest.entries import Entry
+from stitch_core.evaluate.backtest.roster import roster_of
+from stitch_core.evaluate.backtest.runs import Replayer
+from stitch_core.evaluate.backtest.trial import backtest, default_folds
+from stitch_core.settings import Settings
+from streams.cli.commands.train import learner
+from streams.cli.open_logs import open_logs, today
+from streams.cli.options import BacktestOptions, ForgetOptions, ModelChoice, ReplayOptions, TrainOptions
+from streams.cli.progress import progress
+from streams.inputs.id_lists import read_ids
+from streams.inputs.options import Log
+from streams.inputs.owners import read_owners, require_overlap
+from streams.models.files import load_model
+from streams.results.folder import replacing
+from streams.results.report.page import render
+from streams.results.report.verdict import verdict
+
+
+def run(
+    choice: ModelChoice,
+    options: BacktestOptions,
+    training: TrainOptions,
+    replaying: ReplayOptions,
+    settings: Settings,
+    listed: ForgetOptions,
+    logs: Sequence[Log],
+    out: Path,
+    truth: Path | None,
+) -> None:
+    entries, owners = _entries(choice, options, training, settings), read_owners(truth) if truth else None
+    forgotten = read_ids(listed.forget)
+    with replacing(out, last="backtest.json") as folder, open_logs(logs, settings) as log:
+        print(f"Read {log.read:,} records, of which {log.rejected:,} were rejected.")
+        with progress("Backtesting", 1) as advance:
+            kept = forgotten.applied_to(log)
+            roster = roster_of(kept, settings, today())
+            if truth and owners is not None:
+                require_overlap(owners, roster.ids, truth)
+            replayer = Replayer(kept, roster, settings, today(), replaying.step_s, owners)
+            findings = backtest(replayer, entries, options.folds or default_folds(roster), advance)
+        said = verdict(findings, training.least_precision)
+        (folder / "report.html").write_text(render(findings, said, replaying.step_s), encoding="utf-8")
+        (folder / "backtest.json").write_bytes(msgspec.json.format(msgspec.json.encode(findings)) + b"\n")
+    print(said.headline, *said.reasons, *said.cautions, f"The report is {out / 'report.html'}.", sep="\n")
+
+
+def _entries(choice: ModelChoice, options: BacktestOptions, training: TrainOptions, settings: Settings) -> list[Entry]:
+    if choice.model:
+        tested = Entry(choice.model, "tested", load_model(choice.model, settings.predicates))
+    else:
+        tested = Entry("Trained on this log", "tested", learner(training, settings))
+    if not options.compare:
+        return [tested]
+    return [tested, Entry(options.compare, "compared", load_model(options.compare, settings.predicates))]

@@ -1,0 +1,52 @@
+"""`stitch forget`."""
+
+import time
+import uuid
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from stitch_core.errors import StitchError
+from stitch_core.messages import Forget
+from streams.api.client import show
+from streams.inputs.id_lists import read_ids
+from streams.kafka.options import CommandOptions, KafkaOptions
+from streams.worker.commands import submit
+
+_CHARACTERS_A_COMMAND = 100_000  # at six bytes each, within Kafka's limit on a record
+
+
+def run(
+    kafka: KafkaOptions, options: CommandOptions, visitor: list[str], user: list[str], file: str, dry_run: bool
+) -> None:
+    listed = read_ids(file)
+    visitor_ids, user_ids = sorted({*visitor, *listed.visitor_ids}), sorted({*user, *listed.user_ids})
+    if not visitor_ids and not user_ids:
+        raise StitchError("nobody is named. Give --visitor ID, --user ID, or a --file of ids.")
+    name, time_us = uuid.uuid4().hex, time.time_ns() // 1000
+    # Logins go first: once a device is erased, it no longer shows that its login was known.
+    parts = [*(([], part) for part in _parts(user_ids)), *((part, []) for part in _parts(visitor_ids))]
+    commands = [Forget(f"{name}-{n}", time_us, visitors, users, dry_run) for n, (visitors, users) in enumerate(parts)]
+    receipts = submit(kafka, options, commands)
+
+    def union(field: str) -> set[str]:
+        return {text for receipt in receipts for text in getattr(receipt, field)}
+
+    erased = union("erased")
+    show(
+        {
+            "receipt": name,
+            "prefix": kafka.prefix,
+            "dry_run": dry_run,
+            "clicks_until": datetime.fromtimestamp(time_us / 1e6, UTC).isoformat(),
+            "user_ids": user_ids,
+            "erased": sorted(erased),
+            "unlinked": sorted(union("unlinked") - erased),
+            "unknown_visitor_ids": sorted(union("unknown_visitor_ids") - erased),
+            "unknown_user_ids": sorted(union("unknown_user_ids")),
+        }
+    )
+
+
+def _parts(ids: list[str]) -> Iterator[list[str]]:
+    size = max(1, _CHARACTERS_A_COMMAND // (max(map(len, ids), default=0) + 1))
+    return (ids[start : start + size] for start in range(0, len(ids), size))

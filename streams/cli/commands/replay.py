@@ -1,0 +1,72 @@
+"""`stitch replay`: run the pipeline over logs, in one process."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from stitch_core.decode.mentions import Mentions
+from stitch_core.messages import Tally
+from stitch_core.replay.pipeline import Pipeline
+from stitch_core.settings import Settings
+from streams.cli.open_logs import open_logs, today
+from streams.cli.options import ForgetOptions, ModelChoice, PrecisionChoice, ReplayOptions
+from streams.cli.progress import progress
+from streams.inputs.id_lists import read_ids
+from streams.inputs.options import Log
+from streams.models.files import DEFAULT, load_model
+from streams.results.folder import replacing
+from streams.results.graph import write_graph
+from streams.results.rejected import kept_rejects
+from streams.results.summary import Summary, summarise
+from streams.results.writer import ResultWriter, identity_frame, write_csv
+
+
+def run(
+    choice: ModelChoice,
+    goal: PrecisionChoice,
+    options: ReplayOptions,
+    settings: Settings,
+    listed: ForgetOptions,
+    logs: Sequence[Log],
+    out: Path,
+) -> None:
+    print(replay(logs, out, choice.model or DEFAULT, options.step_s, settings, listed.forget, goal.min_precision))
+    print(f"The result is in {out}.")
+
+
+def replay(
+    logs: Sequence[Log],
+    out: Path,
+    model_name: str,
+    step_s: int | None,
+    settings: Settings,
+    forget: str = "",
+    min_precision: float | None = None,
+) -> Summary:
+    forgotten = read_ids(forget)
+    model = load_model(model_name, settings.predicates, min_precision)
+    pipeline = Pipeline(model, settings, today())
+    with (
+        replacing(out, last="summary.json") as folder,
+        (folder / "merges.jsonl").open("wb") as merges,
+        kept_rejects(folder) as rejects,
+        open_logs(logs, settings, rejects.add) as log,
+        progress("Stitching", log.read - log.rejected) as advance,
+    ):
+        names = set(forgotten.names_in(log)) if rejects.count else ()
+        rejects.write(folder / "rejected.jsonl", Mentions(names).are_in)
+        writer = ResultWriter(merges)
+        for message in pipeline.run(forgotten.applied_to(log), step_s):
+            writer.take(message)
+            if isinstance(message, Tally):
+                advance(message.accepted + message.duplicate)
+        writer.write_visits(folder / "visits.jsonl")
+        rows = identity_frame(pipeline.graph.rows())
+        write_csv(rows, folder / "identities.csv")
+        rows.write_parquet(folder / "identities.parquet")
+        write_graph(pipeline.graph, folder)
+        placeholders = pipeline.graph.people.placeholder_logins()
+        summary = summarise(log, writer.counts, rows, placeholders, (model_name, model.fingerprint()), settings)
+        (folder / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+    return summary

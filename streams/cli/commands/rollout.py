@@ -1,0 +1,73 @@
+"""`stitch rollout`."""
+
+import asyncio
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from stitch_core.errors import StitchError
+from stitch_core.events import Event
+from stitch_core.match.stage import check_partitions
+from stitch_core.model.model import Model
+from streams.api.client import show
+from streams.cli.options import PrecisionChoice
+from streams.kafka.cluster import Cluster
+from streams.kafka.log_levels import quiet_libraries
+from streams.kafka.options import CommandOptions, KafkaOptions, RolloutOptions
+from streams.models.files import load_model
+from streams.models.rules import load_functions
+from streams.site.previews import events_under
+from streams.site.record import describe_unmatched
+from streams.site.topic import change_site, existing_site
+
+_EXAMPLES = 5
+_SHOWN = ("visitor_ids", "identity_id", "from_identity_id", "inferred_user_id", "confidence", "evidence")
+
+
+def run(
+    kafka: KafkaOptions,
+    options: CommandOptions,
+    rollout: RolloutOptions,
+    goal: PrecisionChoice,
+    model: str,
+    dry_run: bool,
+) -> None:
+    quiet_libraries()
+    chosen = load_model(model, rollout.predicates, goal.min_precision)
+    asyncio.run(_roll_out(kafka, options.wait_s, rollout.predicates, chosen, dry_run))
+
+
+async def _roll_out(kafka: KafkaOptions, wait_s: int, predicates: Sequence[str], model: Model, dry_run: bool) -> None:
+    async with Cluster.connect(kafka) as cluster:
+        site = await existing_site(cluster)
+        check_partitions(model, cluster.sizes[cluster.topics.input("match")])
+        if site.unmatched_consent:
+            print(describe_unmatched(site), file=sys.stderr)
+        answer = {"model": model.fingerprint(), "previous_model": site.model.fingerprint(), "dry_run": dry_run}
+        if dry_run:
+            events = await events_under(cluster, model, site.settings({}), load_functions(predicates))
+            show(
+                answer | {f"{kind}s": _summary([it for it in events if it.type == kind]) for kind in ("merge", "split")}
+            )
+            return
+        await change_site(cluster, lambda stored: stored.with_model(model))
+        try:
+            await asyncio.wait_for(cluster.catch_up(("match", "graph")), wait_s)
+        except TimeoutError:
+            raise StitchError(
+                f"the workers did not finish in {wait_s} s: they are down or behind. The model is stored, and they "
+                "will put it in force. To see that they did, repeat this with a longer --wait."
+            ) from None
+        show(answer)
+
+
+def _summary(events: list[Event]) -> dict[str, Any]:
+    """The examples are spread over all the events."""
+    examples = msgspec.to_builtins(events[:: max(1, len(events) // _EXAMPLES)][:_EXAMPLES])
+    return {
+        "events": len(events),
+        "visitors": sum(len(event.visitor_ids) for event in events),
+        "examples": [{field: example[field] for field in _SHOWN} for example in examples],
+    }

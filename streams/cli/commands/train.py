@@ -1,0 +1,107 @@
+"""`stitch train`: learn a model from the logins in logs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from stitch_core.errors import StitchError
+from stitch_core.evaluate.backtest.entries import Learner
+from stitch_core.learn.holdout import Estimate
+from stitch_core.learn.rule_training import train_with
+from stitch_core.learn.train import FAST, FULL, Plan, Trained, learn_scores, train
+from stitch_core.learn.windows import Window, windows_of
+from stitch_core.model.model import Model
+from stitch_core.settings import Settings
+from streams.cli.extras import network_trainer
+from streams.cli.open_logs import open_logs, today
+from streams.cli.options import ForgetOptions, TrainOptions
+from streams.cli.progress import progress
+from streams.inputs.id_lists import read_ids
+from streams.inputs.options import Log
+from streams.models.files import DEFAULT, read_model, save_model
+from streams.models.rules import load_rules, rules_of
+from streams.results.folder import make_folder
+
+
+def run(options: TrainOptions, settings: Settings, listed: ForgetOptions, logs: Sequence[Log], out: Path) -> None:
+    if out.is_dir():
+        raise StitchError(f"{out} is a folder. Name the model's file, such as {out / 'model.json'}.")
+    if out.resolve() in [log.resolve() for log in logs if isinstance(log, Path)]:
+        raise StitchError(f"--out is {out}, which is a log and would be lost. Name another file, such as model.json.")
+    (learn, plan), forgotten = _method(options, settings), read_ids(listed.forget)
+    make_folder(out.parent)
+    with open_logs(logs, settings) as log, progress("Building profiles"):
+        windows = windows_of(forgotten.applied_to(log), settings, today())
+    print(f"Read {log.read:,} records, of which {log.rejected:,} were rejected.")
+    with progress("Learning", 1) as advance:
+        trained = learn(windows, plan, options.least_precision, advance)
+    save_model(trained.model, out)
+    print(describe(trained, options.min_precision))
+    if options.rules and trained.estimate:
+        print(rules_of(trained.model), end="")
+    print(f"Wrote {out}.")
+
+
+def learner(options: TrainOptions, settings: Settings) -> Learner:
+    """The same training, for a backtest."""
+    learn, plan = _method(options, settings)
+
+    def scores(windows: list[Window]) -> Model:
+        if learn is train:
+            return learn_scores(windows, plan, lambda _: None).model
+        # These always choose a cut. With no least precision, they never give up and infer nothing.
+        return learn(windows, replace(plan, may_keep_prior=False), None, lambda _: None).model
+
+    return Learner(lambda windows: learn(windows, plan, options.least_precision, lambda _: None), scores)
+
+
+def _method(options: TrainOptions, settings: Settings) -> tuple[Callable[..., Trained], Plan]:
+    """Training as the options ask for it. A mistake in the rules is told now, before any log is read."""
+    learn: Callable[..., Trained] = train
+    if options.embeddings:
+        learn = network_trainer(options)
+    elif options.rules:
+        learn = partial(train_with, load_rules(options.rules, settings.predicates))
+    # The default model has layers, and is no answer to a wish for one layer or for other rules.
+    plan = FAST if options.fast else replace(FULL, prior=read_model(DEFAULT), may_keep_prior=not options.rules)
+    return learn, plan
+
+
+def describe(trained: Trained, min_precision: float) -> str:
+    lines = [
+        f"Learned from {trained.accounts:,} accounts with several visitors. "
+        f"About {trained.account_share:.0%} of people have an account."
+    ]
+    model, default = trained.model, trained.of_prior
+    if trained.estimate is None:
+        too = f" The default model misses it too, with {_precision(default)}." if default else ""
+        lines.append(
+            f"Precision {min_precision} is out of reach on this log, so this model infers nothing and joins by login "
+            f"only.{too} To trade precision for recall, lower --min-precision or use --maximize f1."
+        )
+        return "\n".join(lines)
+    if trained.is_prior:
+        lines.append(
+            "This is the default model: these logins neither teach a better one, nor show that it misses the goal."
+        )
+    else:
+        keys = [*model.caps, *(["nearest neighbours on URLs"] if model.neighbours else [])]
+        lines.append(f"Keys kept: {', '.join(keys)}. Layers kept: {len(model.layers)}. {trained.verdict}".rstrip())
+    first = model.cut.at_age(0).threshold
+    young = f", and up to {first} in a site's first days" if first > model.cut.threshold else ""
+    lines.append(
+        f"Estimated from hidden logins, for the pairs that logins do not decide: {_figures(trained.estimate)}, "
+        f"at threshold {model.cut.threshold}{young}."
+    )
+    if default and not trained.is_prior:
+        lines.append(f"It replaces the default model, which on the same logins has {_figures(default)}.")
+    return "\n".join(lines)
+
+
+def _precision(found: Estimate) -> str:
+    return f"precision {found.precision:.2f} ± {found.precision_error:.2f}"
+
+
+def _figures(found: Estimate) -> str:
+    return f"{_precision(found)}, recall {found.recall:.2f}, F1 {found.f1:.2f}"

@@ -1,0 +1,45 @@
+"""`stitch worker`."""
+
+import asyncio
+import signal
+
+from stitch_core.errors import StitchError
+from stitch_core.model.model import Model
+from stitch_core.settings import words
+from streams.api.options import HttpOptions
+from streams.cli.options import ModelChoice, PrecisionChoice
+from streams.kafka import log_levels
+from streams.kafka.cluster import Cluster
+from streams.kafka.options import KafkaOptions, WorkerOptions
+from streams.models.files import load_model
+from streams.site.record import Texts
+from streams.worker.main import run_pipeline
+from streams.worker.open_files import reserve_files
+
+
+def run(
+    choice: ModelChoice,
+    goal: PrecisionChoice,
+    kafka: KafkaOptions,
+    options: WorkerOptions,
+    given: Texts,
+    http: HttpOptions,
+) -> None:
+    if goal.min_precision and not choice.model:
+        raise StitchError("--min-precision needs a --model. On a running site, give both to `stitch rollout`.")
+    predicates = words(given.get("predicates", ""))
+    model = load_model(choice.model, predicates, goal.min_precision) if choice.model else None
+    reserve_files(tasks=0)
+    log_levels.quiet_libraries()
+    asyncio.run(_work(model, kafka, options, given, http))
+
+
+async def _work(
+    model: Model | None, kafka: KafkaOptions, options: WorkerOptions, given: Texts, http: HttpOptions
+) -> None:
+    async with Cluster.connect(kafka) as cluster:
+        log_levels.log_worker()
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await run_pipeline(cluster, model, options, given, stop, http)

@@ -1,0 +1,30 @@
+"""The door to the optional extra `embeddings`, which is imported only when asked for."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+
+from stitch_core.errors import StitchError
+from stitch_core.learn.train import Trained
+from streams.cli.options import TrainOptions
+
+
+def need_extra(*packages: str) -> None:
+    if missing := [package for package in packages if not find_spec(package)]:
+        raise StitchError(
+            f"training the network needs {missing[0]}, which is not installed. "
+            "Install the extra: pip install 'visitor-stitch[embeddings]'. Using a trained model does not need it."
+        )
+
+
+def network_trainer(options: TrainOptions) -> Callable[..., Trained]:
+    """It takes the arguments of `train`."""
+    if options.rules:
+        raise StitchError(
+            "--embeddings adds its own rules to the usual ones, which --rules replaces. Drop one of them."
+        )
+    need_extra("jax", "optax")
+    from stitch_core.learn.scemnet.fitting import Schedule
+    from stitch_core.learn.scemnet.student import train_embedded
+
+    return partial(train_embedded, Schedule(options.seed, pauses=options.time_gaps))

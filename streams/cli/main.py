@@ -1,0 +1,235 @@
+"""The `stitch` command. It imports nothing heavy until a command runs, so that help is instant."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from stitch_core.errors import StitchError
+from stitch_core.settings import InputSettings, Settings
+from streams.api.options import HttpOptions
+from streams.cli import settings
+from streams.cli.options import (
+    BacktestOptions,
+    ComparisonOptions,
+    ForgetOptions,
+    ModelChoice,
+    PrecisionChoice,
+    ReplayOptions,
+    TrainOptions,
+)
+from streams.cli.threads import ThreadOptions, limit_threads
+from streams.inputs.options import TopicSpan, logs_of
+from streams.kafka.options import CommandOptions, KafkaOptions, RolloutOptions, WorkerOptions
+
+LOGS = {
+    "logs": {
+        "nargs": "+",
+        "type": Path,
+        "metavar": "LOG",
+        "help": "A file, a folder, - for standard input, or kafka:TOPIC.",
+    }
+}
+
+
+def _out(metavar: str, text: str, *, required: bool = True) -> dict[str, dict[str, Any]]:
+    return {"--out": {"type": Path, "required": required, "metavar": metavar, "help": text}}
+
+
+def _id(text: str) -> str:
+    if not text or text.encode(errors="replace").decode() != text:
+        raise argparse.ArgumentTypeError("an id is text in UTF-8, and not empty")
+    return text
+
+
+_ID: dict[str, Any] = {"type": _id, "metavar": "ID"}
+_IDS = _ID | {"action": "append", "default": []}
+_PAIR = {"type": _id, "nargs": 2, "metavar": "VISITOR", "help": "Two visitor ids."}
+_REPLAY = {"--replay": {"type": Path, "metavar": "DIR", "help": "Ask a replay's folder, and not a worker."}}
+_UNDO = {"--undo": {"action": "store_true", "help": "Take back what an operator said of the two."}}
+
+
+@dataclass(frozen=True)
+class Command:
+    """`streams.cli.commands.<name>.run` gets one object a declaration, in order, and then the arguments by name."""
+
+    help: str
+    declarations: tuple[type, ...] = ()
+    arguments: dict[str, dict[str, Any]] = field(default_factory=dict)
+    on_site: bool = False  # Kafka holds its `Settings`, so in their place it gets the texts of those that were given
+
+    @property
+    def all_declarations(self) -> tuple[type, ...]:
+        """Any log may be a topic, and carries how to reach it."""
+        for_logs = (TopicSpan, KafkaOptions) if "logs" in self.arguments else ()
+        return tuple(dict.fromkeys((*self.declarations, *for_logs, ThreadOptions)))
+
+
+COMMANDS = {
+    "demo": Command(
+        "Simulate a shop's traffic, stitch it, and show what came out.",
+        (),
+        _out("DIR", "Keep the clicks and the result in this folder.", required=False),
+    ),
+    "replay": Command(
+        "Stitch a log in one process.",
+        (ModelChoice, PrecisionChoice, ReplayOptions, Settings, ForgetOptions),
+        LOGS | _out("DIR", "The folder for the result."),
+    ),
+    "train": Command(
+        "Learn a model from the logins in a log.",
+        (TrainOptions, Settings, ForgetOptions),
+        LOGS | _out("MODEL", "The model file to write."),
+    ),
+    "features": Command(
+        "Measure how unique and how reliable each signal is.",
+        (Settings,),
+        LOGS | _out("FILE", "The plot, as .svg or .png. Default: features.svg.", required=False),
+    ),
+    "experiments": Command(
+        "Rerun the experiments of Kim et al. (2017) on a log with logins.",
+        (Settings,),
+        LOGS | _out("DIR", "The folder for the tables and the figure. Default: experiments.", required=False),
+    ),
+    "backtest": Command(
+        "Hide logins, replay, and report how well they were recovered. Without --model it trains one.",
+        (ModelChoice, BacktestOptions, TrainOptions, ReplayOptions, Settings, ForgetOptions),
+        LOGS
+        | _out("DIR", "The folder for backtest.json and report.html.")
+        | {"--truth": {"type": Path, "metavar": "FILE", "help": "Known owners, as CSV with visitor_id and person_id."}},
+    ),
+    "rules": Command(
+        "Print the rules of a model or a preset, to edit for `stitch train --rules`.",
+        (),
+        {"source": {"metavar": "MODEL|PRESET", "help": "A model file, default, or a preset such as ip+geo-core-ua."}},
+    ),
+    "scemnet": Command(
+        "Compare SCEmNet and JSCEmNet with their baseline, on the logins in a log or on the CIKM Cup 2016's folder.",
+        (ComparisonOptions, Settings),
+        LOGS,
+    ),
+    "simulate": Command(
+        "Write simulated clicks, and who made them.",
+        (),
+        _out("DIR", "The folder for clicks.jsonl.gz and truth.csv.")
+        | {
+            "--site": {
+                "default": "shop",
+                "help": "shop (the default), news, offices, app, intranet, no-ip, no-position, no-url, "
+                "only-positions, only-urls, or random for one drawn from the seed.",
+            },
+            "--people": {"type": int, "default": 5000, "metavar": "N", "help": "How many people. Default: 5000."},
+            "--days": {"type": int, "default": 14, "metavar": "N", "help": "How many days. Default: 14."},
+            "--seed": {"type": int, "default": 0, "metavar": "N", "help": "One seed, the same files. Default: 0."},
+        },
+    ),
+    "worker": Command(
+        "Run the pipeline on Kafka. A site's first worker stores its model and settings there, for all later ones.",
+        (ModelChoice, PrecisionChoice, KafkaOptions, WorkerOptions, Settings, HttpOptions),
+        on_site=True,
+    ),
+    "rollout": Command(
+        "Put a model in force on the live pipeline.",
+        (KafkaOptions, CommandOptions, RolloutOptions, PrecisionChoice),
+        {
+            "model": {"metavar": "MODEL", "help": "A file from `stitch train`, default, or logins-only."},
+            "--dry-run": {"action": "store_true", "help": "Show the merges and splits that would follow, and stop."},
+        },
+    ),
+    "settings": Command(
+        "Show the live pipeline's settings, and what the given ones would change and erase.",
+        (KafkaOptions, Settings),
+        {"--apply": {"action": "store_true", "help": "Make the change."}},
+        on_site=True,
+    ),
+    "publish": Command(
+        "Put a log on the topic PREFIX.clicks, in order of day.",
+        (KafkaOptions, InputSettings),
+        LOGS | {"--again": {"action": "store_true", "help": "Also send the records that were published before."}},
+    ),
+    "tail": Command(
+        "Print the feed as JSON lines, from its start, and follow it.",
+        (KafkaOptions,),
+        {"--to-end": {"action": "store_true", "help": "Stop at the feed's present end."}},
+    ),
+    "lookup": Command(
+        "Show a visitor's row, or the members of an identity.",
+        (HttpOptions,),
+        {
+            "--visitor": _ID | {"help": "A visitor id."},
+            "--user": _ID | {"help": "A login."},
+            "--identity": _ID | {"help": "An identity id."},
+        }
+        | _REPLAY,
+    ),
+    "explain": Command("Say why two visitors are joined, or are not.", (HttpOptions,), {"visitors": _PAIR} | _REPLAY),
+    "forget": Command(
+        "Erase visitors, or logins with their devices, from the live pipeline.",
+        (KafkaOptions, CommandOptions),
+        {
+            "--visitor": _IDS | {"help": "A visitor id. It can be repeated."},
+            "--user": _IDS | {"help": "A login. It can be repeated."},
+            "--file": {"default": "", "help": 'Lines of {"visitor_id": "ID"} or {"user_id": "ID"}.'},
+            "--dry-run": {"action": "store_true", "help": "Give the receipt, and erase nothing."},
+        },
+    ),
+    "link": Command("Declare two visitors one person.", (KafkaOptions, CommandOptions), {"visitors": _PAIR} | _UNDO),
+    "unlink": Command(
+        "Declare two visitors different people, or take back a model's old guesses.",
+        (KafkaOptions, CommandOptions),
+        {"visitors": _PAIR | {"nargs": "*"}}
+        | _UNDO
+        | {"--guesses-of": {"metavar": "MODEL", "help": "The fingerprint of a model that is no longer in force."}},
+    ),
+}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="stitch", description="Join the cookies and devices of one person.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        subparser = commands.add_parser(name, help=command.help, description=command.help, allow_abbrev=False)
+        for argument, details in command.arguments.items():
+            subparser.add_argument(argument, **details)
+        for declaration in command.all_declarations:
+            settings.add_flags(subparser, declaration)
+        if command.declarations:
+            subparser.add_argument("--config", metavar="FILE", help="A TOML file of settings. Also STITCH_CONFIG.")
+    return parser
+
+
+def _run(flags: argparse.Namespace) -> None:
+    command = COMMANDS[flags.command]
+    every = {declaration for other in COMMANDS.values() for declaration in other.all_declarations}
+    file = settings.read_file(getattr(flags, "config", None) or os.environ.get("STITCH_CONFIG"), every)
+    limit_threads(settings.load(ThreadOptions, flags, file).threads)
+    declared = [
+        (settings.given if command.on_site and declaration is Settings else settings.load)(declaration, flags, file)
+        for declaration in command.declarations
+    ]
+    if "logs" in command.arguments:
+        flags.logs = logs_of(flags.logs, *(settings.load(one, flags, file) for one in (KafkaOptions, TopicSpan)))
+    names = [argument.lstrip("-").replace("-", "_") for argument in command.arguments]
+    import_module(f"streams.cli.commands.{flags.command}").run(
+        *declared, **{name: getattr(flags, name) for name in names}
+    )
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    flags = build_parser().parse_args(arguments)
+    try:
+        _run(flags)
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would fail again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (StitchError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}."
+        print(f"stitch {flags.command}: {named or error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,29 @@
+"""Opens the logs that a command was given."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from stitch_core.base.units import DAY_US
+from stitch_core.settings import InputSettings
+from streams.cli.progress import progress
+from streams.inputs.clicks import ClicksByDay, OnReject, clicks_by_day
+from streams.inputs.logs import expanded
+from streams.inputs.options import Log
+
+
+def today() -> int:
+    return time.time_ns() // 1000 // DAY_US
+
+
+@contextmanager
+def open_logs(
+    logs: Sequence[Log], settings: InputSettings, on_reject: OnReject = lambda *_: None
+) -> Iterator[ClicksByDay]:
+    logs = expanded(logs)
+    size = sum(log.stat().st_size for log in logs if isinstance(log, Path) and log.is_file())
+    with ExitStack() as stack:
+        with progress("Reading", size or None) as advance:
+            clicks = stack.enter_context(clicks_by_day(logs, settings, on_reject, advance))
+        yield clicks

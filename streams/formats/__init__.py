@@ -1,0 +1,1 @@
+"""The bytes that topics and files hold, and the migration of those that an earlier release wrote."""

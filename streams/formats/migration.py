@@ -1,0 +1,71 @@
+"""Brings what an earlier release stored up to today's layouts.
+
+A layout may gain fields, which start at zero. Any other change is refused, and needs a migration of its own here.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stitch_core.base.arrays import Ragged
+from stitch_core.base.types import Array
+from stitch_core.browsing.network import EMBEDDING
+from stitch_core.clicks.batch import CLICK, Clicks
+from stitch_core.errors import StitchError
+from stitch_core.features.tokens import TOKEN, TRAITS
+from stitch_core.messages import LOGIN, SIGHTING, Message, Profiles, Sightings
+from stitch_core.state.table import Patch, Table
+
+# Every field of a message that holds structured rows, with today's layout of those.
+MESSAGE_LAYOUTS: dict[type, dict[str, np.dtype[Any]]] = {
+    Clicks: {"rows": CLICK},
+    Sightings: {"visitors": SIGHTING, "logins": LOGIN},
+    Profiles: {"traits": TRAITS, "tokens": TOKEN, "embeddings": EMBEDDING},
+}
+
+
+def current_message(message: Message) -> Message:
+    if not (layouts := MESSAGE_LAYOUTS.get(type(message))):
+        return message
+    what = f"a stored {type(message).__name__} message"
+    fields = {name: _current(getattr(message, name), layout, what) for name, layout in layouts.items()}
+    return replace(message, **fields)
+
+
+def current_patches(patches: Mapping[str, Patch], tables: Mapping[str, Table]) -> dict[str, Patch]:
+    """The patches, fit to load into the tables of the same names."""
+    current = {}
+    for name, patch in patches.items():
+        what = f"the stored table {name!r}"
+        if (table := tables.get(name)) is None:
+            raise _unknown_layout(what)
+        rows, items = _widened(patch.rows, table.rows.dtype, what), _current(patch.items, table.items.heap.dtype, what)
+        current[name] = replace(patch, rows=rows, items=items)
+    return current
+
+
+def _current(value: Array | Ragged | None, layout: np.dtype[Any], what: str) -> Any:
+    if isinstance(value, Ragged):
+        return Ragged(value.bounds, _widened(value.items, layout, what))
+    return None if value is None else _widened(value, layout, what)
+
+
+def _widened(stored: Array, layout: np.dtype[Any], what: str) -> Array:
+    if stored.dtype == layout:
+        return stored
+    if not stored.dtype.names or not set(stored.dtype.names) <= set(layout.names or ()):
+        raise _unknown_layout(what)
+    rows = np.zeros(stored.shape, layout)
+    for name in stored.dtype.names:
+        if stored.dtype[name].shape != layout[name].shape:
+            raise _unknown_layout(what)
+        rows[name] = _widened(stored[name], layout[name].base, what)
+    return rows
+
+
+def _unknown_layout(what: str) -> StitchError:
+    return StitchError(
+        f"{what} has a layout that this release does not know. Run the release that wrote it, or a later one."
+    )

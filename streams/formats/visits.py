@@ -1,0 +1,36 @@
+"""Visits as JSON, for the topic and for a replay's folder."""
+
+import polars as pl
+
+from stitch_core.base.types import Array
+from stitch_core.messages import Visits
+
+
+def visit_frame(visits: Visits) -> pl.DataFrame:
+    return pl.DataFrame(
+        {
+            "id": visits.rows["id"],
+            "visitor_id": pl.Series(visits.visitor_ids.tolist(), dtype=pl.String),
+            "start": visits.rows["start_us"],
+            "end": visits.rows["end_us"],
+            "clicks": visits.rows["clicks"],
+            "user_id": pl.Series(visits.user_ids.tolist(), dtype=pl.String),
+        }
+    )
+
+
+def published(frame: pl.DataFrame) -> pl.DataFrame:
+    """The columns that users see."""
+    times = pl.col("start", "end").cast(pl.Datetime("us")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
+    return frame.select(_visit_ids(frame["id"].to_numpy()), "visitor_id", times, "clicks", "user_id")
+
+
+def visit_records(visits: Visits) -> tuple[list[bytes], list[bytes | None]]:
+    """The keys and values for the topic. A visit that became part of another gets a tombstone."""
+    frame = published(visit_frame(visits))
+    keys = pl.concat([_visit_ids(visits.removed), frame["visit_id"]]).cast(pl.Binary).to_list()
+    return keys, [*[None] * len(visits.removed), *frame.write_ndjson().encode().splitlines()]
+
+
+def _visit_ids(hashes: Array) -> pl.Series:
+    return pl.Series("visit_id", hashes.astype(">u8").tobytes().hex(" ", 8).split(), pl.String)

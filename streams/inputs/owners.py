@@ -1,0 +1,31 @@
+"""Reads a file of known owners."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import polars as pl
+
+from stitch_core.clicks.spelling import respell_visitor
+from stitch_core.errors import StitchError
+
+_COLUMNS = ["visitor_id", "person_id"]
+_FIX = "Write CSV in UTF-8, with the header visitor_id,person_id and one row a visitor."
+
+
+def read_owners(path: Path) -> pl.DataFrame:
+    """A row with an empty cell says nothing, and is left out. Ids are spelled as those of clicks are."""
+    try:
+        owners = pl.read_csv(path.read_bytes(), columns=_COLUMNS, infer_schema=False)
+    except pl.exceptions.PolarsError as error:
+        raise StitchError(f"{path} is no table of owners: {str(error).splitlines()[0]}. {_FIX}") from None
+    owners = owners.filter(pl.all_horizontal(pl.all() != ""))
+    respelled = pl.Series(map(respell_visitor, owners["visitor_id"]), dtype=pl.String)
+    owners = owners.with_columns(visitor_id=respelled).unique(maintain_order=True)
+    if len(twice := owners.filter(pl.col("visitor_id").is_duplicated())):
+        raise StitchError(f"{path} gives the visitor {twice['visitor_id'][0]!r} two owners. Keep one row, or neither.")
+    return owners
+
+
+def require_overlap(owners: pl.DataFrame, visitor_ids: Iterable[str], path: Path) -> None:
+    if set(owners["visitor_id"]).isdisjoint(visitor_ids):
+        raise StitchError(f"no visitor in {path} is in the log. Write each visitor_id exactly as the clicks have it.")

@@ -1,0 +1,94 @@
+"""How every client reaches Kafka: the addresses, TLS and SASL."""
+
+import asyncio
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from aiokafka import errors
+from aiokafka.conn import collect_hosts, create_conn
+
+from stitch_core.errors import StitchError
+from streams.kafka.options import KafkaOptions
+
+_PROBE_TIMEOUT_S = 5
+
+
+@dataclass(frozen=True)
+class Servers:
+    addresses: str
+    security: Mapping[str, Any] = field(default_factory=dict, repr=False)  # it may hold a password
+
+    @classmethod
+    def of(cls, options: KafkaOptions) -> "Servers":
+        security: dict[str, Any] = {"security_protocol": options.protocol}
+        if options.protocol.endswith("SSL"):
+            security["ssl_context"] = _tls_context(options)
+        if options.protocol.startswith("SASL"):
+            security["sasl_mechanism"] = options.sasl_mechanism
+            security["sasl_plain_username"] = options.sasl_user
+            security["sasl_plain_password"] = _password(options)
+        return cls(options.broker, security)
+
+    def __str__(self) -> str:
+        return self.addresses
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """For any of aiokafka's consumer, producer and admin client."""
+        return {"bootstrap_servers": self.addresses, **self.security}
+
+    async def explain_silence(self) -> StitchError:
+        """aiokafka only logs why it could not connect, so this tries the first server once more."""
+        host, port, _ = collect_hosts(self.addresses, randomize=False)[0]
+        try:
+            (await asyncio.wait_for(create_conn(host, port, **self.security), _PROBE_TIMEOUT_S)).close()
+        except ssl.SSLCertVerificationError as error:
+            return StitchError(
+                f"the certificate of Kafka at {self} is not trusted: {error.verify_message.rstrip('.')}. Name its "
+                "authority with --tls-ca, and give --broker a name that is on the certificate."
+            )
+        except errors.SaslAuthenticationFailed:
+            return StitchError(f"Kafka at {self} refused the login. Check --sasl-user and the password.")
+        except (errors.UnsupportedSaslMechanismError, errors.IllegalSaslStateError):
+            return StitchError(
+                f"Kafka at {self} does not offer SASL with {self.security['sasl_mechanism']}. "
+                "Check --sasl-mechanism and --security-protocol."
+            )
+        except (OSError, errors.KafkaError):
+            pass
+        return StitchError(
+            f"no Kafka broker answers at {self} over {self.security['security_protocol']}. Start one (`make broker`, "
+            "or `docker compose up`), or name yours with --broker. If it needs TLS, a client certificate or a login, "
+            "see --security-protocol, --tls-cert and --sasl-user. The address that it advertises must be reachable too."
+        )
+
+
+def _tls_context(options: KafkaOptions) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=options.tls_ca or None)
+    except OSError as error:
+        raise StitchError(f"--tls-ca {options.tls_ca} is no readable PEM certificate: {error}") from None
+    if options.tls_cert:
+        try:
+            # With no password at all, OpenSSL would stop and prompt for one.
+            context.load_cert_chain(options.tls_cert, options.tls_key or None, password=b"")
+        except OSError as error:
+            raise StitchError(
+                f"--tls-cert {options.tls_cert} and --tls-key are no PEM certificate with its unencrypted key: {error}"
+            ) from None
+    return context
+
+
+def _password(options: KafkaOptions) -> str:
+    password, path = options.sasl_password, options.sasl_password_file
+    if path:
+        try:
+            password = Path(path).read_text(encoding="utf-8-sig").rstrip("\n")
+        except ValueError:
+            raise StitchError(f"--sasl-password-file {path} is not text in UTF-8. Save it so.") from None
+    if not password:
+        raise StitchError("--sasl-user has no password. Set STITCH_SASL_PASSWORD, or name a --sasl-password-file.")
+    return password

@@ -1,0 +1,117 @@
+"""Reads the committed records of one partition, from an offset that the caller chooses."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.errors import OffsetOutOfRangeError
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
+
+from stitch_core.errors import StitchError
+from streams.kafka.connection import Servers
+
+CHUNK_BYTES = 4 << 20
+CHUNK_RECORDS = 50_000
+_TOP_UP_S = 0.02
+_log = logging.getLogger(__name__)
+
+
+class LostRecordsError(StitchError):
+    """The partition no longer has the offset that was asked for."""
+
+
+def _contains_abort_marker(_: PartitionRecords, batch: Iterator[Any]) -> bool:
+    """Compaction can leave a transaction's marker as an empty batch, at which aiokafka's own method fails for good."""
+    marker = next(batch, None)
+    return marker is not None and bool(ControlRecord.parse(marker.key) == ABORT_MARKER)
+
+
+def _as_parsed(value: bytes) -> bytes:
+    """As a deserializer, it asks for the records as they are parsed. Wrapping one costs more than parsing it."""
+    return value
+
+
+def _consumer_record(records: PartitionRecords, partition: TopicPartition, record: Any) -> Any:
+    return record if records._value_deserializer is _as_parsed else _wrap(records, partition, record)
+
+
+_wrap = PartitionRecords._consumer_record
+PartitionRecords._consumer_record = _consumer_record
+PartitionRecords._contains_abort_marker = _contains_abort_marker
+
+
+async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
+    """`stop` can raise the cancellation of one of the consumer's own tasks, which would pass for the caller's."""
+    await asyncio.gather(consumer.stop(), return_exceptions=True)
+    await consumer._client.close()
+
+
+class Reader:
+    """It holds two chunks and one fetch at most, so a task that stops reading fills no memory and delays no other."""
+
+    def __init__(self, consumer: AIOKafkaConsumer, partition: TopicPartition, offset: int, may_skip: bool) -> None:
+        self.position = offset  # all before it was returned, aborted, or a transaction's marker
+        self._consumer, self._partition, self._may_skip = consumer, partition, may_skip
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, servers: Servers, partition: TopicPartition, offset: int = 0, *, may_skip: bool = False, bare: bool = False
+    ) -> AsyncIterator["Reader"]:
+        """With `may_skip`, records that Kafka deleted before they were read are a warning and not an error.
+
+        `bare` records have no topic and no partition.
+        """
+        consumer = AIOKafkaConsumer(
+            **servers.arguments,
+            isolation_level="read_committed",
+            auto_offset_reset="none",
+            value_deserializer=_as_parsed if bare else None,
+            max_partition_fetch_bytes=CHUNK_BYTES,
+        )
+        try:
+            await consumer.start()
+            consumer.assign([partition])
+            consumer.seek(partition, offset)
+            yield cls(consumer, partition, offset, may_skip)
+        finally:
+            await stop_consumer(consumer)
+
+    @property
+    def has_backlog(self) -> bool:
+        """Whether the last fetch saw committed records beyond `position`."""
+        return bool(self.position < (self._consumer.last_stable_offset(self._partition) or 0))
+
+    async def read(self, wait_s: float = 0.25) -> list[ConsumerRecord]:
+        """The next chunk. `position` can move although it is empty."""
+        records = await self._fetched(wait_s)
+        if records and not self.has_backlog:
+            # That was fetched while the caller worked on the last chunk. What came since would wait a whole round.
+            records += await self._fetched(_TOP_UP_S)
+        return records
+
+    async def _fetched(self, wait_s: float) -> list[ConsumerRecord]:
+        try:
+            chunks = await self._consumer.getmany(timeout_ms=wait_s * 1000, max_records=CHUNK_RECORDS)
+        except OffsetOutOfRangeError:
+            await self._skip_deleted()
+            return []
+        self.position = await self._consumer.position(self._partition)
+        return list(chunks.get(self._partition, ()))
+
+    async def _skip_deleted(self) -> None:
+        start = (await self._consumer.beginning_offsets([self._partition]))[self._partition]
+        name = f"{self._partition.topic}, partition {self._partition.partition},"
+        if start <= self.position or not self._may_skip:
+            raise LostRecordsError(
+                f"{name} has no offset {self.position}: its records expired unread, or the topic was replaced. "
+                "Publish the log again under a new --prefix."
+            )
+        if self.position:
+            _log.warning("%s lost offsets %d to %d to its retention, unread.", name, self.position, start - 1)
+        self._consumer.seek(self._partition, start)
+        self.position = start

@@ -1,0 +1,118 @@
+"""Sends columns of records in whole batches, with no future and no coroutine a record."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.codec import zstd_encode
+from aiokafka.errors import IllegalOperation, KafkaError
+from aiokafka.partitioner import DefaultPartitioner
+from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.structs import RecordMetadata
+
+from streams.kafka.connection import Servers
+
+BATCH_BYTES = 900_000  # under Kafka's default limit, even if compression gains nothing
+TRANSACTION_TIMEOUT_S = 60
+START_TIMEOUT_S = 15
+# aiokafka has no setting for the level. Its own, 3, spends much CPU on hashes that do not compress.
+zstd_encode.__defaults__ = (1,)
+
+
+class Records(NamedTuple):
+    topic: str
+    partition: int
+    keys: Sequence[bytes | None]
+    values: Sequence[bytes | None]
+
+
+def unkeyed(topic: str, partition: int, values: Sequence[bytes]) -> Records:
+    return Records(topic, partition, [None] * len(values), values)
+
+
+def by_key(topic: str, partitions: int, keys: Sequence[bytes], values: Sequence[bytes | None]) -> list[Records]:
+    """Spread records as Kafka's Java client does."""
+    if partitions == 1:
+        return [Records(topic, 0, keys, values)]
+    choose, every = DefaultPartitioner(), range(partitions)
+    shares = defaultdict(list)
+    for i, key in enumerate(keys):
+        shares[choose(key, every, every)].append(i)
+    return [Records(topic, at, [keys[i] for i in share], [values[i] for i in share]) for at, share in shares.items()]
+
+
+@asynccontextmanager
+async def open_producer(servers: Servers, transactional_id: str | None = None) -> AsyncIterator[AIOKafkaProducer]:
+    """Opening it fences every earlier producer with this id, and ends the transaction that one left open."""
+    producer = AIOKafkaProducer(
+        **servers.arguments,
+        enable_idempotence=True,
+        transactional_id=transactional_id,
+        transaction_timeout_ms=TRANSACTION_TIMEOUT_S * 1000,
+        compression_type="zstd",  # aiokafka runs lz4 at level 9, which takes several times the CPU
+        max_batch_size=BATCH_BYTES,
+        retry_backoff_ms=20,
+    )
+    try:
+        await _start(producer, servers)
+        yield producer
+    except (IllegalOperation, AssertionError):
+        # A producer that was fenced between two calls only says that the next is out of turn, and not why.
+        if (transactions := producer._txn_manager).is_fatal_error():
+            raise transactions.wait_for_transaction_end().exception() from None
+        raise
+    finally:
+        # Whatever matters was acknowledged. A fenced or cut-off producer would try forever to send the rest.
+        with suppress(KafkaError, TimeoutError):
+            await asyncio.wait_for(producer.stop(), 2)
+        await producer.client.close()
+
+
+async def _start(producer: AIOKafkaProducer, servers: Servers) -> None:
+    """aiokafka would look for a coordinator of transactions for ever."""
+    try:
+        await asyncio.wait_for(producer.start(), START_TIMEOUT_S)
+    except TimeoutError:
+        raise TimeoutError(
+            f"Kafka at {servers} began no transaction in {START_TIMEOUT_S} s. If it has under three brokers, set its "
+            "transaction.state.log.replication.factor, transaction.state.log.min.isr and "
+            "offsets.topic.replication.factor to 1."
+        ) from None
+
+
+def describe_failure(error: KafkaError | TimeoutError) -> str:
+    if isinstance(error, KafkaError):
+        return f"Kafka failed with {error!r}."
+    return str(error) or "Kafka did not answer in time."
+
+
+async def send(producer: AIOKafkaProducer, outputs: Sequence[Records]) -> list[int]:
+    """Send in order, and wait for every acknowledgement. Gives the offset of the last batch of each of `outputs`.
+
+    aiokafka would commit a transaction in which a batch failed, so no commit may start before this has returned.
+    """
+    sent: list[list[asyncio.Future[RecordMetadata]]] = []
+    try:
+        for records in outputs:
+            sent.append([])
+            for batch in _batches(producer, records):
+                sent[-1].append(await producer.send_batch(batch, records.topic, partition=records.partition))
+        return [max([(await batch).offset for batch in batches], default=-1) for batches in sent]
+    finally:
+        for batches in sent:
+            for future in batches:
+                future.cancel()
+
+
+def _batches(producer: AIOKafkaProducer, records: Records) -> Iterator[BatchBuilder]:
+    batch = producer.create_batch()
+    for key, value in zip(records.keys, records.values, strict=True):
+        # An empty batch takes a record of any size.
+        while batch.append(timestamp=None, key=key, value=value) is None:
+            yield batch
+            batch = producer.create_batch()
+    if batch.record_count():
+        yield batch

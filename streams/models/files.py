@@ -1,0 +1,54 @@
+"""Models on disk."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from stitch_core.errors import StitchError
+from stitch_core.model.model import LOGINS_ONLY, Model, decode_model
+from stitch_core.model.rules import with_functions
+from streams.models.rules import load_functions
+
+DEFAULT = "default"
+
+
+def load_model(name: str, predicates: Sequence[str] = (), min_precision: float | None = None) -> Model:
+    """`predicates` is the setting of that name. A model that needs a function which it lacks is refused."""
+    model = read_model(name)
+    if min_precision and model.rules.evidence:
+        model = _at_precision(model, name, min_precision)
+    return replace(model, rules=with_functions(model.rules, load_functions(predicates)))
+
+
+def _at_precision(model: Model, name: str, min_precision: float) -> Model:
+    if not model.curves:
+        raise StitchError(
+            f"{name} holds no curve of its precision, so --min-precision cannot move its threshold. Train it again, "
+            "or leave that setting out."
+        )
+    if not (fitted := model.at_precision(min_precision)):
+        raise StitchError(
+            f"--min-precision is {min_precision}, and {name} can be counted on for at most "
+            f"{model.curves[-1].precisions[-1]}. Lower it, or use logins-only."
+        )
+    return fitted
+
+
+def read_model(name: str) -> Model:
+    """For whatever scores no pair, and so needs no function."""
+    if name == "logins-only":
+        return LOGINS_ONLY
+    if name == DEFAULT:
+        return decode_model(files("streams.models").joinpath("default.json").read_bytes(), "the default model")
+    if not Path(name).is_file():
+        raise StitchError(f"there is no model {name!r}. Name a file from `stitch train`, default, or logins-only.")
+    return decode_model(Path(name).read_bytes(), name)
+
+
+def save_model(model: Model, path: Path) -> None:
+    """An existing file is replaced only by a whole one."""
+    partial = path.with_name(path.name + ".partial")
+    partial.write_bytes(model.encode() + b"\n")
+    partial.replace(path)

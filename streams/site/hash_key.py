@@ -1,0 +1,46 @@
+"""The key of the hashes of addresses, on which all of a site's workers must agree."""
+
+import secrets
+from hashlib import blake2b
+
+import msgspec
+
+from stitch_core.errors import StitchError
+from streams.kafka.cluster import Cluster
+from streams.kafka.reader import Reader
+from streams.kafka.writer import Records, open_producer, send
+
+_LEAST_CHARACTERS = 16
+
+
+class _Offer(msgspec.Struct):
+    check: str
+    key: str  # empty where the operator keeps it
+
+
+def _derived(text: str, purpose: bytes) -> bytes:
+    return blake2b(text.encode(errors="surrogateescape"), digest_size=32, person=purpose).digest()
+
+
+async def agree_on_key(cluster: Cluster, given: str) -> bytes:
+    """The first record of the key's topic decides. It holds a random key, or only a check of a given one."""
+    if 0 < len(given) < _LEAST_CHARACTERS:
+        raise StitchError(f"--hash-key has under {_LEAST_CHARACTERS} characters. Make one with `openssl rand -hex 32`.")
+    (partition,) = cluster.partitions(cluster.topics.key.name)
+    if not (await cluster.ends([partition]))[partition]:
+        made = "" if given else secrets.token_hex(32)
+        offer = msgspec.json.encode(_Offer(_derived(given or made, b"check").hex(), made))
+        async with open_producer(cluster.servers) as producer:
+            # Under a name of its own, so that compaction never lets a later offer replace the first.
+            await send(producer, [Records(partition.topic, 0, [secrets.token_hex(8).encode()], [offer])])
+    async with Reader.open(cluster.servers, partition) as reader:
+        while not (records := await reader.read()):
+            pass
+    first = msgspec.json.decode(records[0].value, type=_Offer)
+    if _derived(given or first.key, b"check").hex() != first.check:
+        fix = f"Unset it, to use the one in {partition.topic}" if first.key else "Set STITCH_HASH_KEY to that one"
+        raise StitchError(
+            f"--hash-key is not the key of this site's first start, so no stored address would match. {fix}, "
+            "or start again under a new --prefix."
+        )
+    return _derived(given or first.key, b"key")

@@ -1,0 +1,1 @@
+"""A task's durable state: its changelog in Kafka, and the local copy in RocksDB."""

@@ -1,0 +1,1 @@
+"""The worker process, which runs the stages on the partitions that its group gives it."""

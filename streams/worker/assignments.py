@@ -1,0 +1,92 @@
+"""Runs tasks for the partitions that the group gives this process."""
+
+import asyncio
+import fcntl
+import logging
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from aiokafka import errors
+
+from stitch_core.errors import StitchError
+from streams.kafka.cluster import Cluster
+from streams.kafka.options import WorkerOptions
+from streams.kafka.writer import describe_failure
+from streams.worker.faust_app import Agent, Lease, WorkerApp
+from streams.worker.stalls import Stalls
+from streams.worker.task import Task
+
+# Longer than a heartbeat: a task that was fenced by a new owner should learn of that before it fences back.
+RETRY_PAUSE_S = 3
+HOPELESS = (
+    errors.GroupAuthorizationFailedError,
+    errors.MessageSizeTooLargeError,
+    errors.TopicAuthorizationFailedError,
+    errors.TransactionalIdAuthorizationFailed,
+)
+_GROUP = "the consumer group"
+_NO_GROUP = (
+    "Kafka has not let this worker join. With under three brokers, set its offsets.topic.replication.factor to 1."
+)
+_log = logging.getLogger(__name__)
+
+Runner = Callable[[Task, asyncio.Event], Awaitable[None]]
+
+
+async def work(
+    cluster: Cluster,
+    options: WorkerOptions,
+    runners: Mapping[str, Runner],
+    stop: asyncio.Event,
+    stalls: Stalls | None = None,
+) -> None:
+    """Serve the chosen stages, or else all in `runners`, whose topics exist, until `stop` is set."""
+    stalls, agents = stalls or Stalls(), {}
+    with _own(Path(options.state_dir, cluster.topics.prefix)) as folder:
+        for stage in options.stages or runners:
+            topic, serve = cluster.topics.input(stage), partial(_serve, cluster, folder, stage, runners[stage], stalls)
+            agents[stage] = Agent(topic, cluster.sizes[topic], serve)
+        stalls.failing(_GROUP, _NO_GROUP)
+        joined = partial(stalls.moved, _GROUP)
+        try:
+            await WorkerApp(cluster.servers, cluster.topics.group, options.group_timeout_s, agents, joined).run_until(
+                stop
+            )
+        except errors.InvalidSessionTimeoutError:
+            raise StitchError(
+                f"--group-timeout is {options.group_timeout_s}s, which Kafka refuses. It must lie between the broker's "
+                "group.min.session.timeout.ms and group.max.session.timeout.ms: by default, from 6s to 30m."
+            ) from None
+
+
+async def _serve(cluster: Cluster, folder: Path, stage: str, runner: Runner, stalls: Stalls, lease: Lease) -> None:
+    """After any trouble with Kafka a task starts over from its last commit, which is right whatever went wrong."""
+    name = f"{stage}-{lease.partition}"
+    while not lease.ended.is_set():
+        stalls.waiting(name, "it is loading its state.")
+        try:
+            async with Task.take_over(cluster, stage, lease.partition, folder) as task:
+                _log.info("%s starts at offset %d.", name, task.checkpoint.offset)
+                await runner(task, lease.ended)
+        except HOPELESS:
+            raise
+        except (errors.KafkaError, TimeoutError) as error:
+            _log.warning("%s gives up its uncommitted work: %s", name, describe_failure(error))
+            stalls.failing(name, describe_failure(error))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(lease.ended.wait(), RETRY_PAUSE_S)
+    stalls.moved(name)
+    _log.info("%s is released.", name)
+
+
+@contextmanager
+def _own(folder: Path) -> Iterator[Path]:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StitchError(f"another worker uses {folder}. Give each its own --state-dir.") from None
+        yield folder

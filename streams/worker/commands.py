@@ -1,0 +1,80 @@
+"""The way of an operator's command: onto its own topic, behind the clicks to the graph, and back as a receipt."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+import msgspec
+
+from stitch_core.errors import StitchError
+from stitch_core.messages import Command, Forget, Receipt
+from streams.formats import wire
+from streams.formats.fragments import Assembler
+from streams.kafka.cluster import Cluster
+from streams.kafka.envelopes import to_all
+from streams.kafka.log_levels import quiet_libraries
+from streams.kafka.options import CommandOptions, KafkaOptions
+from streams.kafka.reader import Reader
+from streams.kafka.writer import open_producer, send, unkeyed
+from streams.worker.task import Task, Work
+
+_decode = msgspec.json.Decoder(Command).decode
+_log = logging.getLogger(__name__)
+
+
+def submit(kafka: KafkaOptions, options: CommandOptions, commands: Sequence[Command]) -> list[Receipt]:
+    """Send commands and wait until they have had their effect. A refusal is an error."""
+    quiet_libraries()
+    receipts = asyncio.run(_submit(kafka, options.wait_s, commands))
+    if refusal := next((receipt.refusal for receipt in receipts if receipt.refusal), None):
+        raise StitchError(refusal)
+    return receipts
+
+
+async def _submit(kafka: KafkaOptions, wait_s: int, commands: Sequence[Command]) -> list[Receipt]:
+    async with Cluster.connect(kafka) as cluster:
+        if cluster.topics.receipts.name not in cluster.sizes:
+            raise StitchError(f"no worker has run under --prefix {kafka.prefix}. Check it, or start `stitch worker`.")
+        ((answers, start),) = (await cluster.ends(cluster.partitions(cluster.topics.receipts.name))).items()
+        async with open_producer(cluster.servers) as producer:
+            await send(
+                producer, [unkeyed(cluster.topics.input("commands"), 0, list(map(msgspec.json.encode, commands)))]
+            )
+        try:
+            async with asyncio.timeout(wait_s), Reader.open(cluster.servers, answers, start) as reader:
+                receipts = await _receipts(reader, [command.id for command in commands])
+                if any(isinstance(command, Forget) and not command.dry_run for command in commands):
+                    await cluster.catch_up(("profile", "match", "graph"))
+                return receipts
+        except TimeoutError:
+            raise StitchError(
+                f"the workers did not finish in {wait_s} s: they are down or behind. The command stays queued, and "
+                "they will carry it out. To see that they did, repeat it with a longer --wait."
+            ) from None
+
+
+async def _receipts(reader: Reader, ids: list[str]) -> list[Receipt]:
+    assembler, found = Assembler(), dict[str, Receipt]()
+    while not found.keys() >= set(ids):
+        for record in await reader.read():
+            if payload := assembler.add(record.key, record.offset, record.value):
+                found |= {receipt.id: receipt for receipt in wire.unpack(payload, list[Receipt])}
+    return [found[name] for name in ids]
+
+
+async def run_commands(task: Task, ended: asyncio.Event) -> None:
+    """Passes commands on once the clicks from before them are at the graph, so that they find every login."""
+    async with Reader.open(task.cluster.servers, task.input, task.checkpoint.offset, may_skip=True) as reader:
+        while not ended.is_set():
+            commands = []
+            for record in await reader.read():
+                try:
+                    commands.append(_decode(record.value or b""))
+                except (ValueError, RecursionError, msgspec.MsgspecError):
+                    _log.warning("Offset %d of %s is no command, and is passed over.", record.offset, task.input.topic)
+            task.waits_for = "the clicks from before a command" if commands else None
+            if commands and not await task.cluster.catch_up_unless(ended, ("decode", "profile", "match")):
+                return
+            if reader.position > task.checkpoint.offset:
+                outputs = to_all(task.cluster, task.name, "graph", commands)
+                await task.commit(Work(reader.position, reader.position, outputs))

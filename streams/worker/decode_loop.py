@@ -1,0 +1,150 @@
+"""Runs one partition of the input: decodes its records, and passes them on a turn at a time."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import msgspec
+import numpy as np
+from aiokafka import ConsumerRecord
+from aiokafka.errors import UnknownTopicOrPartitionError
+
+from stitch_core.clicks.batch import Consent
+from stitch_core.decode import Decoder
+from stitch_core.messages import Arrival
+from streams.formats.rejects import rejected_record
+from streams.kafka.cluster import NEVER
+from streams.kafka.reader import LostRecordsError, Reader
+from streams.kafka.writer import unkeyed
+from streams.worker import routes
+from streams.worker.day_barrier import LOOKAHEAD, Backlog, Gate, Piece
+from streams.worker.task import Task, Work
+
+_LOG_APPEND_TIME = 1
+# Each commit here causes one in every later task, and a commit costs as much as a few hundred clicks.
+_PACE_S, _FEW_RECORDS = 0.12, 500
+_log = logging.getLogger(__name__)
+
+
+OnConsent = Callable[[], Awaitable[None]]
+
+
+async def run_decode(
+    task: Task, ended: asyncio.Event, decoder: Decoder, key: bytes, on_consent: OnConsent | None = None
+) -> None:
+    """`on_consent` is awaited once, when the first record with a value at `--map consent=` has passed the profiles.
+
+    In a topic that was deleted and created again the old offsets mean nothing. Then it commits offset 0, and returns.
+    """
+    known_id, topic_id = task.checkpoint.topic_id, await _topic_id(task)
+    if not known_id or topic_id in ("", known_id):
+        task.checkpoint = msgspec.structs.replace(task.checkpoint, topic_id=topic_id or known_id)
+        with suppress(LostRecordsError):  # the topic ends before the offset
+            await _decode_until(ended, task, decoder, key, on_consent)
+            return
+    _log.warning("%s was replaced, so %s reads it from its start.", task.input.topic, task.name)
+    task.checkpoint = msgspec.structs.replace(task.checkpoint, topic_id=await _topic_id(task))
+    await task.commit(Work(0, 0))
+
+
+async def _topic_id(task: Task) -> str:
+    if not (state := (await task.cluster.topic_states([task.input.topic])).get(task.input.topic)):
+        raise UnknownTopicOrPartitionError(task.input.topic)
+    return state.id
+
+
+async def _decode_until(
+    ended: asyncio.Event, task: Task, decoder: Decoder, key: bytes, on_consent: OnConsent | None
+) -> None:
+    async with Reader.open(
+        task.cluster.servers, task.input, task.checkpoint.offset, may_skip=True, bare=True
+    ) as reader:
+        running = _Decoder(task, reader, decoder, key)
+        while not ended.is_set():
+            next_s, offset = time.monotonic() + _PACE_S, task.checkpoint.offset
+            await running.read()
+            await running.pass_on()
+            if on_consent and running.consent_offset < task.checkpoint.offset:
+                if not await task.cluster.catch_up_unless(ended, ["profile"]):
+                    return
+                await on_consent()
+                on_consent = None
+            if 0 < task.checkpoint.offset - offset < _FEW_RECORDS:
+                await asyncio.sleep(next_s - time.monotonic())
+
+
+class _Decoder:
+    def __init__(self, task: Task, reader: Reader, decoder: Decoder, key: bytes) -> None:
+        self._key, self._arrival = key, Arrival(0)
+        self._task, self._reader, self._decoder = task, reader, decoder
+        self._backlog = Backlog(task.checkpoint.offset, task.checkpoint.turn)
+        self._today = 0
+        self.consent_offset = NEVER  # of the first record that matched `--map consent=`
+        self._gate: Gate | None = None
+        self._announced: tuple[int, int, int] | None = None
+        # Known by the chunk and not by the record, so a crash within a chunk counts some of these twice.
+        self._ignored: Counter[str] = Counter()
+
+    async def read(self) -> None:
+        while len(self._backlog) < LOOKAHEAD:
+            may_block = not len(self._backlog) or self._reader.has_backlog
+            if records := await (self._reader.read() if may_block else self._reader.read(wait_s=0)):
+                await asyncio.to_thread(self._decode, records)
+            self._backlog.end = self._reader.position
+            if not self._reader.has_backlog:
+                return
+
+    async def pass_on(self) -> None:
+        backlog = self._backlog
+        if not backlog.must_wait or await self._may_take_turn():
+            self._gate = self._task.waits_for = None
+            if len(backlog) or self._standing() != self._announced:
+                await self._commit(await asyncio.to_thread(backlog.take_turn))
+
+    async def _may_take_turn(self) -> bool:
+        if self._gate is None or self._gate.turn != self._backlog.next_turn:
+            self._gate = Gate(self._task.cluster, self._task.input, self._backlog.next_turn)
+            self._task.waits_for = "earlier days to pass the other partitions and the profile stage"
+        if await self._gate.opens_soon():
+            return True
+        if self._standing() != self._announced:
+            await self._commit(Piece())
+        return False
+
+    def _standing(self) -> tuple[int, int, int]:
+        return self._backlog.offset, self._backlog.next_turn, self._backlog.horizon
+
+    def _decode(self, records: list[ConsumerRecord]) -> None:
+        values = [record.value or b"" for record in records]
+        offsets = np.array([record.offset for record in records])
+        decoded = self._decoder.decode(values, offsets.tolist())
+        if self.consent_offset == NEVER and decoded.matched("consent"):
+            stated = decoded.sources[decoded.clicks.rows["consent"] != Consent.UNSTATED]
+            self.consent_offset = int(offsets[stated[0] if len(stated) else 0])
+        place = f"{self._task.input.topic}:{self._task.input.partition}"
+        rejects = [
+            (int(offsets[bad.index]), rejected_record(f"{place}:{offsets[bad.index]}", bad.reason, bad.of(values)))
+            for bad in decoded.rejects
+        ]
+        self._today = int(_broker_time_s(records[-1]) // 86_400)
+        if not len(self._backlog):
+            self._arrival = Arrival(_broker_time_s(records[0]))
+        self._backlog.add(decoded.clicks, offsets[decoded.sources], rejects, self._today)
+        self._ignored.update({f"ignored {field}": count for field, count in decoded.ignored.items()})
+
+    async def _commit(self, piece: Piece) -> None:
+        outputs = await asyncio.to_thread(routes.from_decode, self._task, piece, self._today, self._key, self._arrival)
+        rejects = self._backlog.take_rejects()
+        outputs.append(unkeyed(self._task.cluster.topics.rejected.name, 0, rejects))
+        counts, self._ignored = self._ignored + Counter(rejected=len(rejects)), Counter()
+        counts.update(f"rejected: {msgspec.json.decode(line)['reason']}" for line in rejects)
+        offset, next_turn, horizon = self._announced = self._standing()
+        await self._task.commit(Work(offset, offset, outputs, counts, self._backlog.turn, next_turn, horizon))
+
+
+def _broker_time_s(record: ConsumerRecord) -> float:
+    """A time that the producer set may be as wrong as its clicks', so the worker's own stands in for it."""
+    return record.timestamp / 1000 if record.timestamp_type == _LOG_APPEND_TIME else time.time()

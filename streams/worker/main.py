@@ -1,0 +1,198 @@
+"""The stages, wired to their topics, and what runs beside them in a worker."""
+
+import asyncio
+import gc
+import logging
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from aiokafka.errors import KafkaError
+from msgspec import structs
+
+from stitch_core.graph import GraphStage
+from stitch_core.match import MatchStage
+from stitch_core.model.model import Model
+from stitch_core.model.rules import with_functions
+from stitch_core.profile import ProfileStage
+from stitch_core.settings import Settings
+from streams.api.app import Backend, make_app
+from streams.api.options import HttpOptions
+from streams.api.server import listen, serving
+from streams.inputs.decoders import open_decoder
+from streams.kafka.cluster import Cluster
+from streams.kafka.options import NO_STAGES, STAGES, WorkerOptions
+from streams.kafka.writer import describe_failure
+from streams.models.rules import load_functions
+from streams.site.hash_key import agree_on_key
+from streams.site.joining import check_start, join_site
+from streams.site.record import Site, Texts
+from streams.site.topic import record_consent_match
+from streams.storage.folders import delete_unused
+from streams.worker import routes
+from streams.worker.assignments import HOPELESS, RETRY_PAUSE_S, Runner, work
+from streams.worker.commands import run_commands
+from streams.worker.decode_loop import run_decode
+from streams.worker.monitor import START, Monitor
+from streams.worker.open_files import reserve_files
+from streams.worker.plans import Plan, PlanWatch
+from streams.worker.replica import Replica
+from streams.worker.stage_loop import run_stage
+
+Result = TypeVar("Result")
+_log = logging.getLogger(__name__)
+
+
+async def run_pipeline(
+    cluster: Cluster,
+    model: Model | None,
+    options: WorkerOptions,
+    given: Texts,
+    stop: asyncio.Event,
+    http: HttpOptions | None = None,
+) -> None:
+    """`model` and the settings in `given` found a new site. At a site that exists, they are only checked."""
+    http = http or HttpOptions()
+    check_start(cluster, model, given, options)
+    with listen(http) as listener:
+        await cluster.ensure(cluster.topics.of_worker(options))
+        stages = _stages(cluster, options)
+        _reserve_files(cluster, stages)
+        plans, replica = PlanWatch(cluster), Replica(cluster)
+        monitor = Monitor(cluster, plans)
+
+        def troubles() -> list[str]:
+            is_loading = options.lookups and replica.view is None
+            return monitor.troubles() or ["The copy of the graph is not loaded yet."] * is_loading
+
+        backend = Backend(lambda: replica.view, monitor.is_alive, troubles, monitor.metrics)
+        worker = _Worker(cluster, options, given, plans, monitor, stop)
+        # A chunk's records set off full collections, which would each walk all that numba and Faust have loaded.
+        gc.freeze()
+        _log.info("The HTTP API is on port %d.", listener.getsockname()[1])
+        follow = replica.follow if options.lookups else asyncio.Event().wait
+        async with serving(make_app(backend, http.token), listener, follow) as served:
+            beside = [asyncio.shield(served), monitor.poll(), plans.follow()]
+            if stages:
+                beside.append(delete_unused(Path(options.state_dir, cluster.topics.prefix), options.scrub_after_s))
+            await _with_helpers(worker.run(model), beside, stop)
+
+
+def _stages(cluster: Cluster, options: WorkerOptions) -> tuple[str, ...]:
+    """Those that were chosen, and those that go with them."""
+    chosen = () if options.stages == NO_STAGES else options.stages or STAGES
+    companions = {"decode": cluster.topics.click_stages, "graph": ("graph", "commands")}
+    return tuple(stage for name in chosen for stage in companions.get(name, (name,)))
+
+
+def _reserve_files(cluster: Cluster, stages: Sequence[str]) -> None:
+    reserve_files(sum(cluster.sizes[cluster.topics.input(stage)] for stage in stages))
+
+
+@dataclass(frozen=True)
+class _Worker:
+    cluster: Cluster
+    options: WorkerOptions
+    given: Texts
+    plans: PlanWatch
+    monitor: Monitor
+    stop: asyncio.Event
+
+    async def run(self, model: Model | None) -> None:
+        """Work until `stop` is set. Whenever the plan changes, all tasks are given up and built anew."""
+        if not (key := await self._unless_stopped(partial(self._join, model))):
+            return
+        if self.options.stages == NO_STAGES:
+            await self.stop.wait()
+        while not self.stop.is_set() and (plan := await self._unless_stopped(self._prepare)):
+            options = replace(self.options, stages=_stages(self.cluster, self.options))
+            _reserve_files(self.cluster, options.stages)
+            runners = _runners(self.cluster, plan.site, plan.site.settings(self.given), options, key)
+            runners = {stage: self.monitor.watching(stage, runner) for stage, runner in runners.items()}
+            ended = asyncio.Event()
+            ends = [self.stop.wait(), self.plans.until_outdated(plan)]
+            await _with_helpers(work(self.cluster, options, runners, ended, self.monitor.stalls), ends, ended)
+
+    async def _join(self, model: Model | None) -> bytes:
+        """Gives the key of the site's hashes."""
+        key = await agree_on_key(self.cluster, self.options.hash_key)
+        if self.options.stages == NO_STAGES:  # one that only answers lookups founds no site
+            await self.plans.current()
+        await join_site(self.cluster, model, self.given)
+        return key
+
+    async def _prepare(self) -> Plan:
+        """Turn to the site's topics of clicks, and give each of their partitions one in its changelog."""
+        plan = await self.plans.current()
+        self.cluster.topics = topics = plan.site.topics(self.cluster.topics.prefix)
+        await self.cluster.ensure(topics.click_changelogs)
+        for stage in topics.click_stages:
+            self.cluster.sizes[topics.input(stage)] = partitions = plan.inputs[topics.input(stage)].partitions
+            await self.cluster.grow(topics.changelog(stage), partitions)
+        return plan
+
+    async def _unless_stopped(self, step: Callable[[], Awaitable[Result]]) -> Result | None:
+        """Try a step of the start until Kafka lets it through. Meanwhile the probes say why it has not."""
+        trying, stopping = asyncio.create_task(self._keep_trying(step)), asyncio.create_task(self.stop.wait())
+        await asyncio.wait([trying, stopping], return_when=asyncio.FIRST_COMPLETED)
+        stopping.cancel()
+        if trying.cancel():
+            await asyncio.wait([trying])
+            return None
+        return trying.result()
+
+    async def _keep_trying(self, step: Callable[[], Awaitable[Result]]) -> Result:
+        self.monitor.stalls.waiting(START, "it waits for the site's record or its input topics.")
+        while True:
+            try:
+                result = await step()
+            except HOPELESS:
+                raise
+            except (KafkaError, TimeoutError) as error:
+                _log.warning("The worker cannot start yet: %s", describe_failure(error))
+                self.monitor.stalls.failing(START, describe_failure(error), patience_s=0)
+                await asyncio.sleep(RETRY_PAUSE_S)
+            else:
+                self.monitor.stalls.moved(START)
+                return result
+
+
+def _runners(cluster: Cluster, site: Site, settings: Settings, options: WorkerOptions, key: bytes) -> dict[str, Runner]:
+    matchers, functions = options.match_partitions, load_functions(settings.predicates)
+    run = partial(run_stage, scrub_after_s=options.scrub_after_s)
+
+    def match(partition: int) -> MatchStage:
+        model = structs.replace(site.in_force, rules=with_functions(site.in_force.rules, functions))
+        return MatchStage(model, partition, matchers, functions)
+
+    on_consent = partial(record_consent_match, cluster, site.unmatched_consent) if site.unmatched_consent else None
+    # `publish` writes canonical clicks, whatever the site's own topic holds.
+    canonical = replace(settings, source="auto", field_map=())
+    return {
+        "decode": partial(run_decode, decoder=open_decoder(settings), key=key, on_consent=on_consent),
+        "backfill": partial(run_decode, decoder=open_decoder(canonical), key=key),
+        "profile": partial(run, build=lambda _: ProfileStage(settings, key, site.browsing), route=routes.from_profile),
+        "match": partial(run, build=match, route=routes.from_match, gathers=True),
+        "graph": partial(
+            run,
+            build=lambda _: GraphStage(site.in_force, settings, uuid.uuid4().hex[:12], matchers, key),
+            route=routes.from_graph,
+        ),
+        "commands": run_commands,
+    }
+
+
+async def _with_helpers(main: Awaitable[object], helpers: Sequence[Awaitable[object]], stop: asyncio.Event) -> None:
+    """When a helper ends, `stop` is set, which ends `main` in good order. If the helper failed, that is raised."""
+    tasks = [asyncio.ensure_future(helper) for helper in helpers]
+    for task in tasks:
+        task.add_done_callback(lambda _: stop.set())
+    try:
+        await main
+    finally:
+        ended = [task for task in tasks if not task.cancel()]
+    for task in ended:
+        task.result()

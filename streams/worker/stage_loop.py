@@ -1,0 +1,116 @@
+"""Runs one partition of a stage that has tables: a chunk in, one step, one commit."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict
+
+from aiokafka import ConsumerRecord
+
+from stitch_core.messages import Arrival, Demotion, Erasure, Feed, Message, Stage, Tally
+from streams.formats import wire
+from streams.formats.fragments import Assembler
+from streams.kafka.reader import CHUNK_BYTES, Reader
+from streams.kafka.writer import Records
+from streams.worker import routes
+from streams.worker.task import Task, Work
+
+Route = Callable[[Task, list[Message]], list[Records]]
+PULSE_INTERVAL_S = 3600
+# Input older than this is a backlog, and nobody is waiting for the answer to its last click.
+_BEHIND_S = 2
+_GATHER_S, _GATHER_BYTES = 3, 4 * CHUNK_BYTES
+_log = logging.getLogger(__name__)
+
+
+async def run_stage(
+    task: Task,
+    ended: asyncio.Event,
+    build: Callable[[int], Stage],
+    route: Route,
+    scrub_after_s: float = 0,
+    gathers: bool = False,
+) -> None:
+    """Stage code runs in a thread, so that other partitions go on while it computes or compiles.
+
+    One that `gathers` takes several chunks of a backlog as one, for when a step costs about the same either way.
+    """
+    stage = await asyncio.to_thread(_restored, task, build)
+    assembler, start = Assembler(), task.checkpoint
+
+    def unpack(records: list[ConsumerRecord]) -> list[Message]:
+        messages: list[Message] = []
+        for record in records:
+            if (payload := assembler.add(record.key, record.offset, record.value)) and record.offset >= start.offset:
+                messages += wire.unpack_messages(payload)
+        return messages
+
+    async def read(reader: Reader) -> list[Message]:
+        messages: list[Message] = []
+        size, until_s = 0, time.monotonic() + _GATHER_S
+        while records := await (reader.read(wait_s=0.5) if size else reader.read()):
+            messages += await asyncio.to_thread(unpack, records)
+            size += sum(len(record.value) for record in records)
+            is_fresh = time.time() - (_arrival_s(messages) or time.time()) < _BEHIND_S
+            if not gathers or is_fresh or size >= _GATHER_BYTES or time.monotonic() >= until_s:
+                break
+        return messages
+
+    def step(messages: list[Message], offset: int) -> Work:
+        if any(isinstance(message, Erasure) for message in messages):
+            task.segments.note_erasure(time.time() + scrub_after_s)
+        arrival_s = _arrival_s(messages)
+        results = stage.step([message for message in messages if not isinstance(message, Arrival)]) if messages else []
+        _log_demotions(results)
+        outputs = route(task, [*results, Arrival(arrival_s)] if results and arrival_s else results)
+        return Work(offset, assembler.resume_offset(offset), outputs, _counts(results), arrival_s=arrival_s)
+
+    # The group forgets offsets after a week without workers, and decode tasks wait on them.
+    await task.commit(Work(start.offset, start.resume_offset))
+    pulse_s = time.monotonic() + PULSE_INTERVAL_S
+    async with Reader.open(task.cluster.servers, task.input, start.resume_offset) as reader:
+        while not ended.is_set():
+            messages = await read(reader)
+            if reader.position > task.checkpoint.offset:
+                await task.commit(await asyncio.to_thread(step, messages, reader.position))
+            if time.monotonic() >= pulse_s:
+                pulse_s = time.monotonic() + PULSE_INTERVAL_S
+                await task.commit(Work(task.checkpoint.offset, task.checkpoint.resume_offset, routes.pulse(task)))
+            elif not messages and task.segments.is_overdue:
+                await task.commit(Work(task.checkpoint.offset, task.checkpoint.resume_offset))
+
+
+def _arrival_s(messages: list[Message]) -> float | None:
+    return min((message.time_s for message in messages if isinstance(message, Arrival)), default=None)
+
+
+def _log_demotions(results: list[Message]) -> None:
+    """A login can be personal data, so the line gives the identity by which to ask for it."""
+    for result in results:
+        if isinstance(result, Demotion):
+            _log.warning(
+                "A login on %d visitors is a placeholder from now on. `stitch lookup --identity %s` names it.",
+                result.visitors,
+                result.identity_id,
+            )
+
+
+def _counts(results: list[Message]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for result in results:
+        if isinstance(result, Tally):
+            counts.update(asdict(result))
+        elif isinstance(result, Feed):
+            counts.update(event.type for event in result.events)
+        elif isinstance(result, Demotion):
+            counts["placeholder"] += 1
+    return counts
+
+
+def _restored(task: Task, build: Callable[[int], Stage]) -> Stage:
+    stage = build(task.input.partition)
+    task.load(stage.tables)
+    stage.restore()
+    return stage

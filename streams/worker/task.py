@@ -1,0 +1,104 @@
+"""One partition of one stage: how it takes over, and how it commits."""
+
+import asyncio
+import uuid
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.structs import OffsetAndMetadata
+
+from stitch_core.state.table import Table
+from streams.formats import wire
+from streams.kafka.cluster import NEVER, Cluster, Progress
+from streams.kafka.writer import TRANSACTION_TIMEOUT_S, Records, open_producer, send
+from streams.storage.segments import ChangelogRecords, Segments
+from streams.storage.store import CHECKPOINT, Checkpoint, Store
+
+
+@dataclass(frozen=True)
+class Work:
+    """What came of the input before `offset`. `Checkpoint` and `Progress` explain the other fields."""
+
+    offset: int
+    resume_offset: int
+    outputs: Sequence[Records] = ()
+    counts: Counter[str] = field(default_factory=Counter)
+    turn: int = -1
+    next_turn: int = NEVER
+    horizon: int = 0
+    arrival_s: float | None = None  # when the broker got the oldest click behind it
+
+
+class Task:
+    def __init__(self, cluster: Cluster, stage: str, partition: int, producer: AIOKafkaProducer, store: Store) -> None:
+        self.cluster = cluster
+        self.name = f"{stage}-{partition}"
+        self.input = TopicPartition(cluster.topics.input(stage), partition)
+        self.checkpoint = Checkpoint(lineage=uuid.uuid4().hex)
+        self._producer, self._store, self.segments = producer, store, Segments({})
+        self.on_commit: Callable[[Work], None] = lambda _: None
+        self.waits_for: str | None = None  # set while it is other tasks that must move first
+
+    @classmethod
+    @asynccontextmanager
+    async def take_over(cls, cluster: Cluster, stage: str, partition: int, folder: Path) -> AsyncIterator["Task"]:
+        """Fence the last owner, and only then read what it committed, so that it can add nothing afterwards."""
+        name = f"{stage}-{partition}"
+        async with open_producer(cluster.servers, cluster.topics.transactional_id(stage, partition)) as producer:
+            with closing(Store(folder / name, TopicPartition(cluster.topics.changelog(stage), partition))) as store:
+                task = cls(cluster, stage, partition, producer, store)
+                task.checkpoint = await store.catch_up(cluster) or task.checkpoint
+                yield task
+
+    def load(self, tables: dict[str, Table]) -> None:
+        """Fill a new stage's tables. Every later commit stores their changes."""
+        live = range(*self.checkpoint.fragments)
+        self.segments = Segments(tables)
+        self.segments.load(live, self._store.fragments(live))
+
+    async def commit(self, work: Work) -> None:
+        """Make a chunk's outputs, the changes to the tables and the input offset true together, or not at all.
+
+        The stage has already run, so however long that took, no transaction was open. After a crash:
+
+        1. Before or while sending, or with everything acknowledged: the next owner's fence aborts the transaction.
+           No reader has seen any of it. The chunk is read again, perhaps cut differently, against the old tables.
+        2. While committing: the broker has decided one way or the other, and the fence waits until that is carried
+           out. The changelog's last checkpoint then says which.
+        3. Before RocksDB is written: nothing is replayed. The copy is behind, and catches up from the changelog.
+
+        If this raises, the tables in memory are ahead of the changelog, and the task must be given up.
+        """
+        changes, checkpoint = await asyncio.to_thread(self._changes, work)
+        topic, partition = self._store.changelog
+        changelog = Records(topic, partition, list(changes), list(changes.values()))
+        async with asyncio.timeout(TRANSACTION_TIMEOUT_S):
+            await self._producer.begin_transaction()
+            offsets = await send(self._producer, [*work.outputs, changelog])
+            await self._producer.send_offsets_to_transaction(self._note(work, checkpoint), self.cluster.topics.group)
+            await self._producer.commit_transaction()
+        await asyncio.to_thread(self._store.write_committed, changes, checkpoint, offsets[-1])
+        self.checkpoint = checkpoint
+        self.on_commit(work)
+
+    def _changes(self, work: Work) -> tuple[ChangelogRecords, Checkpoint]:
+        changes = self.segments.take_changes()
+        checkpoint = Checkpoint(
+            lineage=self.checkpoint.lineage,
+            offset=work.offset,
+            resume_offset=work.resume_offset,
+            turn=work.turn,
+            fragments=(self.segments.live.start, self.segments.live.stop),
+            counts=dict(Counter(self.checkpoint.counts) + work.counts),
+            topic_id=self.checkpoint.topic_id,
+        )
+        return changes | {CHECKPOINT: wire.pack(checkpoint)}, checkpoint
+
+    def _note(self, work: Work, checkpoint: Checkpoint) -> dict[TopicPartition, OffsetAndMetadata]:
+        progress = Progress(work.offset, work.next_turn, work.horizon, checkpoint.counts)
+        return {self.input: OffsetAndMetadata(work.offset, msgspec.json.encode(progress).decode())}
