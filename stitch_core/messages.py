@@ -93,14 +93,14 @@ class Adopt:
 
 
 @dataclass(frozen=True)
-class Judge:
+class GraphModel:
     """What the graph needs of a model: all but its keys and trees."""
 
     fingerprint: str
     text: str  # as in a model file
 
     @classmethod
-    def of(cls, model: Model) -> "Judge":
+    def of(cls, model: Model) -> "GraphModel":
         return cls(
             model.fingerprint(),
             msgspec.structs.replace(model, caps={}, browsing=None, forest=None, layers=()).encode().decode(),
@@ -111,12 +111,11 @@ class Judge:
         return parse_model(self.text.encode())
 
 
-@dataclass(frozen=True)
-class Rescored:
+class Rescored(msgspec.Struct, frozen=True):
     """To the graph: a match partition has a new model, and these are all its pairs."""
 
     generation: int  # how many models it has adopted
-    judge: Judge
+    graph_model: GraphModel = msgspec.field(name="judge")  # stored messages have that name
     scores: Scores
 
 

@@ -67,7 +67,7 @@ def _declare(command: Verdict, people: People, verdicts: Verdicts) -> Outcome:
 
 
 def _take_back(command: TakeBack, evidence: PairEvidence) -> Outcome:
-    if command.model == evidence.judge.fingerprint:
+    if command.model == evidence.graph_model.fingerprint:
         refusal = f"model {command.model} is in force. First put another in force, or logins-only: `stitch rollout`."
         return Outcome([Receipt(command.id, refusal)])
     changed = evidence.take_back(command.model)

@@ -5,7 +5,7 @@ import numpy as np
 from stitch_core.base.types import Array
 from stitch_core.base.units import day_of
 from stitch_core.infer.machines import same_machine
-from stitch_core.messages import Judge, Scores
+from stitch_core.messages import GraphModel, Scores
 from stitch_core.model.model import Model
 from stitch_core.model.rules import BUILT_IN, PREDICATE_SCALE, PREDICATES
 from stitch_core.model.truth import pair_truth
@@ -30,15 +30,15 @@ class PairEvidence:
     `kept` does not count: it comes from a score that no longer sees all of the evidence.
     """
 
-    def __init__(self, visitors: Table, judge: Judge) -> None:
+    def __init__(self, visitors: Table, graph_model: GraphModel) -> None:
         columns = [("latest", "u2", _VECTOR), ("kept", "u2", _VECTOR), ("baseline", "u2", _VECTOR)]
         self.pairs = Pairs([*columns, ("kept_by", "u4")], visitors, visitors)  # the model that gave the kept score
         self._visitors = visitors
-        self.judge_by(judge, 0)
+        self.use_model(graph_model, 0)
 
-    def judge_by(self, judge: Judge, days: float) -> None:
-        """`model` is then the judge's, with the threshold for a site of that age."""
-        self.judge, self._days, self.model = judge, days, judge.model.at_age(days)
+    def use_model(self, graph_model: GraphModel, days: float) -> None:
+        """`model` is then that model, with the threshold for a site of that age."""
+        self.graph_model, self._days, self.model = graph_model, days, graph_model.model.at_age(days)
 
     def predicates(self, slots: Array) -> Array:
         return in_force(self.pairs.table.rows.take(slots))
@@ -84,7 +84,7 @@ class PairEvidence:
         rows["latest"] = latest
         self._commit(self.pairs.table.slots())
 
-    def adopt(self, judge: Judge, scores: Scores, aged: Array) -> None:
+    def adopt(self, graph_model: GraphModel, scores: Scores, aged: Array) -> None:
         """Replace all scores with a new model's.
 
         That model cannot see the clicks that left the window, so a pair that they strengthened keeps its standing
@@ -93,10 +93,10 @@ class PairEvidence:
         slots = self.pairs.table.slots()
         held = np.union1d(slots[self._rests_on_expired(slots)], aged)
         self._keep(aged, self.predicates(aged), self.pairs.table.rows["latest"][aged])
-        carried = self._carried(held, judge.model.at_age(self._days))
+        carried = self._carried(held, graph_model.model.at_age(self._days))
         for column in ("latest", "kept", "baseline"):
             self.pairs.table.rows[column][slots] = 0
-        self.judge_by(judge, self._days)
+        self.use_model(graph_model, self._days)
         scored, _ = self.pairs.claim(scores.first, scores.second)
         self.pairs.table.rows["latest"][scored] = scores.predicates
         rows = self.pairs.table.rows
@@ -176,7 +176,7 @@ class PairEvidence:
         """Where these values exceed what is kept, they are the present model's."""
         rows = self.pairs.table.rows
         raised = (values[:, _SCORE] > rows["kept"][slots, _SCORE]) | ~rows["kept"][slots].any(axis=1)
-        rows["kept_by"][slots[raised]] = int(self.judge.fingerprint, 16)
+        rows["kept_by"][slots[raised]] = int(self.graph_model.fingerprint, 16)
 
     def _rests_on_expired(self, slots: Array) -> Array:
         rows, model = self.pairs.table.rows.take(slots), self.model

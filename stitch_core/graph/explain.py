@@ -11,7 +11,7 @@ from stitch_core.clicks.consent import account_refuses
 from stitch_core.graph.evidence import in_force
 from stitch_core.graph.rollout import site_age
 from stitch_core.infer.machines import same_machine
-from stitch_core.messages import Judge
+from stitch_core.messages import GraphModel
 from stitch_core.model.rules import BUILT_IN, PREDICATE_SCALE, Rule, ground
 from stitch_core.model.truth import pair_truth
 from stitch_core.state.index import ABSENT
@@ -23,9 +23,9 @@ _HOP = 0.01  # of two chains as strong, the shorter is shown
 class Explainer:
     """It reads the graph's tables alone, and takes visitors by slot."""
 
-    def __init__(self, tables: dict[str, Table], judge: Judge) -> None:
+    def __init__(self, tables: dict[str, Table], graph_model: GraphModel) -> None:
         self._visitors, self._pairs, self._verdicts = tables["visitors"], tables["pairs"], tables["verdicts"]
-        self._fingerprint, self._model = judge.fingerprint, judge.model.at_age(site_age(tables["clocks"]))
+        self._fingerprint, self._model = graph_model.fingerprint, graph_model.model.at_age(site_age(tables["clocks"]))
 
     def explain(self, a: int, b: int, with_a: Array, with_b: Array) -> dict[str, Any]:
         """Given all the members of each one's identity."""

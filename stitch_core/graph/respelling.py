@@ -90,7 +90,7 @@ class Respelling:
         values, scored = self._evidence.predicates(sources), pairs.table.rows
         np.maximum.at(scored["kept"], targets, values)
         scored["baseline"][targets] = np.minimum(scored["baseline"][targets], scored["latest"][targets])
-        scored["kept_by"][targets] = int(self._evidence.judge.fingerprint, 16)
+        scored["kept_by"][targets] = int(self._evidence.graph_model.fingerprint, 16)
 
         words = self._verdicts.pairs
         sources, targets = _copied(words, old, new)

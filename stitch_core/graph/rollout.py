@@ -4,15 +4,15 @@ import msgspec
 import numpy as np
 
 from stitch_core.base.types import Array
-from stitch_core.messages import Judge, Rescored, Scores
+from stitch_core.messages import GraphModel, Rescored, Scores
 from stitch_core.model.model import Model
 from stitch_core.model.rules import PREDICATES
 from stitch_core.state.pairs import Pairs
 from stitch_core.state.table import Table
 
 
-def stored_judge(table: Table) -> Judge:
-    return msgspec.json.decode(table.texts[0], type=Judge)
+def stored_model(table: Table) -> GraphModel:
+    return msgspec.json.decode(table.texts[0], type=GraphModel)
 
 
 def site_age(clocks: Table) -> float:
@@ -25,9 +25,9 @@ class Rollout:
     """A new model's scores wait here until every match partition has sent its share."""
 
     def __init__(self, model: Model, visitors: Table, sources: int) -> None:
-        self.judge = Judge.of(model)
-        self.current = Table([("generation", "i8")], text=True)  # one row, whose text is the judge
-        self.paused = Table([("day", "i8")], text=True)  # under logins-only: the judge before it, and since when
+        self.graph_model = GraphModel.of(model)
+        self.current = Table([("generation", "i8")], text=True)  # one row, whose text is the model
+        self.paused = Table([("day", "i8")], text=True)  # under logins-only: the model before it, and since when
         self.sources = Table([("generation", "i8")])
         self.waiting = Pairs([("predicates", "u2", (len(PREDICATES),)), ("source", "i4")], visitors, visitors)
         self._visitors, self._count = visitors, sources
@@ -35,12 +35,12 @@ class Rollout:
     def restore(self) -> None:
         self.waiting.restore()
         if len(self.current):
-            self.judge = stored_judge(self.current)
+            self.graph_model = stored_model(self.current)
 
     def start(self) -> None:
         self.sources.claim(np.arange(self._count))
         if not len(self.current):
-            self._store(self.judge, 0)
+            self._store(self.graph_model, 0)
 
     def is_ahead(self, source: int) -> bool:
         return bool(self._generations[source] > self.current.rows["generation"][0])
@@ -68,17 +68,17 @@ class Rollout:
         slots = self.waiting.table.slots()
         rows = self.waiting.table.rows.take(slots)
         self.waiting.remove(slots)
-        self._store(rescored.judge, rescored.generation)
+        self._store(rescored.graph_model, rescored.generation)
         return Scores(rows["first"], rows["second"], rows["predicates"], by_expiry=False)
 
-    def pause(self, judge: Judge, clock_day: int) -> None:
+    def pause(self, graph_model: GraphModel, clock_day: int) -> None:
         """Remember whose scores the graph keeps while it guesses nothing."""
         slot, _ = self.paused.claim(np.array([0]))
-        self.paused.texts[slot], self.paused.rows["day"][slot] = msgspec.json.encode(judge).decode(), clock_day
+        self.paused.texts[slot], self.paused.rows["day"][slot] = msgspec.json.encode(graph_model).decode(), clock_day
 
-    def resume(self) -> tuple[Judge, int] | None:
-        """The judge that was paused, if any, and the clock's day when it was."""
-        paused = (stored_judge(self.paused), int(self.paused.rows["day"][0])) if len(self.paused) else None
+    def resume(self) -> tuple[GraphModel, int] | None:
+        """The model that was paused, if any, and the clock's day when it was."""
+        paused = (stored_model(self.paused), int(self.paused.rows["day"][0])) if len(self.paused) else None
         self.paused.remove(self.paused.slots())
         return paused
 
@@ -89,11 +89,11 @@ class Rollout:
     def _generations(self) -> Array:
         return self.sources.rows["generation"][self.sources.find(np.arange(self._count))]
 
-    def _store(self, judge: Judge, generation: int) -> None:
+    def _store(self, graph_model: GraphModel, generation: int) -> None:
         slot, _ = self.current.claim(np.array([0]))
         self.current.rows["generation"][slot], self.current.texts[slot] = (
             generation,
-            msgspec.json.encode(judge).decode(),
+            msgspec.json.encode(graph_model).decode(),
         )
         self.current.touch(slot)
-        self.judge = judge
+        self.graph_model = graph_model

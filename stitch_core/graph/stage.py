@@ -35,7 +35,7 @@ class GraphStage:
         self._settings, self._epoch, self._sources = settings, epoch, sources
         self.people = People(settings)
         self._rollout = Rollout(model, self.people.visitors, sources)
-        self._evidence = PairEvidence(self.people.visitors, self._rollout.judge)
+        self._evidence = PairEvidence(self.people.visitors, self._rollout.graph_model)
         self._verdicts, self._forgotten = Verdicts(self.people), Forgotten(key)
         self._regions = Regions(self.people, self._evidence, self._verdicts)
         self._respelling = Respelling(self.people, self._evidence, self._verdicts, settings)
@@ -69,7 +69,7 @@ class GraphStage:
         self._evidence.pairs.restore()
         self._verdicts.pairs.restore()
         self._rollout.restore()
-        self._evidence.judge_by(self._rollout.judge, site_age(self._clocks))
+        self._evidence.use_model(self._rollout.graph_model, site_age(self._clocks))
 
     def step(self, messages: list[Message]) -> list[Message]:
         slot, added = self._counters.claim(np.array([0]))
@@ -78,7 +78,7 @@ class GraphStage:
         self._clocks.claim(np.arange(self._sources))
         self._rollout.start()
         writer = FeedWriter(
-            self._counters.texts[0], self._rollout.judge.fingerprint, int(self._counters.rows["seq"][0])
+            self._counters.texts[0], self._rollout.graph_model.fingerprint, int(self._counters.rows["seq"][0])
         )
 
         causes: Causes = []
@@ -163,7 +163,7 @@ class GraphStage:
             rows["days"][clock] = scores.days
         self._clocks.touch(clock)
         threshold = self._evidence.model.cut.threshold
-        self._evidence.judge_by(self._evidence.judge, site_age(self._clocks))
+        self._evidence.use_model(self._evidence.graph_model, site_age(self._clocks))
         return self._evidence.model.cut.threshold != threshold
 
     def _see(self, sightings: Sightings, causes: Causes, outputs: list[Message]) -> Array:
@@ -269,26 +269,26 @@ class GraphStage:
         if not self._rollout.announce(message):
             return []
         self._adopt(message)
-        writer.model = message.judge.fingerprint
+        writer.model = message.graph_model.fingerprint
         return self._publish([(EventReason.MODEL, self.people.visitors.slots())], writer)
 
     def _adopt(self, rescored: Rescored) -> None:
         self._grow_older(rescored.scores)
         evidence, scores, age = self._evidence, self._rollout.finish(rescored), site_age(self._clocks)
-        if rescored.judge.model.rules.is_logins_only:
+        if rescored.graph_model.model.rules.is_logins_only:
             if evidence.model.rules.evidence:
-                self._rollout.pause(evidence.judge, self._clock_day)
+                self._rollout.pause(evidence.graph_model, self._clock_day)
                 evidence.pause()
-            evidence.judge_by(rescored.judge, age)
+            evidence.use_model(rescored.graph_model, age)
             return
         paused, since_day = self._rollout.resume() or (None, self._clock_day)
         first_day = self._clock_day - self._settings.window_days
         aged = evidence.first_seen_before(first_day if since_day < self._clock_day else 0)
-        evidence.judge_by(paused or evidence.judge, age)
-        if paused == rescored.judge:
+        evidence.use_model(paused or evidence.graph_model, age)
+        if paused == rescored.graph_model:
             evidence.resume(scores, aged)
         else:
-            evidence.adopt(rescored.judge, scores, aged)
+            evidence.adopt(rescored.graph_model, scores, aged)
 
     def _expire(self, slots: Array, writer: FeedWriter) -> list[Event]:
         visitors, near = self.people.visitors, self._regions.reach(slots)
@@ -385,7 +385,7 @@ class GraphStage:
             new["identity"],
             new["basis"],
             self.people.account_names(new["identity_account"]),
-            np.where(inferred, np.interp(support, *self._rollout.judge.model.calibration), 1),
+            np.where(inferred, np.interp(support, *self._rollout.graph_model.model.calibration), 1),
             reasons[nodes],
             np.column_stack([region.similarities[nodes, 1:6], support * grouping.helped[nodes]]),
         )

@@ -11,7 +11,7 @@ from stitch_core.base.types import Array
 from stitch_core.errors import StitchError
 from stitch_core.graph.explain import Explainer
 from stitch_core.graph.numbering import identity_id, identity_number
-from stitch_core.graph.rollout import stored_judge
+from stitch_core.graph.rollout import stored_model
 from stitch_core.graph.stage import GraphStage
 from stitch_core.model.model import LOGINS_ONLY
 from stitch_core.model.rules import PREDICATES
@@ -102,7 +102,7 @@ class GraphView:
     def explain(self, first_id: str, second_id: str) -> Answer:
         a, b = self._slot(first_id), self._slot(second_id)
         sides = [np.union1d(end, self._members_of(self._people.visitors.rows["identity"][end[0]])) for end in (a, b)]
-        explainer = Explainer(self.tables, stored_judge(self.tables["model"]))
+        explainer = Explainer(self.tables, stored_model(self.tables["model"]))
         return {"visitors": self._rows(np.append(a, b))} | explainer.explain(a[0], b[0], *sides) | self._position()
 
     def _placeholders(self, keys: Array) -> list[str]:

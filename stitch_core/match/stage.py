@@ -20,7 +20,7 @@ from stitch_core.match.neighbours import Neighbours
 from stitch_core.match.profile_index import ProfileIndex
 from stitch_core.match.score import MEASURED, Scorer, kinds_used, predicates_that_matter
 from stitch_core.match.stack import Stack
-from stitch_core.messages import Adopt, Erasure, Judge, Message, Profiles, Rescored, Scores, Sightings
+from stitch_core.messages import Adopt, Erasure, GraphModel, Message, Profiles, Rescored, Scores, Sightings
 from stitch_core.model.forest import predict, prepare
 from stitch_core.model.model import Model, decode_model
 from stitch_core.model.rules import PREDICATES, with_functions
@@ -146,7 +146,7 @@ class MatchStage:
         peaks.remove(peaks.slots()[~np.isin(peaks.keys[peaks.slots()] >> KIND_SHIFT, list(self._kinds))])
         self._profile_index.restore()
         scores = self._scores(self._profile_index.profiles.slots(), by_expiry=False)
-        return [Rescored(int(self._adopted.rows["generation"][0]), Judge.of(model), scores)]
+        return [Rescored(int(self._adopted.rows["generation"][0]), GraphModel.of(model), scores)]
 
     def _rescore(self, *, by_expiry: bool) -> list[Message]:
         if not len(stale := self._profile_index.refresh()):

@@ -3,11 +3,12 @@
 import pickle
 from dataclasses import fields, is_dataclass
 
+import msgspec
 import numpy as np
 
 from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
-from stitch_core.messages import Demotion, Feed, Profiles, Sightings
+from stitch_core.messages import Demotion, Feed, Profiles, Rescored, Sightings
 from stitch_core.profile import ProfileStage
 from stitch_core.window.clock import census
 from tests.support.clicks import TODAY
@@ -70,6 +71,8 @@ def plain(value):
     """A message as Python values that compare with ==. Raw bytes would include the padding of rows."""
     if isinstance(value, np.ndarray):
         return [plain(value[name]) for name in value.dtype.names] if value.dtype.names else value.tolist()
+    if isinstance(value, Rescored):
+        return plain(msgspec.structs.astuple(value))
     if is_dataclass(value):
         return [plain(getattr(value, field.name)) for field in fields(value)]
     return [plain(part) for part in value] if isinstance(value, list | tuple) else value
