@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 
 from stitch_core.base.types import Array
 from stitch_core.features.group import ODDS
-from stitch_core.learn.boosting import Bins, Effort, boost, export, gains, short, staged_sums
-from stitch_core.learn.linear import Line, fit_line, trusting
+from stitch_core.learn.boosting import Bins, ForestSettings, boost, export, gains, shortest_floats, staged_sums
+from stitch_core.learn.linear import LinearModel, fit_linear, odds_only
 from stitch_core.model.forest import TREES_A_CHECK, Forest, log_odds, prepare
 
 FOLDS = 4
@@ -27,15 +27,15 @@ class Examples(NamedTuple):
     counts: Array  # how much each counts, up to 1
 
 
-class Fit(NamedTuple):
+class ForestFit(NamedTuple):
     """Calibrated log-odds are the forest's plus the line's."""
 
     forest: Forest
-    line: Line
+    line: LinearModel
     held_out: Array  # each row's calibrated log-odds, from models that never saw its fold
 
 
-def fit_forest(examples: Examples, effort: Effort, names: list[str], prior: Forest | None) -> Fit:
+def fit_forest(examples: Examples, effort: ForestSettings, names: list[str], prior: Forest | None) -> ForestFit:
     """The number of trees, and the linear model's share, are those with the least held-out loss."""
     rows, same, folds, _ = examples
     trusted = [names.index(name) for name in ODDS if name in names]
@@ -49,7 +49,7 @@ def fit_forest(examples: Examples, effort: Effort, names: list[str], prior: Fore
         trees = boost(numbers[taught], same[taught], weights[taught], starts[taught], effort)
         staged[:, held] = starts[held] + staged_sums(trees, numbers[held])
         if effort.linear:
-            straight[held] = fit_line(rows[taught], same[taught], weights[taught], trusted).of(rows[held])
+            straight[held] = fit_linear(rows[taught], same[taught], weights[taught], trusted).of(rows[held])
     best = int(np.argmin([log_loss(sums, examples) for sums in staged]))
     blends = {
         share: calibrate((1 - share) * staged[best] + share * straight, examples)
@@ -62,27 +62,27 @@ def fit_forest(examples: Examples, effort: Effort, names: list[str], prior: Fore
     forest = export(boost(numbers[kept], same[kept], weights[kept], starts[kept], effort), bins, names)
     forest, line = prior.plus(forest) if prior else forest, below.times(slope * (1 - share))
     if share:
-        line = line.plus(fit_line(rows[kept], same[kept], weights[kept], trusted).times(slope * share))
-    return Fit(forest.scaled(slope * (1 - share)).shifted(intercept), line, held_out)
+        line = line.plus(fit_linear(rows[kept], same[kept], weights[kept], trusted).times(slope * share))
+    return ForestFit(forest.scaled(slope * (1 - share)).shifted(intercept), line, held_out)
 
 
 def _start(
     examples: Examples, names: list[str], prior: Forest | None, trusted: list[int]
-) -> tuple[Array, Forest | None, Line]:
+) -> tuple[Array, Forest | None, LinearModel]:
     """What is known before any tree: the prior's log-odds and those of the layer below, each weighed by the labels.
 
     Gives the rows' log-odds, and the forest and the line that add up to them. A prior that earns little is dropped.
     """
     rows = examples.rows
-    known = [trusting(len(names), [column], 1).of(rows) for column in trusted]
+    known = [odds_only(len(names), [column], 1).of(rows) for column in trusted]
     if prior:
         prior = replace(prior, cutoffs=[])
         both = np.column_stack([*known, log_odds(prepare(prior, names), rows)])
         starts, (*weights, slope), offset = calibrate(both, examples)
         if slope >= _LEAST_PRIOR:
-            return starts, prior.scaled(slope), trusting(len(names), trusted, weights)._replace(offset=offset)
+            return starts, prior.scaled(slope), odds_only(len(names), trusted, weights)._replace(offset=offset)
     starts, (*weights, _), offset = calibrate(np.column_stack([*known, np.zeros(len(rows))]), examples)
-    return starts, None, trusting(len(names), trusted, weights)._replace(offset=offset)
+    return starts, None, odds_only(len(names), trusted, weights)._replace(offset=offset)
 
 
 def log_loss(odds: Array, examples: Examples) -> float:
@@ -97,7 +97,7 @@ def calibrate(inputs: Array, examples: Examples) -> tuple[Array, list[float], fl
     return platt.decision_function(inputs), platt.coef_[0].tolist(), float(platt.intercept_[0])
 
 
-def _scout(examples: Examples, starts: Array, effort: Effort, names: list[str]) -> tuple[Bins, Array]:
+def _scout(examples: Examples, starts: Array, effort: ForestSettings, names: list[str]) -> tuple[Bins, Array]:
     """By a few quick trees: the features that gain most, and weights that let a few easy strangers stand for all."""
     (rows, same, _, counts), generator = examples, np.random.default_rng(0)
     some = generator.permutation(len(rows))[: max(_SCOUT_ROWS, len(rows) // 8)]
@@ -115,13 +115,13 @@ def _scout(examples: Examples, starts: Array, effort: Effort, names: list[str]) 
     return Bins.of(rows[weights > 0], columns), weights
 
 
-def finished(fit: Fit, names: list[str], sample: Array, least_score: float) -> Forest:
+def finished(fit: ForestFit, names: list[str], sample: Array, least_score: float) -> Forest:
     """The forest with its line, and with cutoffs that keep nearly all rows of `sample` that end above `least_score`."""
     forest, line = fit.forest.shifted(fit.line.offset), fit.line
     if line.weights.any():
         features = [*forest.features, *sorted({names[at] for at in np.flatnonzero(line.weights)} - {*forest.features})]
         columns = [names.index(name) for name in features]
-        scales, weights = short(line.scales[columns]), short(line.weights[columns])
+        scales, weights = shortest_floats(line.scales[columns]), shortest_floats(line.weights[columns])
         forest = replace(forest, features=features, scales=scales, weights=weights)
     hopeful = sample[log_odds(prepare(forest, names), sample) >= logit(least_score)]
     if len(hopeful) < 500:

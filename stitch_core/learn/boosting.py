@@ -18,7 +18,7 @@ _BINS = 48
 _ROWS_FOR_EDGES = 20_000
 
 
-class Effort(NamedTuple):
+class ForestSettings(NamedTuple):
     trees: int
     depth: int
     leaves: int
@@ -65,7 +65,7 @@ class _LossFrom(HalfBinomialLoss):  # type: ignore[misc]
         return super().gradient_hessian(raw_prediction=raw_prediction.ravel() + self._starts, **others)
 
 
-def boost(numbers: Array, same: Array, weights: Array, starts: Array, effort: Effort) -> Any:
+def boost(numbers: Array, same: Array, weights: Array, starts: Array, effort: ForestSettings) -> Any:
     """Trees on binned rows. On so few, more threads gain little, and on a busy machine they stall for minutes."""
     trees = HistGradientBoostingClassifier(
         loss=_LossFrom(starts, weights),
@@ -105,12 +105,12 @@ def export(trees: Any, bins: Bins, names: list[str]) -> Forest:
     for row, own in zip(edges, bins.edges, strict=True):
         row[: len(own)] = own
     splits, last_bins, leaves = map(np.array, zip(*(_complete(nodes, depth) for nodes in predictors), strict=True))
-    thresholds = [short(tree) for tree in edges[splits, last_bins]]
+    thresholds = [shortest_floats(tree) for tree in edges[splits, last_bins]]
     used, splits = np.unique(bins.columns[splits], return_inverse=True)
     return Forest([names[column] for column in used], splits.tolist(), thresholds, leaves.round(5).tolist(), [])
 
 
-def short(values: Array) -> list[float]:
+def shortest_floats(values: Array) -> list[float]:
     """The fewest digits that give the same float32 back."""
     return [float(str(value)) for value in values.astype(np.float32)]
 

@@ -35,7 +35,7 @@ class PairCounts(NamedTuple):
         return PairCounts(*(np.bincount(person, counts) for counts in self))
 
 
-class Standing(NamedTuple):
+class VisitorWeights(NamedTuple):
     """By logged-in node, how many visitors it stands for. A pair stands for the product of its two sides."""
 
     shown: Array  # that log in
@@ -44,12 +44,12 @@ class Standing(NamedTuple):
     without_account: Array  # in a pair of one person who has none
 
 
-def standing(accounts: Array, hidden: Array, propensity: Propensity) -> Standing:
+def visitor_weights(accounts: Array, hidden: Array, propensity: Propensity) -> VisitorWeights:
     """A hidden node stands for the like visitors that never log in, and a shown one for those that do."""
     known = np.flatnonzero(accounts)
     hidden, anyone, holder = hidden[known], propensity.logs_in[known], propensity.holder_logs_in[known]
     shown = ~hidden / (1 - HIDDEN_SHARE)
-    return Standing(
+    return VisitorWeights(
         shown,
         shown + hidden * (1 - anyone) / anyone / HIDDEN_SHARE,
         shown + hidden * (1 - holder) / holder / HIDDEN_SHARE,
@@ -57,13 +57,13 @@ def standing(accounts: Array, hidden: Array, propensity: Propensity) -> Standing
     )
 
 
-def _own_pairs(stands: Standing, pairs: Callable[[Array], Array]) -> Array:
+def _own_pairs(stands: VisitorWeights, pairs: Callable[[Array], Array]) -> Array:
     return pairs(stands.holder) - pairs(stands.shown) + pairs(stands.without_account)  # type: ignore[no-any-return]
 
 
 def count_pairs(accounts: Array, hidden: Array, groups: Array, propensity: Propensity) -> PairCounts:
     """Weigh each pair of logged-in nodes by the number of like pairs in which a side never logs in."""
-    known, stands = np.flatnonzero(accounts), standing(accounts, hidden, propensity)
+    known, stands = np.flatnonzero(accounts), visitor_weights(accounts, hidden, propensity)
     person, group = np.unique(accounts[known], return_inverse=True)[1], groups[known]
     both = np.unique(group << 32 | person, return_inverse=True)[1]
 
@@ -77,7 +77,7 @@ def count_pairs(accounts: Array, hidden: Array, groups: Array, propensity: Prope
     )
 
 
-def weigh_pairs(stands: Standing, first: Array, second: Array, same: Array) -> Array:
+def weigh_pairs(stands: VisitorWeights, first: Array, second: Array, same: Array) -> Array:
     """The weights of `count_pairs`, for single pairs. Their sides are numbered among the logged-in nodes."""
 
     def pairs(weights: Array) -> Array:
@@ -94,7 +94,7 @@ class AccountCounts(NamedTuple):
 
 
 def count_accounts(accounts: Array, hidden: Array, groups: Array, propensity: Propensity) -> AccountCounts:
-    known, stands = np.flatnonzero(accounts), standing(accounts, hidden, propensity.of_people())
+    known, stands = np.flatnonzero(accounts), visitor_weights(accounts, hidden, propensity.of_people())
     own, group, hidden = accounts[known], groups[known], hidden[known]
     given = np.zeros(len(groups), accounts.dtype)
     given[group[~hidden]] = own[~hidden]

@@ -13,7 +13,7 @@ _ROWS_FOR_SCALES = 5000
 _LARGEST_LOG_ODDS, _TRUST = 16, 10
 
 
-class Line(NamedTuple):
+class LinearModel(NamedTuple):
     scales: Array
     weights: Array
     offset: float
@@ -22,23 +22,23 @@ class Line(NamedTuple):
         read = np.flatnonzero(self.weights)
         return squash(rows.take(read, axis=1) / self.scales[read]) @ self.weights[read] + self.offset  # type: ignore[no-any-return]
 
-    def times(self, factor: float) -> "Line":
-        return Line(self.scales, self.weights * factor, self.offset * factor)
+    def times(self, factor: float) -> "LinearModel":
+        return LinearModel(self.scales, self.weights * factor, self.offset * factor)
 
-    def plus(self, other: "Line") -> "Line":
+    def plus(self, other: "LinearModel") -> "LinearModel":
         """Where both have a weight, they must have the same scale."""
         scales = np.where(self.weights != 0, self.scales, other.scales)
-        return Line(scales, self.weights + other.weights, self.offset + other.offset)
+        return LinearModel(scales, self.weights + other.weights, self.offset + other.offset)
 
 
-def trusting(width: int, trusted: list[int], weights: list[float] | float) -> Line:
+def odds_only(width: int, trusted: list[int], weights: list[float] | float) -> LinearModel:
     """A line on the columns of log-odds alone."""
-    line = Line(np.full(width, _LARGEST_LOG_ODDS, np.float32), np.zeros(width), 0.0)
+    line = LinearModel(np.full(width, _LARGEST_LOG_ODDS, np.float32), np.zeros(width), 0.0)
     line.weights[trusted] = weights
     return line
 
 
-def fit_line(rows: Array, same: Array, counts: Array, trusted: list[int]) -> Line:
+def fit_linear(rows: Array, same: Array, counts: Array, trusted: list[int]) -> LinearModel:
     """`counts` is how many pairs each row stands for. `trusted` columns are log-odds: hardly squashed or penalised."""
     sample = rows[:: len(rows) // _ROWS_FOR_SCALES + 1].T
     scales = np.array([np.median(np.abs(own[own != 0])) if own.any() else 1 for own in sample], np.float32)
@@ -50,4 +50,4 @@ def fit_line(rows: Array, same: Array, counts: Array, trusted: list[int]) -> Lin
     standard = ((values[:, varied] - means[varied]) / spreads[varied]).astype(np.float32)
     fitted = LogisticRegression(C=_INVERSE_PENALTY / (5 if trusted else 1), max_iter=500).fit(standard, same, counts)
     weights[varied] = fitted.coef_[0] / spreads[varied]
-    return Line(scales, weights, float(fitted.intercept_[0] - means @ weights))
+    return LinearModel(scales, weights, float(fitted.intercept_[0] - means @ weights))

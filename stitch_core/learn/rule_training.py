@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from stitch_core.base.parallel import in_blocks
 from stitch_core.base.types import Array
 from stitch_core.features.tokens import Kind
-from stitch_core.learn.train import FULL, Plan, Trained, count_accounts, train
-from stitch_core.learn.tuning import Scored, assess, quick_f1, tune, whole
+from stitch_core.learn.train import FULL, Trained, TrainingPlan, require_enough_accounts, train
+from stitch_core.learn.tuning import ScoredWindow, assess, quick_f1, tune, whole
 from stitch_core.learn.weights import Labels, fit_rules
-from stitch_core.learn.window_scorer import Study, weigh_logins
+from stitch_core.learn.window_scorer import WindowScorer, weigh_logins
 from stitch_core.learn.windows import REACH, Window
 from stitch_core.match.score import measure, with_closeness
 from stitch_core.model.model import Cut, Model
@@ -36,21 +36,25 @@ _MOST_LABELS = 100_000
 class _Candidates(NamedTuple):
     """All of a window's pairs, whether they matter or not, since that depends on the weights."""
 
-    scored: Scored
+    scored: ScoredWindow
     km: Array
 
     def labels(self) -> tuple[Array, ...]:
         accounts, first, second = self.scored[:3]
         return *self.scored.labels(), self.km[(accounts[first] != 0) & (accounts[second] != 0)]
 
-    def under(self, model: Model) -> Scored:
+    def under(self, model: Model) -> ScoredWindow:
         predicates = with_closeness(self.scored.predicates, self.km, model.closeness_a_km)
         kept, scored = matter(model, predicates), self.scored
         return scored._replace(first=scored.first[kept], second=scored.second[kept], predicates=predicates[kept])
 
 
 def train_with(
-    rules: Rules, windows: list[Window], plan: Plan, min_precision: float | None, advance: Callable[[float], None]
+    rules: Rules,
+    windows: list[Window],
+    plan: TrainingPlan,
+    min_precision: float | None,
+    advance: Callable[[float], None],
 ) -> Trained:
     """Any rules. The plan's trees are learned only where a rule uses Score."""
     if "Score" not in rules.predicates:
@@ -65,8 +69,8 @@ def train_rules(windows: list[Window], rules: Rules, min_precision: float | None
     if not any(window.profile_index.population().kind_totals["size"][:, Kind.BROWSER].any() for window in windows):
         rules = without_agents(rules)
     model = Model(caps=_caps(rules), reach=REACH, forest=None, rules=rules, cut=Cut(0.4))
-    studies = [Study(window, model.caps, layered=False) for window in windows]
-    accounts = count_accounts([study.first_lesson() for study in studies])
+    studies = [WindowScorer(window, model.caps, layered=False) for window in windows]
+    accounts = require_enough_accounts([study.first_lesson() for study in studies])
     measured = [_measure(model, study.window, study.first, study.second) for study in studies]
     share = weigh_logins(studies, [pair_truth(model, predicates) for predicates, _ in measured])
     candidates = [
@@ -76,7 +80,9 @@ def train_rules(windows: list[Window], rules: Rules, min_precision: float | None
     return Trained(*tune(*_learn(model, candidates), min_precision), accounts, share)
 
 
-def _with_rules(rules: Rules, windows: list[Window], model: Model, known: list[Scored]) -> tuple[Model, list[Scored]]:
+def _with_rules(
+    rules: Rules, windows: list[Window], model: Model, known: list[ScoredWindow]
+) -> tuple[Model, list[ScoredWindow]]:
     """Put rules that use Score in place of a model's own. `known` has the Score of the pairs that trees gave a hope."""
     model, candidates = replace(model, rules=rules), []
     for window, scored in zip(windows, known, strict=True):
@@ -105,13 +111,13 @@ def _measure(model: Model, window: Window, first: Array, second: Array) -> tuple
     return table[:, :-1].astype(np.uint16), table[:, -1]
 
 
-def _linkable(window: Window, scored: Scored, km: Array) -> _Candidates:
+def _linkable(window: Window, scored: ScoredWindow, km: Array) -> _Candidates:
     own = window.linkable[scored.first] & window.linkable[scored.second]
     pairs = {name: getattr(scored, name)[own] for name in ("first", "second", "predicates")}
     return _Candidates(scored._replace(**pairs), km[own])
 
 
-def _learn(model: Model, candidates: list[_Candidates]) -> tuple[Model, list[Scored]]:
+def _learn(model: Model, candidates: list[_Candidates]) -> tuple[Model, list[ScoredWindow]]:
     predicates, same, counts, km = map(np.concatenate, zip(*(each.labels() for each in candidates), strict=True))
     some = np.random.default_rng(0).permutation(len(same))[:_MOST_LABELS]
     model = fit_rules(model, Labels(predicates[some], same[some], counts[some]), km[some])

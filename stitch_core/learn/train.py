@@ -12,14 +12,14 @@ from stitch_core.features.group import GROUP_FEATURES, ODDS
 from stitch_core.features.pair import FEATURES
 from stitch_core.learn import bias
 from stitch_core.learn.blending import Examples, calibrate, log_loss
-from stitch_core.learn.boosting import Effort
+from stitch_core.learn.boosting import ForestSettings
 from stitch_core.learn.habits import NEIGHBOURS, useful_browsing
 from stitch_core.learn.holdout import Estimate
 from stitch_core.learn.keys import useful_caps
-from stitch_core.learn.training_pairs import Lesson, Seen, learn_forest
-from stitch_core.learn.tuning import Scored, assess, tune, whole
+from stitch_core.learn.training_pairs import HeldOutExamples, TrainingPairs, learn_forest
+from stitch_core.learn.tuning import ScoredWindow, assess, tune, whole
 from stitch_core.learn.weights import weigh_rules
-from stitch_core.learn.window_scorer import Study, scored_by, weigh_logins
+from stitch_core.learn.window_scorer import WindowScorer, scored_by, weigh_logins
 from stitch_core.learn.windows import REACH, Window, usual
 from stitch_core.match.stack import least_score
 from stitch_core.model.forest import Forest
@@ -45,20 +45,20 @@ RULES = Rules(
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingPlan:
     """What training may use. It keeps the keys, features and layers that help."""
 
     caps: dict[str, int]
-    effort: Effort
+    effort: ForestSettings
     layer_thresholds: tuple[float, ...] = ()
     neighbours: int = 0
     prior: Model | None = None  # its trees are where the site's own start
     may_keep_prior: bool = False  # whether training gives the prior itself, where it learns nothing better
     # Gives the model its rules, and the pairs that matter under them.
-    weigh: Callable[[Model, list[Scored]], tuple[Model, list[Scored]]] = weigh_rules
+    weigh: Callable[[Model, list[ScoredWindow]], tuple[Model, list[ScoredWindow]]] = weigh_rules
 
 
-FULL = Plan(
+FULL = TrainingPlan(
     {
         "ip": 60,
         "point": 30,
@@ -74,13 +74,13 @@ FULL = Plan(
         "agent": 15,
         "browser_region": 20,
     },
-    Effort(trees=200, depth=4, leaves=12, learning_rate=0.08, features=64, linear=True),
+    ForestSettings(trees=200, depth=4, leaves=12, learning_rate=0.08, features=64, linear=True),
     (1.0, 0.8, 0.65, 0.5),  # the first pools next to nothing, and adds only rank and margin
     NEIGHBOURS,
 )
-FAST = Plan(
+FAST = TrainingPlan(
     {"ip": 15, "point": 6, "cell": 6, "page_region": 2, "page": 2},
-    Effort(trees=80, depth=4, leaves=12, learning_rate=0.2, features=32, least_gain=0.02),
+    ForestSettings(trees=80, depth=4, leaves=12, learning_rate=0.2, features=32, least_gain=0.02),
 )
 
 
@@ -99,12 +99,14 @@ class Untuned(NamedTuple):
     """A model whose cut is yet to be chosen, with the pairs to choose it on."""
 
     model: Model
-    scored: list[Scored]
+    scored: list[ScoredWindow]
     accounts: int
     account_share: float
 
 
-def train(windows: list[Window], plan: Plan, min_precision: float | None, advance: Callable[[float], None]) -> Trained:
+def train(
+    windows: list[Window], plan: TrainingPlan, min_precision: float | None, advance: Callable[[float], None]
+) -> Trained:
     """With no least precision it maximises F1. `advance` is told of shares of the work, which add up to 1."""
     windows = [window for window in windows if window.accounts.any()]
     model, scored, accounts, share = learn_scores(windows, plan, advance)
@@ -120,7 +122,7 @@ def train(windows: list[Window], plan: Plan, min_precision: float | None, advanc
     return trained
 
 
-def better_of(trained: Trained, prior: Model, pairs: list[Scored], min_precision: float | None) -> Trained:
+def better_of(trained: Trained, prior: Model, pairs: list[ScoredWindow], min_precision: float | None) -> Trained:
     """The prior stays unless hidden logins plainly show that it misses the goal, or that the new model finds more."""
     if not pairs or not (fitted := prior if min_precision is None else prior.at_precision(min_precision)):
         return trained
@@ -135,14 +137,14 @@ def better_of(trained: Trained, prior: Model, pairs: list[Scored], min_precision
     return replace(trained, model=fitted, estimate=old, of_prior=old, is_prior=True)
 
 
-def learn_scores(windows: list[Window], plan: Plan, advance: Callable[[float], None]) -> Untuned:
+def learn_scores(windows: list[Window], plan: TrainingPlan, advance: Callable[[float], None]) -> Untuned:
     """Keys, trees, layers and rule weights, which is two thirds of the work. Each window has logins."""
     browsing = useful_browsing(windows, plan.caps, plan.neighbours)
     windows = [window.under(browsing) for window in windows]
     caps, layered = useful_caps(usual(windows), plan.caps), bool(plan.layer_thresholds)
-    studies = [Study(window, caps, layered=layered) for window in windows]
+    studies = [WindowScorer(window, caps, layered=layered) for window in windows]
     lessons = [study.first_lesson() for study in studies]
-    accounts = count_accounts(lessons)
+    accounts = require_enough_accounts(lessons)
     prior = plan.prior.forest if plan.prior else None
     forest, scores, _ = learn_forest(lessons, [], FEATURES, plan.effort, least_score(layered=layered), prior)
     share = weigh_logins(studies, scores)
@@ -156,7 +158,7 @@ def learn_scores(windows: list[Window], plan: Plan, advance: Callable[[float], N
     return Untuned(*plan.weigh(model, [study.scored(model) for study in studies]), accounts, of_people)
 
 
-def _learn_layers(studies: list[Study], plan: Plan, share: float) -> Iterator[Pooling]:
+def _learn_layers(studies: list[WindowScorer], plan: TrainingPlan, share: float) -> Iterator[Pooling]:
     """Each layer that holds its own on held-out accounts."""
     earlier: list[Examples] = []
     pooled_loss = 1.0
@@ -181,14 +183,14 @@ def _learn_layers(studies: list[Study], plan: Plan, share: float) -> Iterator[Po
             return
 
 
-def _prior_for(plan: Plan, cut: Cut) -> Forest | None:
+def _prior_for(plan: TrainingPlan, cut: Cut) -> Forest | None:
     """The trees of the prior's layer that pools most like this one."""
     if not plan.prior or not plan.prior.layers:
         return None
     return min(plan.prior.layers, key=lambda layer: abs(layer.cut.threshold - cut.threshold)).forest
 
 
-def _relative_loss(seen: Seen) -> float:
+def _relative_loss(seen: HeldOutExamples) -> float:
     """Log loss is compared, and not F1, which a few hundred accounts cannot measure to a hundredth.
 
     The yardstick is a curve through the scores below. It is fitted to these very labels and has the layer's groups, so
@@ -199,19 +201,19 @@ def _relative_loss(seen: Seen) -> float:
     return log_loss(seen.held_out, examples) / log_loss(calibrate(below, examples)[0], examples)
 
 
-def _take(studies: list[Study], scores: list[Array], share: float) -> None:
+def _take(studies: list[WindowScorer], scores: list[Array], share: float) -> None:
     for study, own in zip(studies, scores, strict=True):
         study.take(bias.unbiased(own, share))
 
 
-def _support(lessons: list[Lesson]) -> tuple[int, int]:
+def _support(lessons: list[TrainingPairs]) -> tuple[int, int]:
     """How many accounts have a pair of their own, and how many pairs are of two accounts."""
     pairs = [(lesson.left[lesson.labelled], lesson.right[lesson.labelled]) for lesson in lessons]
     own = np.concatenate([np.zeros(0, np.uint64), *(a[a == b] for a, b in pairs)])
     return len(np.unique(own)), max((int((a != b).sum()) for a, b in pairs), default=0)
 
 
-def count_accounts(lessons: list[Lesson]) -> int:
+def require_enough_accounts(lessons: list[TrainingPairs]) -> int:
     accounts, strangers = _support(lessons)
     if accounts < LEAST_ACCOUNTS or strangers < LEAST_ACCOUNTS:
         raise StitchError(

@@ -10,7 +10,7 @@ from stitch_core.base.arrays import mix_columns
 from stitch_core.base.parallel import in_blocks
 from stitch_core.base.types import Array
 from stitch_core.learn.blending import FOLDS, Examples, finished, fit_forest
-from stitch_core.learn.boosting import Effort
+from stitch_core.learn.boosting import ForestSettings
 from stitch_core.model.forest import Forest, predict, prepare
 
 _SAMPLE_ROWS = 60_000
@@ -19,7 +19,7 @@ _SAMPLE_ROWS = 60_000
 _MOST_PAIRS_OF_ONE = 10
 
 
-class Lesson(NamedTuple):
+class TrainingPairs(NamedTuple):
     """A window's pairs of visitors or of groups."""
 
     left: Array  # the account of each pair's one side, or 0
@@ -36,19 +36,19 @@ class Lesson(NamedTuple):
         return in_blocks(lambda numbers: predict(trees, self.describe(numbers)), np.arange(len(self.left)))
 
 
-class Seen(NamedTuple):
+class HeldOutExamples(NamedTuple):
     examples: Examples
     held_out: Array  # their log-odds
 
 
 def learn_forest(
-    lessons: list[Lesson],
+    lessons: list[TrainingPairs],
     earlier: list[Examples],
     names: list[str],
-    effort: Effort,
+    effort: ForestSettings,
     least_score: float,
     prior: Forest | None,
-) -> tuple[Forest, list[Array], Seen]:
+) -> tuple[Forest, list[Array], HeldOutExamples]:
     """The forest; each lesson's scores, none from trees that saw its label; and the examples that the lessons gave."""
     chosen = _spread([lesson.labelled for lesson in lessons], effort.labels)
     examples = _joined([_examples(lesson, own) for lesson, own in zip(lessons, chosen, strict=True)])
@@ -61,7 +61,7 @@ def learn_forest(
     scores = [lesson.scores(forest, names) for lesson in lessons]
     for own, numbers, values in zip(scores, chosen, held_out, strict=False):
         own[numbers] = values
-    return forest, scores, Seen(examples, fit.held_out[: len(examples.same)])
+    return forest, scores, HeldOutExamples(examples, fit.held_out[: len(examples.same)])
 
 
 def _spread(numbers: list[Array], most: int) -> list[Array]:
@@ -71,7 +71,7 @@ def _spread(numbers: list[Array], most: int) -> list[Array]:
     return [np.sort(generator.permutation(own)[:each]) for own in numbers]
 
 
-def _examples(lesson: Lesson, numbers: Array) -> Examples:
+def _examples(lesson: TrainingPairs, numbers: Array) -> Examples:
     left, right = lesson.left[numbers], lesson.right[numbers]
     rows, same = lesson.describe(numbers), left == right
     if lesson.site is not None:

@@ -29,7 +29,7 @@ _NEARBY = 0.1
 _CLUMPS, _FEW_PAIRS = 0.45, 200
 
 
-class Scored(NamedTuple):
+class ScoredWindow(NamedTuple):
     """A window's pairs that matter, with predicates that owe nothing to their own labels."""
 
     accounts: Array
@@ -59,7 +59,7 @@ class Scored(NamedTuple):
             yield found, hidden, count_pairs(self.accounts, hidden, found.groups, self.propensity)
 
 
-def assess(model: Model, windows: list[Scored], rounds: int = _ROUNDS) -> Estimate:
+def assess(model: Model, windows: list[ScoredWindow], rounds: int = _ROUNDS) -> Estimate:
     by_window = [
         np.mean([counts.by_account(window.accounts) for _, _, counts in window.trials(model, rounds)], axis=0)
         for window in windows
@@ -72,27 +72,27 @@ def _capped(counts: Array) -> Array:
     return counts * _MOST_PAIRS / max(PairCounts(*counts).true.sum(), _MOST_PAIRS)  # type: ignore[no-any-return]
 
 
-def quick_f1(model: Model, windows: list[Scored]) -> float:
+def quick_f1(model: Model, windows: list[ScoredWindow]) -> float:
     """For comparing models: over two thresholds, and without transitivity, which costs the most and moves the least."""
     plain = replace(model, rules=replace(model.rules, transitivity=0))
     return sum(assess(plain.at_threshold(threshold), whole(windows)).f1 for threshold in (0.3, 0.5)) / 2
 
 
-def whole(windows: list[Scored]) -> list[Scored]:
+def whole(windows: list[ScoredWindow]) -> list[ScoredWindow]:
     """Those that show the site as it usually is, and not in its first days."""
     late = [window for window in windows if not window.early] or windows
     age = max((window.days for window in late), default=0)
     return [window for window in late if window.days == age]
 
 
-def tune(model: Model, windows: list[Scored], min_precision: float | None) -> tuple[Model, Estimate | None]:
+def tune(model: Model, windows: list[ScoredWindow], min_precision: float | None) -> tuple[Model, Estimate | None]:
     """The model with its curves, calibration and cut. With no least precision, the cut is the one with the best F1."""
     model = replace(model, curves=_curves(model, windows), calibration=calibration(model, windows))
     tuned = _at_best_f1(model, whole(windows)) if min_precision is None else model.at_precision(min_precision)
     return (tuned, assess(tuned, whole(windows))) if tuned else (LOGINS_ONLY, None)
 
 
-def _at_best_f1(model: Model, windows: list[Scored]) -> Model:
+def _at_best_f1(model: Model, windows: list[ScoredWindow]) -> Model:
     """For calibrated scores the best cut is half the best F1. Logins must plainly show another."""
 
     @cache
@@ -111,7 +111,7 @@ class _Factor(NamedTuple):
     error: Array
 
 
-def _curves(model: Model, windows: list[Scored]) -> tuple[Curve, ...]:
+def _curves(model: Model, windows: list[ScoredWindow]) -> tuple[Curve, ...]:
     """For each age, the precision at each threshold less a margin for luck.
 
     Hidden logins measure it, but wrong links come in clumps that a few dozen accounts can miss altogether, and a first
@@ -130,7 +130,7 @@ def _curves(model: Model, windows: list[Scored]) -> tuple[Curve, ...]:
 
 
 def _precisions(
-    model: Model, windows: list[Scored], before: _Factor, margin: float, rounds: int
+    model: Model, windows: list[ScoredWindow], before: _Factor, margin: float, rounds: int
 ) -> tuple[_Factor, Array, Array]:
     """The factor once the logins are heard; and by threshold, the precision to count on and the one they measured."""
     trials = [model.at_threshold(threshold) for threshold in THRESHOLDS]
@@ -154,7 +154,7 @@ def curve_of(days: float, precisions: list[float]) -> Curve:
     return Curve(days, list(THRESHOLDS), np.maximum.accumulate(np.clip(precisions, 0, 1)).round(3).tolist())
 
 
-def _mean_truth(model: Model, windows: list[Scored]) -> tuple[float, float]:
+def _mean_truth(model: Model, windows: list[ScoredWindow]) -> tuple[float, float]:
     """Over the pairs that are inferred when all logins are shown, and about how many a window has."""
     total = pairs = 0.0
     for window in windows:
@@ -164,7 +164,7 @@ def _mean_truth(model: Model, windows: list[Scored]) -> tuple[float, float]:
     return total / max(pairs, 1), pairs / len(windows)
 
 
-def calibration(model: Model, windows: list[Scored]) -> tuple[list[float], list[float]]:
+def calibration(model: Model, windows: list[ScoredWindow]) -> tuple[list[float], list[float]]:
     """How often a hidden visitor's pairs are right, as a logistic curve of its mean truth value in its group.
 
     One curve is fitted over all ages and a wide range of cuts, so a confidence means the same under each.

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from scipy.optimize import minimize
 
 from stitch_core.base.types import Array
-from stitch_core.learn.tuning import Scored
+from stitch_core.learn.tuning import ScoredWindow
 from stitch_core.match.score import with_closeness
 from stitch_core.model.model import Model
 from stitch_core.model.rules import Rules, ground
@@ -23,13 +23,13 @@ class Labels(NamedTuple):
     counts: Array  # how many pairs each stands for
 
 
-def fit_weights(rules: Rules, windows: list[Scored]) -> Rules:
+def fit_weights(rules: Rules, windows: list[ScoredWindow]) -> Rules:
     """Over the pairs in which both sides logged in. Rules that earn no weight are dropped."""
     _, rules = _fit(rules, Labels(*map(np.concatenate, zip(*(window.labels() for window in windows), strict=True))))
     return replace(rules, evidence=tuple(rule for rule in rules.evidence if rule.weight >= _LEAST_WEIGHT))
 
 
-def weigh_rules(model: Model, windows: list[Scored]) -> tuple[Model, list[Scored]]:
+def weigh_rules(model: Model, windows: list[ScoredWindow]) -> tuple[Model, list[ScoredWindow]]:
     return replace(model, rules=fit_weights(model.rules, windows)), windows
 
 

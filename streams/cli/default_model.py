@@ -11,9 +11,9 @@ from msgspec import structs
 from scipy.stats.mstats import hdquantiles
 
 from stitch_core.evaluate.accuracy import Accuracy, accuracy
-from stitch_core.learn.boosting import Effort
-from stitch_core.learn.train import Plan, learn_scores
-from stitch_core.learn.tuning import THRESHOLDS, Scored, calibration, curve_of
+from stitch_core.learn.boosting import ForestSettings
+from stitch_core.learn.train import TrainingPlan, learn_scores
+from stitch_core.learn.tuning import THRESHOLDS, ScoredWindow, calibration, curve_of
 from stitch_core.learn.window_scorer import scored_by
 from stitch_core.learn.windows import Window, windows_of
 from stitch_core.model.model import Model
@@ -31,9 +31,9 @@ MIN_PRECISION, MOST_SITES = 0.9, 0.8
 SHOWN_LOGINS = 0.2
 LEAST_PAIRS, LEAST_SITES = 200, 10
 NAMED = ("shop", "news", "offices", "app")
-PLAN = Plan(
+PLAN = TrainingPlan(
     {"ip": 20, "point": 6, "cell": 6, "page_region": 3, "page": 2, "agent_region": 5},
-    Effort(trees=150, depth=5, leaves=30, learning_rate=0.16, features=80, labels=600_000, leaf_rows=100),
+    ForestSettings(trees=150, depth=5, leaves=30, learning_rate=0.16, features=80, labels=600_000, leaf_rows=100),
     (0.85, 0.6),
 )
 
@@ -74,14 +74,14 @@ def learned() -> Model:
     return structs.replace(model, caps={kind: cap for kind, cap in model.caps.items() if kind != "page"})
 
 
-def tuning_pairs(model: Model) -> list[list[Scored]]:
+def tuning_pairs(model: Model) -> list[list[ScoredWindow]]:
     """It will meet sites that it never saw, so its cut is chosen on such sites, each at all its moments."""
     return [
         [scored_by(model, window) for window in site_windows(seed) if window.accounts.any()] for seed in TUNING_SITES
     ]
 
 
-def _accuracy(model: Model, window: Scored) -> Accuracy:
+def _accuracy(model: Model, window: ScoredWindow) -> Accuracy:
     """With most logins hidden, as on a real site."""
     hidden = np.random.default_rng(0).random(len(window.accounts)) > SHOWN_LOGINS
     rows = pl.DataFrame(
@@ -95,7 +95,7 @@ def _accuracy(model: Model, window: Scored) -> Accuracy:
     return accuracy(rows.drop("person_id"), rows)
 
 
-def _reached(model: Model, sites: list[list[Scored]]) -> float:
+def _reached(model: Model, sites: list[list[ScoredWindow]]) -> float:
     """The precision that most sites have at their worst moment. A user has one site, and not the average of many."""
     found = ([_accuracy(model, window) for window in windows] for windows in sites)
     told = ([moment.precision for moment in moments if moment.claimed >= LEAST_PAIRS] for moments in found)
@@ -104,7 +104,7 @@ def _reached(model: Model, sites: list[list[Scored]]) -> float:
     return float(hdquantiles(worst, [1 - MOST_SITES])[0]) if len(worst) >= LEAST_SITES else 0.0
 
 
-def tuned(model: Model, sites: list[list[Scored]]) -> Model:
+def tuned(model: Model, sites: list[list[ScoredWindow]]) -> Model:
     """One curve serves every age, since few of these sites have enough links in their first days to measure."""
     curve = curve_of(0, [_reached(model.at_threshold(threshold), sites) for threshold in THRESHOLDS])
     windows = [window for windows in sites for window in windows]

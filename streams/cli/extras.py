@@ -25,6 +25,6 @@ def network_trainer(options: TrainOptions) -> Callable[..., Trained]:
         )
     need_extra("jax", "optax")
     from stitch_core.learn.scemnet.fitting import Schedule
-    from stitch_core.learn.scemnet.student import train_embedded
+    from stitch_core.learn.scemnet.network_training import train_embedded
 
     return partial(train_embedded, Schedule(options.seed, pauses=options.time_gaps))

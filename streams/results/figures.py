@@ -6,13 +6,13 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from stitch_core.papers.kim.entropy import Signal
+from stitch_core.papers.kim.entropy import SignalEntropy
 from stitch_core.papers.kim.folds import Measure
 
 MEASURES = ("Precision", "Recall", "F1")
 
 
-def plot_signals(signals: list[Signal], path: Path) -> None:
+def plot_signals(signals: list[SignalEntropy], path: Path) -> None:
     figure = Figure((6.4, 4.4), layout="constrained")
     axes = figure.subplots()
     for number, (signal, marker) in enumerate(zip(signals, "osD^v", strict=True)):

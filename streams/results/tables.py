@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from stitch_core.papers.kim.entropy import Signal
+from stitch_core.papers.kim.entropy import SignalEntropy
 from stitch_core.papers.kim.folds import Measure
 from stitch_core.papers.kim.pairs import FOLDS, LabelledPairs
-from stitch_core.papers.kim.run import Findings, Results
+from stitch_core.papers.kim.run import ExperimentFindings, ResultTable
 from streams.results.figures import MEASURES
 
 
@@ -15,7 +15,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
-def signals_table(signals: list[Signal]) -> str:
+def signals_table(signals: list[SignalEntropy]) -> str:
     rows = [
         (name, f"{coverage:.0%}", f"{values:,}", *("absent" if score is None else f"{score:.3f}" for score in scores))
         for name, coverage, values, *scores in signals
@@ -23,8 +23,8 @@ def signals_table(signals: list[Signal]) -> str:
     return table(("Signal", "Clicks with it", "Values", "Uniqueness", "Reliability"), rows)
 
 
-def experiments_page(found: Findings, figure: str) -> str:
-    given: Results = {
+def experiments_page(found: ExperimentFindings, figure: str) -> str:
+    given: ResultTable = {
         (f"{share:.0%}", label): measures
         for share, runs in found.links_given.items()
         for label, measures in zip(("without", "with"), runs, strict=True)
@@ -53,7 +53,7 @@ def _size(pairs: LabelledPairs) -> str:
     return f"{pairs.accounts:,} accounts and {len(pairs.same):,} pairs, of which {pairs.same.mean():.0%} are true"
 
 
-def _results(labels: tuple[str, ...], results: Results) -> str:
+def _results(labels: tuple[str, ...], results: ResultTable) -> str:
     return table((*labels, *MEASURES), [(*row, *map(_cell, measures)) for row, measures in results.items()])
 
 

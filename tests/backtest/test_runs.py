@@ -5,12 +5,12 @@ import polars as pl
 import pytest
 from msgspec.structs import replace
 
-from stitch_core.evaluate.backtest.entries import Entry, Learner
+from stitch_core.evaluate.backtest.backtest import backtest
+from stitch_core.evaluate.backtest.entries import ModelEntry, TrainingMethod
 from stitch_core.evaluate.backtest.roster import roster_of
 from stitch_core.evaluate.backtest.runs import Replayer
 from stitch_core.evaluate.backtest.signals import COLUMNS
 from stitch_core.evaluate.backtest.timeline import timeline
-from stitch_core.evaluate.backtest.trial import backtest
 from stitch_core.features.pair import FEATURES
 from stitch_core.learn.bias import Propensity
 from stitch_core.learn.train import Trained
@@ -37,7 +37,7 @@ def replayer_of(records, owners=None):
 
 
 def findings_of(records, model, folds=2, owners=None):
-    return backtest(replayer_of(records, owners), [Entry("tested", "tested", model)], folds, lambda _: None)
+    return backtest(replayer_of(records, owners), [ModelEntry("tested", "tested", model)], folds, lambda _: None)
 
 
 def with_trees(model):
@@ -46,7 +46,7 @@ def with_trees(model):
 
 
 def learner_of(model, learn_scores, **outcome):
-    return Learner(lambda _: Trained(model, None, PEOPLE, 1.0, **outcome), learn_scores)
+    return TrainingMethod(lambda _: Trained(model, None, PEOPLE, 1.0, **outcome), learn_scores)
 
 
 def test_each_account_is_tested_once_by_scores_that_never_saw_it_at_the_cut_that_training_chose():

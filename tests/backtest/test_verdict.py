@@ -2,13 +2,21 @@ import numpy as np
 import pytest
 
 from stitch_core.evaluate.backtest.estimates import share_of
-from stitch_core.evaluate.backtest.findings import Audience, Check, Day, Estimates, Findings, Outcome, Result
+from stitch_core.evaluate.backtest.findings import (
+    Audience,
+    BacktestFindings,
+    DayResult,
+    Estimates,
+    IdentityCounts,
+    ModelResult,
+    PrecisionCheck,
+)
 from streams.results.report.verdict import verdict
 from streams.results.report.words import duration, percent
 
 
 def check(value, error, pairs=1000):
-    return Check(pairs, share_of(value, error))
+    return PrecisionCheck(pairs, share_of(value, error))
 
 
 SURE = check(0.95, 0.01)
@@ -17,11 +25,11 @@ SURE = check(0.95, 0.01)
 def verdict_on(by_logins, by_owners=None):
     """Each has a check, or None, for each day from the first of March."""
     checks = zip(by_logins, by_owners or [None] * len(by_logins), strict=True)
-    days = [Day(f"2026-03-{number:02}", 0.8, 5000, *own) for number, own in enumerate(checks, 1)]
-    outcome, estimates = Outcome(1, 5000, 1, 1, {}), Estimates(None, None, None, None)
-    result = Result("Model", "tested", "learned", 2, 0.8, outcome, estimates, [], days, None, None)
+    days = [DayResult(f"2026-03-{number:02}", 0.8, 5000, *own) for number, own in enumerate(checks, 1)]
+    outcome, estimates = IdentityCounts(1, 5000, 1, 1, {}), Estimates(None, None, None, None)
+    result = ModelResult("Model", "tested", "learned", 2, 0.8, outcome, estimates, [], days, None, None)
     audience = Audience(len(days), 1, 1, 1, 1, None, None)
-    return verdict(Findings(None, None, None, audience, outcome, [result], [], {}, []), 0.9)
+    return verdict(BacktestFindings(None, None, None, audience, outcome, [result], [], {}, []), 0.9)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from stitch_core.learn.scemnet import fitting, student
+from stitch_core.learn.scemnet import fitting, network_training
 from streams.models.files import load_model
 from tests.support import results
 from tests.support.browsing import browsing_days
@@ -29,7 +29,7 @@ def short_schedule(monkeypatch):
 
 @pytest.mark.parametrize(("least_gain", "verdict"), [(-1, "It keeps the network"), (1, "It drops the network")])
 def test_train_says_what_became_of_the_network(stitch, monkeypatch, least_gain, verdict):
-    monkeypatch.setattr(student, "_LEAST_GAIN", least_gain)
+    monkeypatch.setattr(network_training, "_LEAST_GAIN", least_gain)
     write_log(Path("clicks.jsonl"), logged_in(CLICKS))
     trained = stitch("train", "clicks.jsonl", "--out", "model.json", "--embeddings", "--maximize", "f1")
     assert verdict in trained.out

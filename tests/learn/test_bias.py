@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 
 from stitch_core.learn.bias import Propensity, account_share, login_chances
-from stitch_core.learn.holdout import PairCounts, count_accounts, count_pairs, estimate, hidings, standing, weigh_pairs
+from stitch_core.learn.holdout import (
+    PairCounts,
+    count_accounts,
+    count_pairs,
+    estimate,
+    hidings,
+    visitor_weights,
+    weigh_pairs,
+)
 
 PEOPLE = 30_000
 
@@ -55,7 +63,7 @@ def test_single_pairs_weigh_what_their_groups_do():
     propensity = Propensity(login_chances(activity, accounts), 0.6)
     first, second = np.nonzero(np.triu(groups[known, None] == groups[known], 1))
     same = accounts[known[first]] == accounts[known[second]]
-    weights = weigh_pairs(standing(accounts, hidden, propensity), first, second, same)
+    weights = weigh_pairs(visitor_weights(accounts, hidden, propensity), first, second, same)
     counts = count_pairs(accounts, hidden, groups, propensity)
     # No graph puts two shown accounts together, as these groups do. Each such pair weighs 4, and logins decide it.
     decided = 4 * (~same & ~hidden[known[first]] & ~hidden[known[second]]).sum()

@@ -3,11 +3,11 @@ import pytest
 from scipy.special import expit
 
 from stitch_core.learn.blending import FOLDS, Examples, finished, fit_forest
-from stitch_core.learn.boosting import Bins, Effort, boost, export
+from stitch_core.learn.boosting import Bins, ForestSettings, boost, export
 from stitch_core.model.forest import log_odds, predict, prepare
 
 NAMES = list("abcdef")
-EFFORT = Effort(40, 4, 9, 0.3, 4)
+EFFORT = ForestSettings(40, 4, 9, 0.3, 4)
 
 
 def examples(count, seed=0):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from stitch_core.learn.bias import Propensity
 from stitch_core.learn.holdout import Estimate
 from stitch_core.learn.train import Trained, better_of
-from stitch_core.learn.tuning import Scored, tune
+from stitch_core.learn.tuning import ScoredWindow, tune
 from stitch_core.model.model import LOGINS_ONLY, Curve, Cut, Model, decode_model
 from stitch_core.model.rules import PREDICATE_SCALE, PREDICATES, Literal, Rule, Rules
 from tests.support.models import ip_model
@@ -26,7 +26,9 @@ def scored(count, days=12.5, flattery=0.0, early=False):
     predicates = np.zeros((count, len(PREDICATES)), np.uint16)
     predicates[:, 0] = scores * PREDICATE_SCALE
     propensity = Propensity(np.full(2 * count, 0.5), 1.0)
-    return Scored(people * (generator.random(2 * count) < 0.5), first, first + 1, predicates, propensity, days, early)
+    return ScoredWindow(
+        people * (generator.random(2 * count) < 0.5), first, first + 1, predicates, propensity, days, early
+    )
 
 
 @pytest.mark.parametrize(("goal", "young", "old"), [(0.9, 0.875, 0.7), (0.5, 0.5, 0.5), (0.95, 1.0, 0.8)])

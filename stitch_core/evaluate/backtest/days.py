@@ -3,36 +3,38 @@
 import numpy as np
 
 from stitch_core.base.types import Array
-from stitch_core.evaluate.backtest.estimates import Weights, share_of, shares
-from stitch_core.evaluate.backtest.findings import Check, Day, Share
-from stitch_core.evaluate.backtest.history import pairs_within
-from stitch_core.evaluate.backtest.runs import DayEnd, Run
+from stitch_core.evaluate.backtest.blind_graph import pairs_within
+from stitch_core.evaluate.backtest.estimates import LoginWeights, share_of, shares
+from stitch_core.evaluate.backtest.findings import DayResult, PrecisionCheck, Share
+from stitch_core.evaluate.backtest.runs import DayEnd, ModelRun
 from stitch_core.learn.bias import Propensity
-from stitch_core.learn.holdout import PairCounts, Standing, estimate, standing, weigh_pairs
+from stitch_core.learn.holdout import PairCounts, VisitorWeights, estimate, visitor_weights, weigh_pairs
 
 
-def days_of(production: Run, runs: list[Run], weights: Weights | None, at_end: Share | None) -> list[Day]:
+def days_of(
+    production: ModelRun, runs: list[ModelRun], weights: LoginWeights | None, at_end: Share | None
+) -> list[DayResult]:
     """`production` is the model's own run, and `runs` hold accounts out.
 
     `at_end` is the precision at the log's end. It rests on more hidings than were replayed, so the last day takes it.
     """
     checks = [_by_logins(runs, number, weights) if weights else None for number in range(len(production.days))]
     if checks and checks[-1] and at_end:
-        checks[-1] = Check(checks[-1].pairs, at_end)
+        checks[-1] = PrecisionCheck(checks[-1].pairs, at_end)
     return [
-        Day(str(np.datetime64(end.day, "D")), end.threshold, end.inferred_pairs, check, _by_owners(end.by_owners))
+        DayResult(str(np.datetime64(end.day, "D")), end.threshold, end.inferred_pairs, check, _by_owners(end.by_owners))
         for end, check in zip(production.days, checks, strict=True)
     ]
 
 
-def _by_owners(counts: PairCounts | None) -> Check | None:
+def _by_owners(counts: PairCounts | None) -> PrecisionCheck | None:
     if counts is None or not (pairs := int((counts.right + counts.wrong).sum())):
         return None
     found = estimate(counts)
-    return Check(pairs, share_of(found.precision, found.precision_error))
+    return PrecisionCheck(pairs, share_of(found.precision, found.precision_error))
 
 
-def _by_logins(runs: list[Run], number: int, weights: Weights) -> Check | None:
+def _by_logins(runs: list[ModelRun], number: int, weights: LoginWeights) -> PrecisionCheck | None:
     """As at the log's end, a node counts half of each of its pairs, in the run that holds its account out."""
     labels = runs[0].roster.labels
     accounts, person = np.unique(labels[labels != 0], return_inverse=True)
@@ -50,14 +52,14 @@ def _by_logins(runs: list[Run], number: int, weights: Weights) -> Check | None:
             undecided = (stands.shown[first] == 0) | (stands.shown[second] == 0)
             checked.append((first << 32 | second)[undecided & (held_out[first] | held_out[second])])
     precision, _ = shares(weights, right, wrong, right)
-    return Check(len(np.unique(np.concatenate(checked))), precision) if precision else None
+    return PrecisionCheck(len(np.unique(np.concatenate(checked))), precision) if precision else None
 
 
-def _standing(labels: Array, hidden: Array, end: DayEnd, propensity: Propensity) -> Standing:
+def _standing(labels: Array, hidden: Array, end: DayEnd, propensity: Propensity) -> VisitorWeights:
     """A node that logs in only later is unknown to every graph, so it stands for itself and for those that never do.
 
     Such labels favour cookies that last. Weighing each by its activity in the whole log, and not by then, undoes that.
     """
-    as_hidden, as_shown = (standing(labels, np.full(len(labels), hides), propensity) for hides in (True, False))
-    later = Standing(*np.mean([as_hidden, as_shown], axis=0))._replace(shown=np.zeros(len(end.logged_in)))
-    return Standing(*np.where(end.logged_in, standing(labels, hidden, propensity), later))
+    as_hidden, as_shown = (visitor_weights(labels, np.full(len(labels), hides), propensity) for hides in (True, False))
+    later = VisitorWeights(*np.mean([as_hidden, as_shown], axis=0))._replace(shown=np.zeros(len(end.logged_in)))
+    return VisitorWeights(*np.where(end.logged_in, visitor_weights(labels, hidden, propensity), later))

@@ -17,16 +17,16 @@ from stitch_core.model.model import LOGINS_ONLY, Model
 from stitch_core.model.presets import PRESETS
 
 
-class Learner(NamedTuple):
+class TrainingMethod(NamedTuple):
     train: Callable[[list[Window]], Trained]
     # Learns the same kind of scores for a fold, with any cut. None for rules, which are only a few weights.
     learn_scores: Callable[[list[Window]], Model] | None = None
 
 
-class Entry(NamedTuple):
+class ModelEntry(NamedTuple):
     name: str
     role: Role
-    model: Model | Learner
+    model: Model | TrainingMethod
 
 
 def _best_f1(preset: str, windows: list[Window]) -> Trained:
@@ -35,13 +35,13 @@ def _best_f1(preset: str, windows: list[Window]) -> Trained:
 
 # Rules seldom reach a high precision at all, so they are shown at their best F1.
 BASELINES = (
-    Entry("Logins only", "baseline", LOGINS_ONLY),
-    Entry("Shared IP", "baseline", Learner(partial(_best_f1, "ip"))),
-    Entry("The paper's rules", "baseline", Learner(partial(_best_f1, "ip+geo-core-ua"))),
+    ModelEntry("Logins only", "baseline", LOGINS_ONLY),
+    ModelEntry("Shared IP", "baseline", TrainingMethod(partial(_best_f1, "ip"))),
+    ModelEntry("The paper's rules", "baseline", TrainingMethod(partial(_best_f1, "ip+geo-core-ua"))),
 )
 
 
-def stand_in(
+def fold_model(
     model: Model, learn_scores: Callable[[list[Window]], Model], windows: list[Window], held_out: Array
 ) -> Model:
     """A model like this one, whose scores are learned as if nobody had logged in to the accounts in `held_out`.

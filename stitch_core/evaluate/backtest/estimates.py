@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stitch_core.base.types import Array
-from stitch_core.evaluate.backtest.findings import ERRORS_IN_INTERVAL, Estimates, Point, Share
+from stitch_core.evaluate.backtest.findings import ERRORS_IN_INTERVAL, CurvePoint, Estimates, Share
 from stitch_core.evaluate.backtest.roster import Roster
-from stitch_core.evaluate.backtest.runs import Run
+from stitch_core.evaluate.backtest.runs import ModelRun
 from stitch_core.learn import bias
 from stitch_core.learn.holdout import PairCounts, count_accounts, count_pairs, estimate, hidings
 from stitch_core.model.truth import pair_truth
@@ -22,12 +22,12 @@ _PARTS = 16
 _MOST_CHANCE = 0.99  # where every visitor logs in, a hidden one would stand for nobody
 
 
-class Weights(NamedTuple):
+class LoginWeights(NamedTuple):
     propensity: bias.Propensity
     share_error: float  # one standard error of the share with an account, relative to it
 
 
-def weights_of(roster: Roster, runs: list[Run]) -> Weights:
+def weights_of(roster: Roster, runs: list[ModelRun]) -> LoginWeights:
     """Who logs in, by one model's pairs. Each pair's score is from a fold that holds out one of its accounts."""
     labels, parts = roster.labels, []
     for run in runs:
@@ -41,10 +41,10 @@ def weights_of(roster: Roster, runs: list[Run]) -> Weights:
         return bias.account_share(labels, chances, first[kept], second[kept], scores[kept])
 
     whole, jackknife = share(part < _PARTS), [share(part != left_out) for left_out in range(_PARTS)]
-    return Weights(bias.Propensity(chances, whole), float(np.std(jackknife) * np.sqrt(_PARTS - 1) / whole))
+    return LoginWeights(bias.Propensity(chances, whole), float(np.std(jackknife) * np.sqrt(_PARTS - 1) / whole))
 
 
-def estimates(runs: list[Run], weights: Weights, rounds: int) -> Estimates:
+def estimates(runs: list[ModelRun], weights: LoginWeights, rounds: int) -> Estimates:
     def count(labels: Array, hidden: Array, groups: Array) -> Iterable[Array]:
         return *count_pairs(labels, hidden, groups, weights.propensity), *count_accounts(
             labels, hidden, groups, weights.propensity
@@ -58,7 +58,7 @@ def estimates(runs: list[Run], weights: Weights, rounds: int) -> Estimates:
     return Estimates(precision, recall, f1 and round(f1, 4), wrong_share)
 
 
-def curve(runs: list[Run], weights: Weights) -> list[Point]:
+def curve(runs: list[ModelRun], weights: LoginWeights) -> list[CurvePoint]:
     def count(labels: Array, hidden: Array, groups: Array) -> Iterable[Array]:
         return count_pairs(labels, hidden, groups, weights.propensity)
 
@@ -67,12 +67,12 @@ def curve(runs: list[Run], weights: Weights) -> list[Point]:
         precision, recall = shares(weights, *_by_account(runs, count, CURVE_ROUNDS, threshold))
         if not precision or not recall:
             break
-        points.append(Point(threshold, precision, recall))
+        points.append(CurvePoint(threshold, precision, recall))
     return points
 
 
 def _by_account(
-    runs: list[Run], count: Callable[[Array, Array, Array], Iterable[Array]], rounds: int, threshold: float | None
+    runs: list[ModelRun], count: Callable[[Array, Array, Array], Iterable[Array]], rounds: int, threshold: float | None
 ) -> list[Array]:
     """Counts by labelled node, averaged over hidings and added up by account.
 
@@ -90,7 +90,7 @@ def _by_account(
     return [np.bincount(person, column) for column in np.sum(counts, axis=0) / rounds]
 
 
-def shares(weights: Weights, right: Array, wrong: Array, true: Array) -> tuple[Share | None, Share | None]:
+def shares(weights: LoginWeights, right: Array, wrong: Array, true: Array) -> tuple[Share | None, Share | None]:
     found = estimate(PairCounts(right, wrong, true), weights.propensity.account_share)
     # The odds that a pair is right are in proportion to the share with an account.
     error = np.hypot(found.precision_error, found.precision * (1 - found.precision) * weights.share_error)

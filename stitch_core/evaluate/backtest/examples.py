@@ -6,8 +6,8 @@ from itertools import islice
 import numpy as np
 
 from stitch_core.clicks.batch import Device
-from stitch_core.evaluate.backtest.findings import Example, Side
-from stitch_core.evaluate.backtest.runs import Run
+from stitch_core.evaluate.backtest.findings import LinkExample, LinkSide
+from stitch_core.evaluate.backtest.runs import ModelRun
 from stitch_core.learn.holdout import hidings
 from stitch_core.model.rules import PREDICATE_SCALE, PREDICATES
 
@@ -15,11 +15,11 @@ _EACH = 3
 _SIGNALS = {"ip": "SimIP", "geo": "Close", "agent": "SimUA", "url": "SimURL", "time": "SimTime"}
 
 
-def examples(runs: list[Run]) -> list[Example]:
+def examples(runs: list[ModelRun]) -> list[LinkExample]:
     return [example for right in (True, False) for example in islice(_links(runs, right=right), _EACH)]
 
 
-def _links(runs: list[Run], *, right: bool) -> Iterator[Example]:
+def _links(runs: list[ModelRun], *, right: bool) -> Iterator[LinkExample]:
     """Inferred links between labelled visitors, of which one is held out. No account appears twice."""
     roster, generator = runs[0].roster, np.random.default_rng(0)
     labels, used = roster.labels, set[int]()
@@ -34,9 +34,9 @@ def _links(runs: list[Run], *, right: bool) -> Iterator[Example]:
                 if used.isdisjoint(labels[nodes].tolist()):
                     used.update(labels[nodes].tolist())
                     one, other = (
-                        Side(roster.ids[node], Device(roster.devices[node]).name.lower(), bool(hidden[node]))
+                        LinkSide(roster.ids[node], Device(roster.devices[node]).name.lower(), bool(hidden[node]))
                         for node in nodes
                     )
                     confidence = np.interp(found.support[nodes[hidden[nodes]]].min(), *run.model.calibration)
                     evidence = {signal: round(values[name] / PREDICATE_SCALE, 2) for signal, name in _SIGNALS.items()}
-                    yield Example(right, (one, other), round(float(confidence), 3), evidence)
+                    yield LinkExample(right, (one, other), round(float(confidence), 3), evidence)

@@ -27,7 +27,7 @@ class Estimates(Struct, frozen=True):
     wrong_account: Share | None  # of the visitors that are given an account by inference
 
 
-class Point(Struct, frozen=True):
+class CurvePoint(Struct, frozen=True):
     threshold: float
     precision: Share
     recall: Share
@@ -42,22 +42,22 @@ class Timeline(Struct, frozen=True):
     linked_within: dict[str, float]
 
 
-class Check(Struct, frozen=True):
+class PrecisionCheck(Struct, frozen=True):
     pairs: int  # that could be checked
     precision: Share
 
 
-class Day(Struct, frozen=True):
+class DayResult(Struct, frozen=True):
     """At the end of a UTC day, the pairs in one identity of which at least one side has not logged in by then."""
 
     date: str
     threshold: float
     inferred_pairs: int
-    by_logins: Check | None
-    by_owners: Check | None
+    by_logins: PrecisionCheck | None
+    by_owners: PrecisionCheck | None
 
 
-class Outcome(Struct, frozen=True):
+class IdentityCounts(Struct, frozen=True):
     """With every login shown, as in production."""
 
     identities: int
@@ -67,7 +67,7 @@ class Outcome(Struct, frozen=True):
     sizes: dict[str, int]  # identities, by their number of visitors
 
 
-class Truth(Struct, frozen=True):
+class TruthScores(Struct, frozen=True):
     """The same, scored against known owners."""
 
     precision: float | None
@@ -76,29 +76,29 @@ class Truth(Struct, frozen=True):
     wrong_account: float | None
 
 
-class Result(Struct, frozen=True):
+class ModelResult(Struct, frozen=True):
     name: str
     role: Role
     origin: Origin
     folds: int  # 0 where the estimates are from the model itself, as it has no trees that learned from this log
     threshold: float | None  # at the log's end; None where the model infers nothing
-    outcome: Outcome
+    outcome: IdentityCounts
     estimates: Estimates
-    curve: list[Point]
-    days: list[Day]
+    curve: list[CurvePoint]
+    days: list[DayResult]
     timeline: Timeline | None
-    truth: Truth | None
+    truth: TruthScores | None
 
 
-class Side(Struct, frozen=True):
+class LinkSide(Struct, frozen=True):
     visitor_id: str
     device: str
     hidden: bool  # whether its login was
 
 
-class Example(Struct, frozen=True):
+class LinkExample(Struct, frozen=True):
     right: bool
-    sides: tuple[Side, Side]
+    sides: tuple[LinkSide, LinkSide]
     confidence: float
     evidence: dict[str, float]  # by signal, its similarity
 
@@ -113,13 +113,13 @@ class Audience(Struct, frozen=True):
     in_truth: int | None  # visitors whose owner is known
 
 
-class Findings(Struct, frozen=True):
+class BacktestFindings(Struct, frozen=True):
     precision: float | None
     recall: float | None
     f1: float | None
     audience: Audience
-    by_logins: Outcome
-    results: list[Result]  # the tested model's comes first
+    by_logins: IdentityCounts
+    results: list[ModelResult]  # the tested model's comes first
     left_out: list[str]  # baselines that the log has too little evidence to fit
     signals: dict[str, float]
-    examples: list[Example]
+    examples: list[LinkExample]

@@ -5,7 +5,7 @@ import polars as pl
 
 from stitch_core.base.types import Array
 from stitch_core.evaluate.accuracy import accuracy
-from stitch_core.evaluate.backtest.findings import Outcome, Truth
+from stitch_core.evaluate.backtest.findings import IdentityCounts, TruthScores
 from stitch_core.evaluate.backtest.roster import Roster
 from stitch_core.graph.people import People
 from stitch_core.learn.holdout import PairCounts
@@ -13,11 +13,11 @@ from stitch_core.learn.holdout import PairCounts
 _SIZES = {"1": 1, "2": 2, "3": 3, "4": 4, "5 to 9": 5, "10 to 19": 10, "20 or more": 20}
 
 
-def outcome(roster: Roster, groups: Array) -> Outcome:
+def outcome(roster: Roster, groups: Array) -> IdentityCounts:
     sizes, logged_in = np.bincount(groups), roster.accounts != 0
     logins = np.bincount(groups[logged_in], minlength=len(sizes))
     counts = np.histogram(sizes, [*_SIZES.values(), np.inf])[0].tolist()
-    return Outcome(
+    return IdentityCounts(
         identities=sum(counts),
         inferred_pairs=int(_inferred_pairs(groups, logged_in).sum()),
         given_accounts=int((sizes - logins)[logins > 0].sum()),
@@ -50,10 +50,10 @@ def pairs_by_identity(people: People, owners: pl.DataFrame | None) -> tuple[int,
     return inferred, PairCounts(right, _inferred_pairs(identity, logged_in) - right, right)
 
 
-def against_truth(roster: Roster, groups: Array, owners: pl.DataFrame) -> Truth:
+def against_truth(roster: Roster, groups: Array, owners: pl.DataFrame) -> TruthScores:
     rows = pl.DataFrame({"visitor_id": roster.ids.tolist(), "basis": np.where(roster.accounts != 0, "login", "")})
     found = accuracy(rows.with_columns(identity_id=groups), owners)
-    return Truth(
+    return TruthScores(
         precision=round(found.precision, 4) if found.claimed else None,
         recall=round(found.recall, 4),
         f1=round(found.f1, 4),

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from stitch_core.base.types import Array
 from stitch_core.base.units import day_of
-from stitch_core.evaluate.backtest.history import BlindGraph, column_of
+from stitch_core.evaluate.backtest.blind_graph import BlindGraph, column_of
 from stitch_core.evaluate.backtest.outcome import pairs_by_identity
 from stitch_core.evaluate.backtest.roster import Roster
 from stitch_core.graph import GraphStage
@@ -34,7 +34,7 @@ class DayEnd(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Run:
+class ModelRun:
     """Nodes are the roster's."""
 
     roster: Roster
@@ -62,7 +62,7 @@ class Replayer:
     step_s: int | None
     owners: pl.DataFrame | None = None  # visitor_id and person_id, for scoring only
 
-    def run(self, model: Model, held_out: Array, *, timed: bool) -> Run:
+    def run(self, model: Model, held_out: Array, *, timed: bool) -> ModelRun:
         """Only a timed run solves at every step, which does not change where it ends.
 
         It has blind graphs too, if it holds anyone out.
@@ -78,7 +78,7 @@ class Replayer:
         graph.end_day()
         first, second, predicates = graph.scored_pairs()
         first, second = np.searchsorted(self.roster.keys, first), np.searchsorted(self.roster.keys, second)
-        return Run(self.roster, graph.model_in_force, held_out, first, second, predicates, blind, graph.days)
+        return ModelRun(self.roster, graph.model_in_force, held_out, first, second, predicates, blind, graph.days)
 
 
 class _Followed(GraphStage):

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import average_precision_score
 
 from stitch_core.base.types import Array
-from stitch_core.evaluate.backtest.runs import Run
+from stitch_core.evaluate.backtest.runs import ModelRun
 from stitch_core.features.pair import FEATURES
 from stitch_core.learn.windows import Window
 from stitch_core.match.score import Scorer
@@ -27,7 +27,7 @@ COLUMNS = {
 }
 
 
-def signal_losses(runs: list[Run], window: Window, account_share: float) -> dict[str, float]:
+def signal_losses(runs: list[ModelRun], window: Window, account_share: float) -> dict[str, float]:
     """By signal, the share of the first layer's average precision that is lost. The greatest comes first."""
     losses = defaultdict(list)
     for run in runs:
@@ -39,7 +39,7 @@ def signal_losses(runs: list[Run], window: Window, account_share: float) -> dict
     return dict(sorted(means.items(), key=lambda item: -item[1]))
 
 
-def _held_out_pairs(run: Run, window: Window) -> tuple[Array, Array]:
+def _held_out_pairs(run: ModelRun, window: Window) -> tuple[Array, Array]:
     window, accounts = window.under(run.model.browsing), window.accounts
     held_out = np.isin(accounts, run.roster.accounts[run.held_out])
     first, second = window.candidates(run.model.caps, np.flatnonzero(held_out))

@@ -4,17 +4,17 @@ import numpy as np
 
 from stitch_core.base.types import Array
 from stitch_core.base.units import SECOND_US
+from stitch_core.evaluate.backtest.blind_graph import BlindGraph
 from stitch_core.evaluate.backtest.findings import Timeline
-from stitch_core.evaluate.backtest.history import BlindGraph
-from stitch_core.evaluate.backtest.runs import Run
+from stitch_core.evaluate.backtest.runs import ModelRun
 from stitch_core.learn.bias import Propensity
-from stitch_core.learn.holdout import standing, weigh_pairs
+from stitch_core.learn.holdout import visitor_weights, weigh_pairs
 from stitch_core.settings import duration_s
 
 _WAITS = ("1h", "6h", "1d", "3d", "7d")
 
 
-def timeline(runs: list[Run], propensity: Propensity, precision: float) -> Timeline | None:
+def timeline(runs: list[ModelRun], propensity: Propensity, precision: float) -> Timeline | None:
     """`precision` is the one at the end. It rests on more hidings than were replayed, so it sets the level here."""
     parts = [_published(run, graph, propensity) for run in runs for graph in run.blind]
     weights, right, kept, waits_s = map(np.concatenate, zip(*parts, strict=True))
@@ -38,13 +38,13 @@ def timeline(runs: list[Run], propensity: Propensity, precision: float) -> Timel
     )
 
 
-def _published(run: Run, graph: BlindGraph, propensity: Propensity) -> tuple[Array, Array, Array, Array]:
+def _published(run: ModelRun, graph: BlindGraph, propensity: Propensity) -> tuple[Array, Array, Array, Array]:
     """By pair: its weight, whether it is right, whether it lasted, and how long it took."""
     labels = run.roster.labels
     accounts, held_out, first_us = (column[labels != 0] for column in (labels, run.held_out, run.roster.first_us))
     first, second, time_us = graph.published()
     right = accounts[first] == accounts[second]
-    weights = weigh_pairs(standing(labels, graph.hidden, propensity), first, second, right)
+    weights = weigh_pairs(visitor_weights(labels, graph.hidden, propensity), first, second, right)
     return (
         weights * (held_out[first] / 2 + held_out[second] / 2),
         right,

@@ -11,7 +11,7 @@ from stitch_core.base.arrays import Ragged, bounds_of, mix_columns
 from stitch_core.base.types import Array
 from stitch_core.browsing.network import LENGTH, padded
 from stitch_core.browsing.trail import latest, views_of
-from stitch_core.learn.scemnet.gradients import Inputs, Pairs
+from stitch_core.learn.scemnet.gradients import Inputs, PairBatch
 from stitch_core.learn.windows import Window
 
 _FOLDS = 4
@@ -58,7 +58,9 @@ class Corpus:
             cuts = trails.bounds[:-1] + np.rint(trails.sizes * generator.uniform(0.3, 0.7, _BATCH // 2)).astype(int)
             yield self.inputs(views_of(Ragged(np.sort(np.append(trails.bounds, cuts)), trails.items)))
 
-    def batches(self, lessons: Array, wide: Array, generator: np.random.Generator) -> Iterator[tuple[Inputs, Pairs]]:
+    def batches(
+        self, lessons: Array, wide: Array, generator: np.random.Generator
+    ) -> Iterator[tuple[Inputs, PairBatch]]:
         """Each has some true pairs, a candidate of each of their sides, and every lesson among all those visitors."""
         ends, size = np.stack([self.first[lessons], self.second[lessons]]), len(self.folds)
         numbers = csr_array((np.tile(lessons + 1, 2), (ends.ravel(), ends[::-1].ravel())), shape=(size, size))
@@ -71,7 +73,7 @@ class Corpus:
             once = generator.permutation(np.flatnonzero(among.row < among.col))
             chosen, counted = np.resize(once, _PAIRS_A_BATCH), np.arange(_PAIRS_A_BATCH) < len(once)
             own = among.data[chosen] - 1
-            pairs = Pairs(among.row[chosen], among.col[chosen], self.same[own] * 1.0, counted * 1.0, wide[own])
+            pairs = PairBatch(among.row[chosen], among.col[chosen], self.same[own] * 1.0, counted * 1.0, wide[own])
             yield self.inputs(self.views.take(np.resize(visitors, _BATCH))), pairs
 
 

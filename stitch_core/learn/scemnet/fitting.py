@@ -12,7 +12,7 @@ from sklearn.metrics import average_precision_score
 from stitch_core.base.types import Array
 from stitch_core.browsing.network import Embedder, Network, likeness
 from stitch_core.learn.scemnet.corpus import HELD_OUT, Corpus
-from stitch_core.learn.scemnet.gradients import Learner, Weights, export, start
+from stitch_core.learn.scemnet.gradients import Optimizer, Weights, export, start
 
 LEAST_TRUE_PAIRS = 5  # and false ones, for each judge to learn from
 _PATIENCE = 2
@@ -25,7 +25,7 @@ class Schedule(NamedTuple):
     pauses: bool = True  # whether the time since the last click is an input
 
 
-class Fit(NamedTuple):
+class CrossFit(NamedTuple):
     judges: list[Network]
     held_out: Array  # each pair's log-odds, by its judge
     steps: int  # on logins, that each judge took
@@ -39,7 +39,7 @@ def can_learn(corpus: Corpus) -> bool:
 def pretrain(corpus: Corpus, schedule: Schedule, advance: Callable[[float], None]) -> Weights:
     generator = np.random.default_rng(schedule.seed)
     sample = corpus.inputs(corpus.views.take(generator.choice(corpus.first, 256)))
-    learner = Learner(start(generator, sample), generator, pauses=schedule.pauses)
+    learner = Optimizer(start(generator, sample), generator, pauses=schedule.pauses)
     for inputs in islice(corpus.halves(generator), schedule.halves_steps):
         learner.learn_halves(inputs)
         advance(1 / schedule.halves_steps)
@@ -51,7 +51,7 @@ def likeness_of(network: Network, corpus: Corpus, first: Array, second: Array) -
     return likeness(network, Embedder(network).embed(corpus.views.take(visitors)), *np.split(ends, 2))
 
 
-class Pupil:
+class JointTrainer:
     """A network that learns from all but some folds, jointly with a logistic regression on the `wide` features."""
 
     def __init__(
@@ -69,7 +69,7 @@ class Pupil:
         self._shift = float(np.diff(logit(shares))[0])
         constant = plain.intercept_[0] - self._shift
         weights = weights | {"output": weights["output"] * scale, "wide": np.array([*slopes, constant], np.float32)}
-        self._learner = Learner(weights, generator, pauses=schedule.pauses)
+        self._learner = Optimizer(weights, generator, pauses=schedule.pauses)
 
     def learn(self, steps: int) -> Network:
         for inputs, pairs in islice(self._batches, steps):
@@ -83,18 +83,18 @@ class Pupil:
 
 def cross_fit(
     corpus: Corpus, weights: Weights, wide: Array, schedule: Schedule, advance: Callable[[float], None]
-) -> Fit:
+) -> CrossFit:
     """The judges learn in step, and stop together at their best average precision on the pairs that they held out."""
-    pupils = [Pupil(corpus, weights, wide, folds, schedule) for folds in HELD_OUT]
+    pupils = [JointTrainer(corpus, weights, wide, folds, schedule) for folds in HELD_OUT]
     judged = [np.flatnonzero(corpus.judges(corpus.first, corpus.second) == at) for at in range(len(pupils))]
     steps = int(np.clip(corpus.same.sum() // 200, 5, 50))  # a round is about a quarter of a judge's true pairs
-    best, best_score, best_round = Fit([], np.zeros(0), 0), -1.0, 0
+    best, best_score, best_round = CrossFit([], np.zeros(0), 0), -1.0, 0
     for round_ in range(schedule.rounds + 1):
         judges, held_out = [pupil.learn(steps if round_ else 0) for pupil in pupils], np.zeros(len(corpus.same))
         for pupil, judge, own in zip(pupils, judges, judged, strict=True):
             held_out[own] = pupil.log_odds(judge, own)
         if (score := average_precision_score(corpus.same, held_out)) > best_score:
-            best, best_score, best_round = Fit(judges, held_out, steps * round_), score, round_
+            best, best_score, best_round = CrossFit(judges, held_out, steps * round_), score, round_
         advance(1 / (schedule.rounds + 1))
         if round_ - best_round == _PATIENCE:
             advance((schedule.rounds - round_) / (schedule.rounds + 1))

@@ -25,7 +25,7 @@ Weights = dict[str, Any]
 Inputs = tuple[Array, Array, Array]  # as `padded` gives them
 
 
-class Pairs(NamedTuple):
+class PairBatch(NamedTuple):
     first: Array  # rows of the inputs
     second: Array
     same: Array
@@ -91,7 +91,7 @@ def likenesses(weights: Weights, embeddings: Any) -> Any:
     return (embeddings * weights["output"]) @ embeddings.T
 
 
-def _pair_loss(weights: Weights, inputs: Inputs, key: Any, pairs: Pairs) -> Any:
+def _pair_loss(weights: Weights, inputs: Inputs, key: Any, pairs: PairBatch) -> Any:
     deep = likenesses(weights, embed(weights, inputs, key))[pairs.first, pairs.second]
     losses = optax.sigmoid_binary_cross_entropy(deep + pairs.wide @ weights["wide"], pairs.same)
     return (losses * pairs.counted).sum() / pairs.counted.sum()
@@ -109,7 +109,7 @@ def _step(loss: Any, weights: Weights, moments: Any, rates: Any, *batch: Any) ->
     return {name: weights[name] - rates[name] * moves[name] for name in weights}, moments
 
 
-class Learner:
+class Optimizer:
     def __init__(self, weights: Weights, generator: np.random.Generator, *, pauses: bool) -> None:
         self.weights, self._moments, self._generator = weights, _OPTIMIZER.init(weights), generator
         self._rates = _RATES | {"pauses": _RATES["pauses"] * pauses}
@@ -117,10 +117,10 @@ class Learner:
     def learn_halves(self, inputs: Inputs) -> None:
         self._learn(_halves_loss, inputs)
 
-    def learn_pairs(self, inputs: Inputs, pairs: Pairs) -> None:
+    def learn_pairs(self, inputs: Inputs, pairs: PairBatch) -> None:
         self._learn(_pair_loss, inputs, pairs)
 
-    def _learn(self, loss: Any, inputs: Inputs, *rest: Pairs) -> None:
+    def _learn(self, loss: Any, inputs: Inputs, *rest: PairBatch) -> None:
         key = jax.random.key(self._generator.integers(2**31))
         stepped = _step(loss, self.weights, self._moments, self._rates, inputs, key, *rest)
         # Without the wait, steps would queue up with their inputs.

@@ -9,7 +9,7 @@ from stitch_core.base.arrays import mix_columns
 from stitch_core.base.types import Array
 
 
-class Signal(NamedTuple):
+class SignalEntropy(NamedTuple):
     name: str
     coverage: float  # the share of clicks that have it
     values: int
@@ -17,7 +17,7 @@ class Signal(NamedTuple):
     reliability: float | None  # 1 where each account keeps to one value
 
 
-def signals_of(clicks: Array) -> list[Signal]:
+def signals_of(clicks: Array) -> list[SignalEntropy]:
     """For clicks that all have an account."""
     placed = (clicks["lat"] != 0) | (clicks["lon"] != 0)
     positions = mix_columns(clicks["lat"].astype(np.int64), clicks["lon"].astype(np.int64)) * placed
@@ -40,12 +40,12 @@ def _frequent_pairs(visitors: Array, positions: Array) -> Array:
     return clicks.join(pairs, on="visitor", how="left", maintain_order="left")["pair"].fill_null(0).to_numpy()
 
 
-def _signal(name: str, accounts: Array, values: Array) -> Signal:
+def _signal(name: str, accounts: Array, values: Array) -> SignalEntropy:
     if not (present := values != 0).any():
-        return Signal(name, 0.0, 0, None, None)
+        return SignalEntropy(name, 0.0, 0, None, None)
     accounts, values = (np.unique(column[present], return_inverse=True)[1] for column in (accounts, values))
     coverage, count = float(present.mean()), int(values.max()) + 1
-    return Signal(name, coverage, count, _certainty(values, accounts), _certainty(accounts, values))
+    return SignalEntropy(name, coverage, count, _certainty(values, accounts), _certainty(accounts, values))
 
 
 def _certainty(given: Array, outcomes: Array) -> float:

@@ -27,21 +27,21 @@ _TABLE_1 = {
 }
 _TABLE_2 = {f"IP + Geo-{geo.title()}·UA": f"ip+geo-{geo}-ua" for geo in ("center", "freq", "core", "all")}
 # By the labels of a row, its precision, recall and F1.
-Results = dict[tuple[str, ...], list[Measure]]
+ResultTable = dict[tuple[str, ...], list[Measure]]
 
 
 @dataclass(frozen=True)
-class Findings:
+class ExperimentFindings:
     has_agents: bool
     radius_km: float | None
     weeks: LabelledPairs
     cookies: LabelledPairs
-    feature_sets: Results
-    methods: Results
+    feature_sets: ResultTable
+    methods: ResultTable
     links_given: dict[float, list[list[Measure]]]  # by share, without transitivity and then with it
 
 
-def run_experiments(sample: Sample, advance: Callable[[float], None]) -> Findings:
+def run_experiments(sample: Sample, advance: Callable[[float], None]) -> ExperimentFindings:
     """`advance` is told of shares of the work, which add up to 1."""
     clicks = sample.clicks[~sample.shared]
     check_enough(len(np.unique(clicks["account"])))
@@ -63,10 +63,12 @@ def run_experiments(sample: Sample, advance: Callable[[float], None]) -> Finding
     given = with_links_given(cookies, learn_folds(cookies, presets[_FULL]))
     advance(0.2)
     links_given = dict(zip(GIVEN_SHARES, map(compare, given), strict=True))
-    return Findings(has_agents, radius_km, weeks, cookies, _compared(feature_sets), _compared(methods), links_given)
+    return ExperimentFindings(
+        has_agents, radius_km, weeks, cookies, _compared(feature_sets), _compared(methods), links_given
+    )
 
 
-def _compared(runs: dict[tuple[str, ...], Array]) -> Results:
+def _compared(runs: dict[tuple[str, ...], Array]) -> ResultTable:
     return dict(zip(runs, compare(np.array(list(runs.values()))), strict=True))
 
 

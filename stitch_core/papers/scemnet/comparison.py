@@ -15,7 +15,7 @@ from stitch_core.errors import StitchError
 from stitch_core.learn.habits import NEIGHBOURS
 from stitch_core.learn.scemnet.corpus import HELD_OUT, Corpus, corpus_of
 from stitch_core.learn.scemnet.fitting import LEAST_TRUE_PAIRS, Schedule, can_learn, cross_fit, pretrain
-from stitch_core.learn.scemnet.student import Judge, banded_pairs
+from stitch_core.learn.scemnet.network_training import ScaledNetwork, banded_pairs
 from stitch_core.learn.windows import Window
 from stitch_core.papers.scemnet.baseline import counted_features, doc2vec_features
 
@@ -26,7 +26,7 @@ _BOOSTED = partial(
 )
 
 
-class Row(NamedTuple):
+class MethodScores(NamedTuple):
     precision: float
     recall: float
     f1: float
@@ -34,16 +34,16 @@ class Row(NamedTuple):
     f1_high: float
 
 
-class Found(NamedTuple):
+class CandidateYield(NamedTuple):
     share: float  # of the true pairs
     pairs_a_visitor: float
 
 
-class Results(NamedTuple):
+class Comparison(NamedTuple):
     accounts: int
     true_pairs: int
-    candidates: dict[str, Found]
-    rows: dict[str, Row]
+    candidates: dict[str, CandidateYield]
+    rows: dict[str, MethodScores]
 
 
 def with_accounts(window: Window, most: int | None) -> Window:
@@ -52,7 +52,7 @@ def with_accounts(window: Window, most: int | None) -> Window:
     return replace(window, accounts=window.accounts * np.isin(window.accounts, kept))
 
 
-def run_table(window: Window, schedule: Schedule, advance: Callable[[float], None]) -> Results:
+def run_table(window: Window, schedule: Schedule, advance: Callable[[float], None]) -> Comparison:
     near = window.with_neighbours(NEIGHBOURS)
     corpus = corpus_of([near], {}, schedule.seed, most_pairs=None)
     if not can_learn(corpus):
@@ -82,13 +82,13 @@ def run_table(window: Window, schedule: Schedule, advance: Callable[[float], Non
     }
     sizes = np.unique(window.accounts[window.accounts != 0], return_counts=True)[1]
     true_pairs = int((sizes * (sizes - 1) // 2).sum())
-    banded = banded_pairs(corpus, [Judge(network, corpus) for network in alone.judges], 0, len(window.accounts))
+    banded = banded_pairs(corpus, [ScaledNetwork(network, corpus) for network in alone.judges], 0, len(window.accounts))
     blockings = {
         "Nearest neighbours on URL tokens": near,
         "Bands of the embeddings": replace(window, banded=banded),
         "Both": replace(near, banded=banded),
     }
-    return Results(
+    return Comparison(
         len(sizes),
         true_pairs,
         {name: _found(each, true_pairs) for name, each in blockings.items()},
@@ -107,14 +107,14 @@ def _held_out(classifier: Callable[[], Any], corpus: Corpus, *features: Array) -
     return scores
 
 
-def _found(window: Window, true_pairs: int) -> Found:
+def _found(window: Window, true_pairs: int) -> CandidateYield:
     left, right = window.accounts[np.stack(window.candidates({}))]
-    return Found(
+    return CandidateYield(
         int(((left == right) & (left != 0)).sum()) / true_pairs, len(left) / len(window.profile_index.profiles)
     )
 
 
-def over_halves(scores: Array, same: Array, true_pairs: int) -> Row:
+def over_halves(scores: Array, same: Array, true_pairs: int) -> MethodScores:
     """Each half of the pairs is cut where the other half has its best F1. True pairs that are no candidates count."""
     generator, ranked, measures = np.random.default_rng(0), same[np.argsort(-scores, kind="stable")], []
     missed = true_pairs - int(same.sum())
@@ -122,7 +122,9 @@ def over_halves(scores: Array, same: Array, true_pairs: int) -> Row:
         tested, missed_here = generator.random(len(ranked)) < 0.5, generator.binomial(missed, 0.5)
         cut = np.argmax(_curves(ranked, ~tested, missed - missed_here)[2])
         measures.append(_curves(ranked, tested, missed_here)[:, cut])
-    return Row(*np.mean(measures, axis=0).tolist(), *np.quantile(np.array(measures)[:, 2], [0.025, 0.975]).tolist())
+    return MethodScores(
+        *np.mean(measures, axis=0).tolist(), *np.quantile(np.array(measures)[:, 2], [0.025, 0.975]).tolist()
+    )
 
 
 def _curves(ranked: Array, half: Array, missed: int) -> Array:

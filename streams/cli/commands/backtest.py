@@ -5,10 +5,10 @@ from pathlib import Path
 
 import msgspec
 
-from stitch_core.evaluate.backtest.entries import Entry
+from stitch_core.evaluate.backtest.backtest import backtest, default_folds
+from stitch_core.evaluate.backtest.entries import ModelEntry
 from stitch_core.evaluate.backtest.roster import roster_of
 from stitch_core.evaluate.backtest.runs import Replayer
-from stitch_core.evaluate.backtest.trial import backtest, default_folds
 from stitch_core.settings import Settings
 from streams.cli.commands.train import learner
 from streams.cli.open_logs import open_logs, today
@@ -51,11 +51,13 @@ def run(
     print(said.headline, *said.reasons, *said.cautions, f"The report is {out / 'report.html'}.", sep="\n")
 
 
-def _entries(choice: ModelChoice, options: BacktestOptions, training: TrainOptions, settings: Settings) -> list[Entry]:
+def _entries(
+    choice: ModelChoice, options: BacktestOptions, training: TrainOptions, settings: Settings
+) -> list[ModelEntry]:
     if choice.model:
-        tested = Entry(choice.model, "tested", load_model(choice.model, settings.predicates))
+        tested = ModelEntry(choice.model, "tested", load_model(choice.model, settings.predicates))
     else:
-        tested = Entry("Trained on this log", "tested", learner(training, settings))
+        tested = ModelEntry("Trained on this log", "tested", learner(training, settings))
     if not options.compare:
         return [tested]
-    return [tested, Entry(options.compare, "compared", load_model(options.compare, settings.predicates))]
+    return [tested, ModelEntry(options.compare, "compared", load_model(options.compare, settings.predicates))]

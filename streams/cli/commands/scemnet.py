@@ -15,7 +15,7 @@ from streams.inputs.cikm import FILES, write_cikm_log
 from streams.inputs.options import Log
 
 if TYPE_CHECKING:
-    from stitch_core.papers.scemnet.comparison import Results
+    from stitch_core.papers.scemnet.comparison import Comparison
 
 
 def run(options: ComparisonOptions, settings: Settings, logs: Sequence[Log]) -> None:
@@ -40,7 +40,7 @@ def _as_clicks(log: Log, spare: Path, most_accounts: int | None) -> Log:
     return spare
 
 
-def describe(results: "Results") -> str:
+def describe(results: "Comparison") -> str:
     lines = [f"The latest window has {results.accounts:,} accounts, with {results.true_pairs:,} true pairs.", ""]
     lines += ["| Candidates | Share of true pairs | Pairs a visitor |", "|---|---|---|"]
     lines += [f"| {name} | {share:.0%} | {pairs:.0f} |" for name, (share, pairs) in results.candidates.items()]

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from stitch_core.errors import StitchError
-from stitch_core.evaluate.backtest.entries import Learner
+from stitch_core.evaluate.backtest.entries import TrainingMethod
 from stitch_core.learn.holdout import Estimate
 from stitch_core.learn.rule_training import train_with
-from stitch_core.learn.train import FAST, FULL, Plan, Trained, learn_scores, train
+from stitch_core.learn.train import FAST, FULL, Trained, TrainingPlan, learn_scores, train
 from stitch_core.learn.windows import Window, windows_of
 from stitch_core.model.model import Model
 from stitch_core.settings import Settings
@@ -43,7 +43,7 @@ def run(options: TrainOptions, settings: Settings, listed: ForgetOptions, logs: 
     print(f"Wrote {out}.")
 
 
-def learner(options: TrainOptions, settings: Settings) -> Learner:
+def learner(options: TrainOptions, settings: Settings) -> TrainingMethod:
     """The same training, for a backtest."""
     learn, plan = _method(options, settings)
 
@@ -53,10 +53,10 @@ def learner(options: TrainOptions, settings: Settings) -> Learner:
         # These always choose a cut. With no least precision, they never give up and infer nothing.
         return learn(windows, replace(plan, may_keep_prior=False), None, lambda _: None).model
 
-    return Learner(lambda windows: learn(windows, plan, options.least_precision, lambda _: None), scores)
+    return TrainingMethod(lambda windows: learn(windows, plan, options.least_precision, lambda _: None), scores)
 
 
-def _method(options: TrainOptions, settings: Settings) -> tuple[Callable[..., Trained], Plan]:
+def _method(options: TrainOptions, settings: Settings) -> tuple[Callable[..., Trained], TrainingPlan]:
     """Training as the options ask for it. A mistake in the rules is told now, before any log is read."""
     learn: Callable[..., Trained] = train
     if options.embeddings:

@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from stitch_core.evaluate.backtest.findings import Findings
+from stitch_core.evaluate.backtest.findings import BacktestFindings
 from stitch_core.settings import duration_s
 from streams.results.report import words
 from streams.results.report.verdict import ENOUGH_PAIRS, Verdict
@@ -11,7 +11,7 @@ _SIGNALS = {"ip": "IP address", "geo": "Place", "agent": "Browser", "url": "Page
 _DEVICES = {"iphone": "iPhone", "android_phone": "Android phone", "tablet": "Tablet", "windows": "PC", "mac": "Mac"}
 
 
-def render(findings: Findings, verdict: Verdict, step_s: int | None) -> str:
+def render(findings: BacktestFindings, verdict: Verdict, step_s: int | None) -> str:
     templates = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,

@@ -7,7 +7,13 @@ the lowest of many is usually an unlucky one, so the rules below allow for that.
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
-from stitch_core.evaluate.backtest.findings import ERRORS_IN_INTERVAL, Check, Findings, Result, Share
+from stitch_core.evaluate.backtest.findings import (
+    ERRORS_IN_INTERVAL,
+    BacktestFindings,
+    ModelResult,
+    PrecisionCheck,
+    Share,
+)
 from streams.results.report.words import interval, percent
 
 Tone = Literal["good", "unsure", "bad"]
@@ -27,19 +33,19 @@ class Verdict(NamedTuple):
     goal: float | None  # the least precision; None where the user asked for the best F1
 
 
-def verdict(findings: Findings, goal: float | None) -> Verdict:
+def verdict(findings: BacktestFindings, goal: float | None) -> Verdict:
     tested = findings.results[0]
     reasons = [_figures(result) for result in findings.results if result.role != "baseline"]
     return Verdict(*_judge(tested, goal), reasons, _cautions(findings), goal)
 
 
-def _checks(result: Result) -> dict[str, Check]:
+def _checks(result: ModelResult) -> dict[str, PrecisionCheck]:
     """By date. Known owners come before hidden logins."""
     by_owners = {day.date: day.by_owners for day in result.days if day.by_owners}
     return by_owners or {day.date: day.by_logins for day in result.days if day.by_logins}
 
 
-def _telling(checks: dict[str, Check]) -> dict[str, Share]:
+def _telling(checks: dict[str, PrecisionCheck]) -> dict[str, Share]:
     """The days with enough checked pairs or, where there is none, the day with the most."""
     enough = {date: check.precision for date, check in checks.items() if check.pairs >= ENOUGH_PAIRS}
     fullest = max(reversed(checks), key=lambda date: checks[date].pairs)
@@ -54,7 +60,7 @@ def _plus_errors(share: Share, errors: float) -> float:
     return share.value + errors * max(share.high - share.value, share.value - share.low) / ERRORS_IN_INTERVAL
 
 
-def _judge(result: Result, goal: float | None) -> tuple[Tone, str]:
+def _judge(result: ModelResult, goal: float | None) -> tuple[Tone, str]:
     if not result.outcome.inferred_pairs and not any(day.inferred_pairs for day in result.days):
         return "bad", "There is nothing to switch on: this model infers no links."
     if not (checks := _checks(result)):
@@ -87,7 +93,7 @@ def _judge(result: Result, goal: float | None) -> tuple[Tone, str]:
     return "good", f"Inferred links probably meet {aim}, even on the worst day with enough checks."
 
 
-def _figures(result: Result) -> str:
+def _figures(result: ModelResult) -> str:
     precision, recall, truth = result.estimates.precision, result.estimates.recall, result.truth
     parts = [f"{result.name}: {result.outcome.inferred_pairs:,} links beyond what logins give, at the log's end."]
     if precision and recall:
@@ -107,7 +113,7 @@ def _figures(result: Result) -> str:
     return " ".join(parts)
 
 
-def _cautions(findings: Findings) -> list[str]:
+def _cautions(findings: BacktestFindings) -> list[str]:
     tested, accounts, cautions = findings.results[0], findings.audience.testable_accounts, []
     if tested.origin == "default":
         cautions.append("Training keeps the default model on this log, so that is the one tested.")

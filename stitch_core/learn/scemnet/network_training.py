@@ -14,10 +14,10 @@ from stitch_core.browsing.reader import Browsing, band_tokens
 from stitch_core.features.tokens import TRAITS, Kind
 from stitch_core.learn.habits import useful_browsing
 from stitch_core.learn.scemnet.corpus import Corpus, corpus_of
-from stitch_core.learn.scemnet.fitting import Pupil, Schedule, can_learn, cross_fit, pretrain
-from stitch_core.learn.train import Plan, Trained, count_accounts, train
-from stitch_core.learn.tuning import Scored
-from stitch_core.learn.window_scorer import Study
+from stitch_core.learn.scemnet.fitting import JointTrainer, Schedule, can_learn, cross_fit, pretrain
+from stitch_core.learn.train import Trained, TrainingPlan, require_enough_accounts, train
+from stitch_core.learn.tuning import ScoredWindow
+from stitch_core.learn.window_scorer import WindowScorer
 from stitch_core.learn.windows import Window
 from stitch_core.match.block import Blocker
 from stitch_core.match.embeddings import score_log_odds, with_embedded
@@ -34,7 +34,7 @@ _LEAST_GAIN = 0.01  # in average precision
 _RULES = (Rule(1.0, (Literal("SimEmbed"),)), Rule(1.0, (Literal("SimEmbed", negated=True),), denies=True))
 
 
-class Judge:
+class ScaledNetwork:
     """A network with its embeddings of the whole corpus. Its likeness has a spread of 1, so that judges compare."""
 
     def __init__(self, network: Network, corpus: Corpus) -> None:
@@ -62,7 +62,7 @@ class Judge:
         return np.hstack([np.zeros((2, 0), np.int64), *map(np.stack, blocks)])
 
 
-def banded_pairs(corpus: Corpus, judges: list[Judge], start: int, count: int) -> Array:
+def banded_pairs(corpus: Corpus, judges: list[ScaledNetwork], start: int, count: int) -> Array:
     """The pairs of a window that the bands of their own judge propose."""
     found = [judge.banded(start, count) for judge in judges]
     return np.hstack([ends[:, corpus.judges(*ends + start) == at] for at, ends in enumerate(found)])
@@ -80,7 +80,11 @@ def _bands_help(without: Array, with_them: Array) -> bool:
 
 
 def train_embedded(
-    schedule: Schedule, windows: list[Window], plan: Plan, min_precision: float | None, advance: Callable[[float], None]
+    schedule: Schedule,
+    windows: list[Window],
+    plan: TrainingPlan,
+    min_precision: float | None,
+    advance: Callable[[float], None],
 ) -> Trained:
     """`train`, with a network where it helps."""
     windows = [window for window in windows if window.accounts.any()]
@@ -88,10 +92,12 @@ def train_embedded(
         return train(windows, plan, min_precision, advance)
     browsing, verdicts = useful_browsing(windows, plan.caps, plan.neighbours) or Browsing(), []
     near = [window.with_neighbours(browsing.neighbours) for window in windows]
-    count_accounts([Study(window, plan.caps, layered=False).first_lesson() for window in near])  # refuses early
-    student = Student(schedule, near, plan.caps, lambda share: advance(share / 2))
+    require_enough_accounts(
+        [WindowScorer(window, plan.caps, layered=False).first_lesson() for window in near]
+    )  # refuses early
+    student = NetworkTrainer(schedule, near, plan.caps, lambda share: advance(share / 2))
 
-    def weigh(model: Model, scored: list[Scored]) -> tuple[Model, list[Scored]]:
+    def weigh(model: Model, scored: list[ScoredWindow]) -> tuple[Model, list[ScoredWindow]]:
         model, scored, verdict = student.join(model, scored)
         verdicts.append(verdict)
         return plan.weigh(model, scored)
@@ -103,7 +109,7 @@ def train_embedded(
     return dataclasses.replace(trained, verdict=verdicts[-1] if trained.estimate else "")
 
 
-class Student:
+class NetworkTrainer:
     """Learns from the windows' candidates at once. `windows` then has those of the bands too, if they help."""
 
     def __init__(
@@ -119,8 +125,8 @@ class Student:
         )
         fit = cross_fit(corpus, weights, no_features, schedule, lambda share: advance(share / 2))
         # It has twice a judge's true pairs, and passes over them as often.
-        network = Pupil(corpus, weights, no_features, (), schedule).learn(2 * fit.steps)
-        self._final, *self._judges = (Judge(each, corpus) for each in (network, *fit.judges))
+        network = JointTrainer(corpus, weights, no_features, (), schedule).learn(2 * fit.steps)
+        self._final, *self._judges = (ScaledNetwork(each, corpus) for each in (network, *fit.judges))
         widened = [
             dataclasses.replace(window, banded=banded_pairs(corpus, self._judges, start, len(window.accounts)))
             for window, start in zip(windows, corpus.starts, strict=True)
@@ -128,7 +134,7 @@ class Student:
         if _bands_help(_count(windows, caps), _count(widened, caps)):
             self.windows, self._keeps_bands = widened, True
 
-    def join(self, model: Model, scored: list[Scored]) -> tuple[Model, list[Scored], str]:
+    def join(self, model: Model, scored: list[ScoredWindow]) -> tuple[Model, list[ScoredWindow], str]:
         """The model and its pairs, with the network if that raises the held-out score; and what was decided."""
         if not self._judges:
             return model, scored, "It has no network: too few visitors with a login have URLs."
@@ -166,7 +172,7 @@ class Student:
         return values
 
 
-def _labelled(scored: Scored, likenesses: Array) -> tuple[Array, Array, Array]:
-    """As `Scored.labels`, with the trees' log-odds and the likeness for predicates, where there is one."""
+def _labelled(scored: ScoredWindow, likenesses: Array) -> tuple[Array, Array, Array]:
+    """As `ScoredWindow.labels`, with the trees' log-odds and the likeness for predicates, where there is one."""
     known, rows = ~np.isnan(likenesses), np.column_stack([score_log_odds(scored.predicates), likenesses])
     return scored._replace(first=scored.first[known], second=scored.second[known], predicates=rows[known]).labels()

@@ -9,12 +9,12 @@ import numpy as np
 from stitch_core.errors import StitchError
 from stitch_core.evaluate.backtest import estimates
 from stitch_core.evaluate.backtest.days import days_of
-from stitch_core.evaluate.backtest.entries import BASELINES, Entry, stand_in
+from stitch_core.evaluate.backtest.entries import BASELINES, ModelEntry, fold_model
 from stitch_core.evaluate.backtest.examples import examples
-from stitch_core.evaluate.backtest.findings import Audience, Estimates, Findings, Origin, Result
+from stitch_core.evaluate.backtest.findings import Audience, BacktestFindings, Estimates, ModelResult, Origin
 from stitch_core.evaluate.backtest.outcome import against_truth, outcome
 from stitch_core.evaluate.backtest.roster import Roster
-from stitch_core.evaluate.backtest.runs import Replayer, Run
+from stitch_core.evaluate.backtest.runs import ModelRun, Replayer
 from stitch_core.evaluate.backtest.signals import signal_losses
 from stitch_core.evaluate.backtest.timeline import timeline
 from stitch_core.learn.train import LEAST_ACCOUNTS
@@ -25,10 +25,10 @@ _MANY_ACCOUNTS = 600
 
 
 class _Played(NamedTuple):
-    entry: Entry
+    entry: ModelEntry
     origin: Origin
-    production: Run  # of the very model that was given, or that training gave
-    runs: list[Run]  # between them they hold out every account once
+    production: ModelRun  # of the very model that was given, or that training gave
+    runs: list[ModelRun]  # between them they hold out every account once
 
 
 def default_folds(roster: Roster) -> int:
@@ -36,7 +36,9 @@ def default_folds(roster: Roster) -> int:
     return 2 if roster.testable_accounts >= _MANY_ACCOUNTS else 4
 
 
-def backtest(replayer: Replayer, entries: list[Entry], folds: int, advance: Callable[[float], None]) -> Findings:
+def backtest(
+    replayer: Replayer, entries: list[ModelEntry], folds: int, advance: Callable[[float], None]
+) -> BacktestFindings:
     """The first entry is the one tested. `advance` is told of shares of the work, which add up to 1."""
     roster = replayer.roster
     testable = roster.testable_accounts >= LEAST_ACCOUNTS
@@ -61,7 +63,7 @@ def backtest(replayer: Replayer, entries: list[Entry], folds: int, advance: Call
     weights = estimates.weights_of(roster, scouts) if testable else None
     results = [_result(replayer, each, weights) for each in played]
     found = results[0].estimates
-    return Findings(
+    return BacktestFindings(
         # A model that infers nothing makes no mistake, as `Accuracy` has it.
         precision=found.precision.value if found.precision else None if results[0].outcome.inferred_pairs else 1.0,
         recall=found.recall.value if found.recall else None,
@@ -80,7 +82,7 @@ class _TooFewLoginsError(StitchError):
 
 
 def _play(
-    replayer: Replayer, entry: Entry, windows: list[Window], folds: int, advance: Callable[[float], None]
+    replayer: Replayer, entry: ModelEntry, windows: list[Window], folds: int, advance: Callable[[float], None]
 ) -> _Played:
     roster, timed = replayer.roster, entry.role != "baseline"
 
@@ -99,7 +101,7 @@ def _play(
     advance(1 / 2)
     for held_out in roster.folds(folds):
         with _telling_of_few_logins(f"with 1 in {folds} accounts held out (see --folds), "):
-            model = stand_in(trained.model, entry.model.learn_scores, windows, roster.accounts[held_out])
+            model = fold_model(trained.model, entry.model.learn_scores, windows, roster.accounts[held_out])
         runs.append(replayer.run(model, held_out, timed=timed))
         advance(1 / 2 / folds)
     return _Played(entry, "learned", production, runs)
@@ -113,13 +115,13 @@ def _telling_of_few_logins(circumstance: str) -> Iterator[None]:
         raise _TooFewLoginsError(f"{circumstance}{error}") from None
 
 
-def _result(replayer: Replayer, played: _Played, weights: estimates.Weights | None) -> Result:
+def _result(replayer: Replayer, played: _Played, weights: estimates.LoginWeights | None) -> ModelResult:
     entry, origin, production, runs = played
     roster, groups = replayer.roster, production.regroup().groups
     found, timed = Estimates(None, None, None, None), entry.role != "baseline"
     if weights:
         found = estimates.estimates(runs, weights, estimates.ROUNDS if timed else estimates.CURVE_ROUNDS)
-    return Result(
+    return ModelResult(
         name=entry.name,
         role=entry.role,
         origin=origin,
@@ -136,7 +138,7 @@ def _result(replayer: Replayer, played: _Played, weights: estimates.Weights | No
     )
 
 
-def _audience(replayer: Replayer, weights: estimates.Weights | None) -> Audience:
+def _audience(replayer: Replayer, weights: estimates.LoginWeights | None) -> Audience:
     roster, days, owners = replayer.roster, replayer.log.days, replayer.owners
     accounts = roster.accounts[roster.accounts != 0]
     return Audience(
