@@ -1,4 +1,4 @@
-"""Array types and the few array helpers that every stage uses."""
+"""Lists of unequal length in one array, and the few array helpers that every stage uses."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,39 +6,40 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stitch_core.base.compiling import compiled, lean
-from stitch_core.base.types import Array
+from stitch_core.base.types import Array, Bytes, Counts, Indices, Integers, Keys, Mask
 
 
 class Ragged(NamedTuple):
     """Lists laid end to end: list `i` is `items[bounds[i]:bounds[i + 1]]`."""
 
-    bounds: Array
+    bounds: Indices
     items: Array
 
     @property
-    def sizes(self) -> Array:
+    def sizes(self) -> Counts:
         return np.diff(self.bounds)
 
     @property
-    def owners(self) -> Array:
-        """For each item, the number of its list."""
+    def owners(self) -> Indices:
+        """For each item, the position of the list that holds it."""
         return np.repeat(np.arange(len(self.bounds) - 1), self.sizes)
 
-    def take(self, lists: Array) -> "Ragged":
+    def take(self, lists: Indices) -> "Ragged":
         return gather(self.items, self.bounds[lists], self.sizes[lists])
 
-    def where(self, kept: Array) -> "Ragged":
-        """The same lists, with only the items of a mask."""
+    def where(self, kept: Mask) -> "Ragged":
+        """The same lists, with only the items for which `kept` is true."""
         return Ragged(bounds_of(kept)[self.bounds], self.items.take(np.flatnonzero(kept)))
 
 
-def bounds_of(sizes: Array) -> Array:
+def bounds_of(sizes: Integers | Mask) -> Indices:
+    """Where each list starts if lists of these sizes are laid end to end, and then their total size."""
     bounds = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=bounds[1:])
     return bounds
 
 
-def gather(heap: Array, starts: Array, sizes: Array) -> Ragged:
+def gather(heap: Array, starts: Indices, sizes: Counts) -> Ragged:
     """Copy runs of `heap` end to end."""
     bounds = bounds_of(sizes)
     items = np.empty(bounds[-1], heap.dtype)
@@ -46,7 +47,8 @@ def gather(heap: Array, starts: Array, sizes: Array) -> Ragged:
     return Ragged(bounds, items)
 
 
-def copy_runs(source: Array, source_starts: Array, target: Array, target_starts: Array, sizes: Array) -> None:
+def copy_runs(source: Array, source_starts: Indices, target: Array, target_starts: Indices, sizes: Counts) -> None:
+    """Copy run `i`, of `sizes[i]` items, from `source_starts[i]` in `source` to `target_starts[i]` in `target`."""
     # Copying bytes lets one compiled loop serve every item type.
     width = source.dtype.itemsize
     _copy_bytes(
@@ -55,7 +57,7 @@ def copy_runs(source: Array, source_starts: Array, target: Array, target_starts:
 
 
 @compiled
-def _copy_bytes(source: Array, source_starts: Array, target: Array, target_starts: Array, sizes: Array) -> None:
+def _copy_bytes(source: Bytes, source_starts: Indices, target: Bytes, target_starts: Indices, sizes: Counts) -> None:
     for run in range(len(sizes)):
         old, new = source[source_starts[run] :], target[target_starts[run] :]
         for i in range(sizes[run]):
@@ -63,17 +65,17 @@ def _copy_bytes(source: Array, source_starts: Array, target: Array, target_start
 
 
 def whole(records: Array) -> Array:
-    """A view in which each record is one value. numpy copies those several times faster than it copies fields."""
+    """A view in which each record is one opaque value, which numpy copies several times faster than its fields."""
     return records.view(f"V{records.itemsize}") if records.dtype.names else records
 
 
 def joined(parts: Sequence[Array]) -> Array:
-    """Arrays of one type, end to end."""
+    """Concatenate arrays of one dtype. For records this is faster than `np.concatenate`."""
     return np.concatenate([whole(part) for part in parts]).view(parts[0].dtype)
 
 
 def grown(array: Array, size: int) -> Array:
-    """`array` with room for `size` entries. New entries are zero."""
+    """`array` itself if it has `size` entries or more, or else a larger copy whose new entries are zero."""
     if size <= len(array):
         return array
     larger = np.zeros((max(size, 2 * len(array)), *array.shape[1:]), array.dtype)
@@ -87,7 +89,7 @@ def distinct(values: Array) -> Array:
     return ordered[run_bounds(ordered)[:-1]]
 
 
-def run_bounds(values: Array) -> Array:
+def run_bounds(values: Array) -> Indices:
     """Where each run of equal values starts, and then the length of `values`."""
     starts = np.ones(len(values) + 1, np.bool_)
     starts[1:-1] = values[1:] != values[:-1]
@@ -96,7 +98,7 @@ def run_bounds(values: Array) -> Array:
 
 @lean
 def bit_count(bits: Any) -> int:
-    """The compiler knows this loop, and makes it one instruction."""
+    """The number of set bits. LLVM recognises this loop, and compiles it to one instruction."""
     count, bits = 0, np.int64(bits)
     while bits:
         bits &= bits - 1
@@ -106,20 +108,20 @@ def bit_count(bits: Any) -> int:
 
 @compiled
 def mix(first: Any, second: Any) -> Any:
-    """One 64-bit hash of two, in which their order counts. Stored state depends on it: it must never change."""
+    """Hash two 64-bit values, whose order matters, into one. Stored keys depend on it: it must never change."""
     value = np.uint64(first) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(second)
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return value ^ (value >> np.uint64(31))
 
 
-def mix_columns(first: Array, second: Array) -> Array:
+def mix_columns(first: Integers, second: Integers) -> Keys:
     """`mix`, row by row, on two columns of 64-bit values."""
     return _mix_columns(np.array(first).view(np.uint64), np.array(second).view(np.uint64))
 
 
 @compiled
-def _mix_columns(first: Array, second: Array) -> Array:
+def _mix_columns(first: Keys, second: Keys) -> Keys:
     for i in range(len(first)):
         first[i] = mix(first[i], second[i])
     return first

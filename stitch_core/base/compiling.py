@@ -14,8 +14,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def compiled(function: Function, **options: Any) -> Function:
     """Compile on first call, and cache the machine code on disk.
 
-    Machine code holds the constants and functions of other files too, and numba would keep it until the function's own
-    file changes. After an upgrade in place that gives wrong numbers and no error. So it goes by all the core's files.
+    numba discards cached code only when the function's own file changes, although the code also holds constants and
+    functions from other files. After an upgrade in place, that would give wrong numbers and no error. So the cache is
+    stamped with the times and sizes of all files in `stitch_core`.
     """
     dispatcher: Any = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
@@ -30,5 +31,8 @@ def _sources_stamp() -> str:
 
 
 def lean(function: Function) -> Function:
-    """`compiled`, for a function that allocates nothing. It then counts no references, which an inner loop feels."""
+    """Like `compiled`, for a function that allocates nothing.
+
+    The function is inlined and does no reference counting, which would slow down an inner loop.
+    """
     return compiled(function, _nrt=False, forceinline=True)

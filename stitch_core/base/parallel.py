@@ -8,24 +8,27 @@ import numba
 import numpy as np
 
 from stitch_core.base.arrays import grown, joined
-from stitch_core.base.types import Array
+from stitch_core.base.types import Array, Integers
 
-# Those that the process may run on, unless the variable of that name says otherwise.
+# The number of cores that the process may run on, unless the environment variable NUMBA_NUM_THREADS sets another.
 CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-_ROWS_A_BLOCK = 2048
+_ROWS_PER_BLOCK = 2048
 _THREADS = ThreadPoolExecutor(CORES, "blocks")
-_OWN = threading.local()
+_THREAD_LOCAL = threading.local()
 
 
 def in_blocks(function: Callable[..., Array], *columns: Array) -> Array:
-    """Apply a function to a few thousand rows at a time, so that what it builds for them stays in the cache."""
-    starts = range(0, max(len(columns[0]), 1), _ROWS_A_BLOCK)
-    blocks = ([column[at : at + _ROWS_A_BLOCK] for at in starts] for column in columns)
+    """Apply `function` to a few thousand rows of `columns` at a time, on all cores, and concatenate the results.
+
+    Small blocks keep the function's temporary arrays in the CPU cache.
+    """
+    starts = range(0, max(len(columns[0]), 1), _ROWS_PER_BLOCK)
+    blocks = ([column[at : at + _ROWS_PER_BLOCK] for at in starts] for column in columns)
     each: Callable[..., Iterator[Array]] = _THREADS.map if min(CORES, len(starts)) > 1 else map
     return joined(list(each(function, *blocks)))
 
 
-def blank_marks(size: int) -> Array:
-    """This thread's scratch space, all zero. It must be left so."""
-    marks = _OWN.marks = grown(getattr(_OWN, "marks", np.zeros(0, np.uint32)), size)
+def blank_marks(size: int) -> Integers:
+    """This thread's scratch array of at least `size` zeros. The caller must set it back to zeros after use."""
+    marks = _THREAD_LOCAL.marks = grown(getattr(_THREAD_LOCAL, "marks", np.zeros(0, np.uint32)), size)
     return marks

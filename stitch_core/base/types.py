@@ -8,9 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Keys: TypeAlias = NDArray[
-    np.uint64
-]  # 64-bit hashes, as of visitors, accounts and tokens. They are the same everywhere.
+Keys: TypeAlias = NDArray[np.uint64]  # hashes of visitors, accounts, tokens and so on, the same in every process
 Slots: TypeAlias = NDArray[np.signedinteger[Any]]  # the places that an `Index` gave to keys, in this process only
 Indices: TypeAlias = NDArray[np.signedinteger[Any]]  # positions in another array
 Counts: TypeAlias = NDArray[np.signedinteger[Any]]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Days, TimesUs
 
 SECOND_US = 1_000_000
 HALF_HOUR_US = 1800 * SECOND_US
@@ -11,7 +11,7 @@ DAY_US = 86_400 * SECOND_US
 LAST_DAY = 2**16 - 1
 
 
-def day_of(time_us: Array) -> Array:
+def day_of(time_us: TimesUs) -> Days:
     """UTC days since 1970. A day takes 16 bits in stored state, so all times after 2149 share the last one."""
-    days: Array = np.clip(time_us // DAY_US, 0, LAST_DAY)
+    days: Days = np.clip(time_us // DAY_US, 0, LAST_DAY)
     return days

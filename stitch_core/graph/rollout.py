@@ -38,7 +38,7 @@ class Rollout:
             self.graph_model = stored_model(self.current)
 
     def start(self) -> None:
-        self.sources.claim(np.arange(self._count))
+        self.sources.claim(np.arange(self._count, dtype=np.uint64))
         if not len(self.current):
             self._store(self.graph_model, 0)
 
@@ -87,7 +87,7 @@ class Rollout:
 
     @property
     def _generations(self) -> Array:
-        return self.sources.rows["generation"][self.sources.find(np.arange(self._count))]
+        return self.sources.rows["generation"][self.sources.find(np.arange(self._count, dtype=np.uint64))]
 
     def _store(self, graph_model: GraphModel, generation: int) -> None:
         slot, _ = self.current.claim(np.array([0]))

@@ -75,7 +75,7 @@ class GraphStage:
         slot, added = self._counters.claim(np.array([0]))
         self._counters.texts[slot[added]] = self._epoch
         self._counters.touch(slot)
-        self._clocks.claim(np.arange(self._sources))
+        self._clocks.claim(np.arange(self._sources, dtype=np.uint64))
         self._rollout.start()
         writer = FeedWriter(
             self._counters.texts[0], self._rollout.graph_model.fingerprint, int(self._counters.rows["seq"][0])

@@ -128,7 +128,7 @@ class GraphView:
         accounts, keys = self._people.accounts, self._people.login_spellings.keys(user_ids)
         numbers = np.zeros(len(keys), np.int64)
         numbers[accounts.has(keys)] = accounts.rows["identity"][accounts.present(keys)]
-        return (numbers * (self._identities.find(numbers) != ABSENT)).tolist()  # type: ignore[no-any-return]
+        return (numbers * (self._identities.find(numbers.view(np.uint64)) != ABSENT)).tolist()  # type: ignore[no-any-return]
 
     def _members_of(self, number: int) -> Array:
         slot = self._identities.find(np.array([number]))

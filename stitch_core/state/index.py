@@ -1,40 +1,45 @@
-"""A hash index from 64-bit keys to slots, asked a column at a time."""
+"""A hash index from 64-bit keys to slots, which looks up a whole column of keys at a time."""
 
 import numpy as np
 
 from stitch_core.base.arrays import grown, mix
 from stitch_core.base.compiling import compiled
-from stitch_core.base.types import Array
+from stitch_core.base.types import Keys, Mask, Slots
 
 ABSENT = -1
 
 
 class Index:
-    """Gives each key a slot: a small number that stays its own until the key is removed, and is then reused.
+    """Gives each key a slot: a small number that the key keeps until it is removed, and that is then reused.
 
-    Slots depend on the order of arrival, so no result may depend on their order.
+    `keys` and `live` are indexed by slot. `_cells` is a hash table of slots with linear probing, never more than half
+    full. Slots depend on the order of arrival, so no result may depend on their order.
     """
 
     def __init__(self) -> None:
-        self.keys: Array = np.zeros(0, np.uint64)
-        self.live: Array = np.zeros(0, np.bool_)
+        self.keys: Keys = np.zeros(0, np.uint64)
+        self.live: Mask = np.zeros(0, np.bool_)
         self.span = 0  # every slot ever given out is below this
-        self._cells: Array = np.full(16, ABSENT, np.int32)
-        self._free: Array = np.zeros(0, np.int64)
+        self._cells: Slots = np.full(16, ABSENT, np.int32)
+        self._free: Slots = np.zeros(0, np.int64)
         self._free_count = 0
 
     def __len__(self) -> int:
         return self.span - self._free_count
 
-    def slots(self) -> Array:
+    def slots(self) -> Slots:
+        """All slots in use, ascending."""
         return np.flatnonzero(self.live[: self.span])
 
-    def find(self, keys: Array) -> Array:
+    def find(self, keys: Keys) -> Slots:
         """The slot of each key, or ABSENT."""
         return _find(self._cells, self.keys, np.array(keys, np.uint64))
 
-    def claim(self, keys: Array) -> tuple[Array, Array]:
-        """The slot of each key, adding those that are absent, and a mask of the entries that added one."""
+    def claim(self, keys: Keys) -> tuple[Slots, Mask]:
+        """Add the keys that are absent. Returns each key's slot, and whether the key was added.
+
+        A new key that occurs several times in `keys` counts as added only the first time.
+        """
         self.keys = grown(self.keys, self.span + len(keys))
         self.live = grown(self.live, len(self.keys))
         needed = 2 * (len(self) + len(keys))
@@ -46,8 +51,8 @@ class Index:
         self.live[slots] = True
         return slots, added
 
-    def remove(self, slots: Array) -> None:
-        """Free live, distinct slots."""
+    def remove(self, slots: Slots) -> None:
+        """Remove the keys in `slots`, which must be distinct and in use."""
         _remove(self._cells, self.keys, self.keys[slots])
         self.live[slots] = False
         self._free = grown(self._free, self._free_count + len(slots))
@@ -57,11 +62,12 @@ class Index:
 
 @compiled
 def _home(key: int, cell_count: int) -> int:
+    """The cell at which the search for `key` starts."""
     return np.int64(mix(0, key) >> np.uint64(1)) & (cell_count - 1)  # type: ignore[return-value]
 
 
 @compiled
-def _cell(cells: Array, keys: Array, key: int) -> int:
+def _cell(cells: Slots, keys: Keys, key: int) -> int:
     """The cell that holds `key`, or the empty one where it belongs."""
     cell = _home(key, len(cells))
     while cells[cell] != ABSENT and keys[cells[cell]] != key:
@@ -70,7 +76,7 @@ def _cell(cells: Array, keys: Array, key: int) -> int:
 
 
 @compiled
-def _find(cells: Array, keys: Array, wanted: Array) -> Array:
+def _find(cells: Slots, keys: Keys, wanted: Keys) -> Slots:
     slots = np.empty(len(wanted), np.int64)
     for i in range(len(wanted)):
         slots[i] = cells[_cell(cells, keys, wanted[i])]
@@ -79,8 +85,8 @@ def _find(cells: Array, keys: Array, wanted: Array) -> Array:
 
 @compiled
 def _claim(
-    cells: Array, keys: Array, free: Array, free_count: int, span: int, wanted: Array
-) -> tuple[Array, Array, int, int]:
+    cells: Slots, keys: Keys, free: Slots, free_count: int, span: int, wanted: Keys
+) -> tuple[Slots, Mask, int, int]:
     slots, added = np.empty(len(wanted), np.int64), np.zeros(len(wanted), np.bool_)
     for i in range(len(wanted)):
         cell = _cell(cells, keys, wanted[i])
@@ -97,7 +103,7 @@ def _claim(
 
 
 @compiled
-def _rehash(keys: Array, slots: Array, cell_count: int) -> Array:
+def _rehash(keys: Keys, slots: Slots, cell_count: int) -> Slots:
     cells = np.full(cell_count, ABSENT, np.int32)
     for slot in slots:
         cell = _home(keys[slot], cell_count)
@@ -108,7 +114,7 @@ def _rehash(keys: Array, slots: Array, cell_count: int) -> Array:
 
 
 @compiled
-def _remove(cells: Array, keys: Array, unwanted: Array) -> None:
+def _remove(cells: Slots, keys: Keys, unwanted: Keys) -> None:
     mask = len(cells) - 1
     for key in unwanted:
         hole = _cell(cells, keys, key)

@@ -6,38 +6,42 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from stitch_core.base.arrays import Ragged, distinct, grown
-from stitch_core.base.types import Array
+from stitch_core.base.types import Keys, Mask, Rows, Slots, Texts
 from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.lists import Lists
 
 
 @dataclass(frozen=True)
 class Patch:
-    """What some keys of a table hold now. Loading a table's patches in order rebuilds it."""
+    """The present rows, texts and items of some `keys` of a table, and the keys that were `removed` from it.
 
-    keys: Array
-    rows: Array
-    texts: Array | None
+    Loading a table's patches in order rebuilds the table.
+    """
+
+    keys: Keys
+    rows: Rows
+    texts: Texts | None
     items: Ragged | None
-    removed: Array
+    removed: Keys
 
 
 class Table(Index):
-    """By 64-bit key: one fixed row and, optionally, a text and a list of items.
+    """For each 64-bit key, one record of dtype `row` and, optionally, a text and a list of items.
 
-    Stages write `rows`, `texts` and `items` in place, by slot, and call `touch` for what they changed. `claim` may
-    replace those arrays, so they are not held across it.
+    Stages write `rows`, `texts` and `items` in place, by slot, and call `touch` for the slots that they changed. Only
+    touched keys are stored at the next commit. `claim` may replace the arrays with larger ones, so do not keep a
+    reference to them across that call.
     """
 
     def __init__(self, row: DTypeLike, *, item: DTypeLike | None = None, text: bool = False) -> None:
         super().__init__()
-        self.rows: Array = np.zeros(0, row)
-        self.texts: Array = np.zeros(0, object)
+        self.rows: Rows = np.zeros(0, row)
+        self.texts: Texts = np.zeros(0, object)
         self.items = Lists(item or np.uint8)
         self._has_text, self._has_items = text, item is not None
-        self._journal: list[Array] | None = None
+        self._journal: list[Keys] | None = None
 
-    def claim(self, keys: Array) -> tuple[Array, Array]:
+    def claim(self, keys: Keys) -> tuple[Slots, Mask]:
         """As `Index.claim`. An added key starts with a row of zeros, and counts as touched."""
         slots, added = super().claim(keys)
         self.rows = grown(self.rows, self.span)
@@ -46,7 +50,7 @@ class Table(Index):
         self.touch(slots[added])
         return slots, added
 
-    def remove(self, slots: Array) -> None:
+    def remove(self, slots: Slots) -> None:
         self.touch(slots)
         super().remove(slots)
         self.rows[slots] = np.zeros((), self.rows.dtype)
@@ -55,15 +59,16 @@ class Table(Index):
         if self._has_items:
             self.items.clear(slots)
 
-    def has(self, keys: Array) -> Array:
+    def has(self, keys: Keys) -> Mask:
         return self.find(keys) != ABSENT  # type: ignore[no-any-return]
 
-    def present(self, keys: Array) -> Array:
-        """The slots of those keys that have one."""
+    def present(self, keys: Keys) -> Slots:
+        """The slots of the keys that are in the table. Absent keys are left out."""
         slots = self.find(keys)
         return slots[slots != ABSENT]  # type: ignore[no-any-return]
 
-    def touch(self, slots: Array) -> None:
+    def touch(self, slots: Slots) -> None:
+        """Note that the content of `slots` has changed and must be stored."""
         if self._journal is not None:
             self._journal.append(self.keys[slots])
 
@@ -71,13 +76,13 @@ class Table(Index):
         """From now on, note the keys that change. A replay stores nothing, and so keeps no journal."""
         self._journal = []
 
-    def take_journal(self) -> Array:
+    def take_journal(self) -> Keys:
         """The keys changed or removed since the last call."""
         journal, self._journal = self._journal or [], []
         return distinct(np.concatenate([np.zeros(0, np.uint64), *journal]))
 
-    def export(self, keys: Array) -> Patch:
-        """The present content of distinct keys."""
+    def export(self, keys: Keys) -> Patch:
+        """The present content of distinct keys. Those that are not in the table are listed as removed."""
         found = self.find(keys)
         slots = found[found != ABSENT]
         return Patch(

@@ -77,7 +77,7 @@ class Clock:
         """Move to the last day since which enough visitors clicked. On all but a very quiet site, that is `latest`."""
         days, sample = np.arange(latest, max(self.day, latest - MONTH_DAYS), -1), np.zeros(0, np.uint64)
         busy_days = 0
-        for day in days[self.table.find(days) != ABSENT].tolist():
+        for day in days[self.table.find(days.view(np.uint64)) != ABSENT].tolist():
             own = self._sample(day)
             sample, busy_days = distinct(np.append(sample, own))[:SAMPLE_SIZE], busy_days + (len(own) >= MANY_VISITORS)
             # A whole month of busy days is real however small it looks, as after bots swelled what was usual.
