@@ -19,6 +19,6 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 def log_worker() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level=logging.WARNING)
-    logging.getLogger("streams.worker").setLevel(logging.INFO)
+    logging.getLogger("streams").setLevel(logging.INFO)
     for library in ("faust", "mode"):
         logging.getLogger(library).setLevel(logging.ERROR)

@@ -2,17 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
-from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import OffsetOutOfRangeError
-from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
 from stitch_core.errors import StitchError
 from streams.kafka.connection import Servers
+from streams.kafka.patched_clients import PatchedConsumer
 
 CHUNK_BYTES = 4 << 20
 CHUNK_RECORDS = 50_000
@@ -22,26 +20,6 @@ _log = logging.getLogger(__name__)
 
 class LostRecordsError(StitchError):
     """The partition no longer has the offset that was asked for."""
-
-
-def _contains_abort_marker(_: PartitionRecords, batch: Iterator[Any]) -> bool:
-    """Compaction can leave a transaction's marker as an empty batch, at which aiokafka's own method fails for good."""
-    marker = next(batch, None)
-    return marker is not None and bool(ControlRecord.parse(marker.key) == ABORT_MARKER)
-
-
-def _as_parsed(value: bytes) -> bytes:
-    """As a deserializer, it asks for the records as they are parsed. Wrapping one costs more than parsing it."""
-    return value
-
-
-def _consumer_record(records: PartitionRecords, partition: TopicPartition, record: Any) -> Any:
-    return record if records._value_deserializer is _as_parsed else _wrap(records, partition, record)
-
-
-_wrap = PartitionRecords._consumer_record
-PartitionRecords._consumer_record = _consumer_record
-PartitionRecords._contains_abort_marker = _contains_abort_marker
 
 
 async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
@@ -66,11 +44,11 @@ class Reader:
 
         `bare` records have no topic and no partition.
         """
-        consumer = AIOKafkaConsumer(
+        consumer = PatchedConsumer(
             **servers.arguments,
             isolation_level="read_committed",
             auto_offset_reset="none",
-            value_deserializer=_as_parsed if bare else None,
+            bare=bare,
             max_partition_fetch_bytes=CHUNK_BYTES,
         )
         try:

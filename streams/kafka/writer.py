@@ -7,19 +7,16 @@ from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 from aiokafka import AIOKafkaProducer
-from aiokafka.codec import zstd_encode
 from aiokafka.errors import IllegalOperation, KafkaError
 from aiokafka.partitioner import DefaultPartitioner
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.structs import RecordMetadata
 
 from streams.kafka.connection import Servers
+from streams.kafka.patched_clients import PatchedProducer
 
-BATCH_BYTES = 900_000  # under Kafka's default limit, even if compression gains nothing
 TRANSACTION_TIMEOUT_S = 60
 START_TIMEOUT_S = 15
-# aiokafka has no setting for the level. Its own, 3, spends much CPU on hashes that do not compress.
-zstd_encode.__defaults__ = (1,)
 
 
 class Records(NamedTuple):
@@ -47,13 +44,11 @@ def by_key(topic: str, partitions: int, keys: Sequence[bytes], values: Sequence[
 @asynccontextmanager
 async def open_producer(servers: Servers, transactional_id: str | None = None) -> AsyncIterator[AIOKafkaProducer]:
     """Opening it fences every earlier producer with this id, and ends the transaction that one left open."""
-    producer = AIOKafkaProducer(
+    producer = PatchedProducer(
         **servers.arguments,
         enable_idempotence=True,
         transactional_id=transactional_id,
         transaction_timeout_ms=TRANSACTION_TIMEOUT_S * 1000,
-        compression_type="zstd",  # aiokafka runs lz4 at level 9, which takes several times the CPU
-        max_batch_size=BATCH_BYTES,
         retry_backoff_ms=20,
     )
     try:

@@ -19,7 +19,7 @@ from streams.site.record import Site, Texts
 from streams.site.topic import change_site, read_site
 from streams.storage.changelogs import load_tables
 
-_log = logging.getLogger("streams.worker")
+_log = logging.getLogger(__name__)
 
 
 def check_start(cluster: Cluster, model: Model | None, given: Texts, options: WorkerOptions) -> None:
