@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Integers, Keys
 from stitch_core.simulate.dice import Dice
 
 HOSTS_A_BLOCK = 254
@@ -13,8 +13,11 @@ GROUP_BITS = 16
 GROUP_VALUES = 2**GROUP_BITS
 
 
-def ipv4_texts(block: Array, host: Array, dice: Dice, *, masked: bool) -> pl.Series:
-    """A pool with more hosts than a /24 holds spills into further ones."""
+def ipv4_texts(block: Integers, host: Integers, dice: Dice, *, masked: bool) -> pl.Series:
+    """The address of each host in its block. A block with more hosts than a /24 holds spills into further ones.
+
+    With `masked`, the last octet is 0.
+    """
     network = dice.hash("/24", block, host // HOSTS_A_BLOCK)
     first = PUBLIC_FIRST_OCTETS[dice.below(len(PUBLIC_FIRST_OCTETS), "octet", network)]
     second, third = np.divmod(dice.below(256 * 256, "middle", network), 256)
@@ -22,7 +25,8 @@ def ipv4_texts(block: Array, host: Array, dice: Dice, *, masked: bool) -> pl.Ser
     return _joined([pl.Series(octet) for octet in (first, second, third, last * (not masked))], ".")
 
 
-def ipv6_texts(block: Array, host: Array, low_half: Array, dice: Dice, *, masked: bool) -> pl.Series:
+def ipv6_texts(block: Integers, host: Integers, low_half: Keys, dice: Dice, *, masked: bool) -> pl.Series:
+    """The address of each host: `block` picks the /48, and `host` the /64. With `masked`, only the /48 is written."""
     first = PUBLIC_FIRST_GROUPS[dice.below(len(PUBLIC_FIRST_GROUPS), "group", block)]
     network = [first, *np.divmod(dice.below(GROUP_VALUES**2, "/48", block), GROUP_VALUES)]
     rest = [host % GROUP_VALUES, *((low_half >> np.uint64(GROUP_BITS * i)) % GROUP_VALUES for i in range(4))]
@@ -32,7 +36,7 @@ def ipv6_texts(block: Array, host: Array, low_half: Array, dice: Dice, *, masked
 
 
 def hashed_texts(addresses: pl.Series, dice: Dice) -> pl.Series:
-    """Equal addresses get equal texts, and nothing else of them is kept."""
+    """An opaque id for each address. Equal addresses get equal ids, and an id does not reveal the network."""
     return dice.ids("address", addresses.rank("dense").to_numpy())
 
 

@@ -5,12 +5,12 @@ from enum import IntEnum, auto
 import numpy as np
 import polars as pl
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Integers
 from stitch_core.simulate.dice import Dice, zipf
 from stitch_core.simulate.site import Site
 
 
-class Agent(IntEnum):
+class AgentFamily(IntEnum):
     IPHONE_SAFARI = auto()
     IPHONE_CHROME = auto()
     IPHONE_INSTAGRAM = auto()
@@ -32,7 +32,7 @@ class Agent(IntEnum):
     LINUX_CHROME = auto()
 
 
-SAFARIS = (Agent.IPHONE_SAFARI, Agent.IPAD_SAFARI, Agent.MAC_SAFARI)
+SAFARIS = (AgentFamily.IPHONE_SAFARI, AgentFamily.IPAD_SAFARI, AgentFamily.MAC_SAFARI)
 
 _WEBKIT = "AppleWebKit/605.1.15 (KHTML, like Gecko)"
 _BLINK = "AppleWebKit/537.36 (KHTML, like Gecko)"
@@ -43,27 +43,29 @@ _MAC = "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_15_7)"
 _ANDROID = "Mozilla/5.0 (Linux; Android 10; K) " + _BLINK
 _WINDOWS = f"Mozilla/5.0 (Windows NT 10.0; Win64; x64) {_BLINK} {_CHROME} Safari/537.36"
 TEMPLATES = {
-    Agent.IPHONE_SAFARI: _IPHONE + " Version/{safari} Mobile/15E148 Safari/604.1",
-    Agent.IPHONE_CHROME: _IPHONE + " CriOS/{chrome}.0.{build}.92 Mobile/15E148 Safari/604.1",
-    Agent.IPHONE_INSTAGRAM: _IPHONE + " Mobile/15E148 Instagram {app}.0.0 ({iphone}; iOS {ios}; en_US)",
-    Agent.IPHONE_FACEBOOK: _IPHONE + " Mobile/15E148 [FBAN/FBIOS;FBAV/{app}.0.0;FBDV/{iphone};FBSN/iOS]",
-    Agent.IPAD_SAFARI: "Mozilla/5.0 (iPad; CPU OS {ios} like Mac OS X) "
+    AgentFamily.IPHONE_SAFARI: _IPHONE + " Version/{safari} Mobile/15E148 Safari/604.1",
+    AgentFamily.IPHONE_CHROME: _IPHONE + " CriOS/{chrome}.0.{build}.92 Mobile/15E148 Safari/604.1",
+    AgentFamily.IPHONE_INSTAGRAM: _IPHONE + " Mobile/15E148 Instagram {app}.0.0 ({iphone}; iOS {ios}; en_US)",
+    AgentFamily.IPHONE_FACEBOOK: _IPHONE + " Mobile/15E148 [FBAN/FBIOS;FBAV/{app}.0.0;FBDV/{iphone};FBSN/iOS]",
+    AgentFamily.IPAD_SAFARI: "Mozilla/5.0 (iPad; CPU OS {ios} like Mac OS X) "
     + (_WEBKIT + " Version/{safari} Mobile/15E148 Safari/604.1"),
-    Agent.IOS_APP: "Example/{app}.0 ({iphone}; iOS {safari}; Scale/3.00)",
-    Agent.MAC_SAFARI: f"{_MAC} {_WEBKIT} Version/{{safari}} Safari/605.1.15",
-    Agent.MAC_CHROME: f"{_MAC} {_BLINK} {_CHROME} Safari/537.36",
-    Agent.MAC_FIREFOX: "Mozilla/5.0 (Macintosh; Intel Mac OS X 10.15; " + _GECKO,
-    Agent.ANDROID_CHROME: f"{_ANDROID} {_CHROME} Mobile Safari/537.36",
-    Agent.ANDROID_SAMSUNG: _ANDROID + " SamsungBrowser/{samsung}.0 Chrome/136.0.0.0 Mobile Safari/537.36",
-    Agent.ANDROID_FIREFOX: "Mozilla/5.0 (Android 15; Mobile; rv:{firefox}.0) Gecko/{firefox}.0 Firefox/{firefox}.0",
-    Agent.ANDROID_WEBVIEW: "Mozilla/5.0 (Linux; Android {android}; wv) "
+    AgentFamily.IOS_APP: "Example/{app}.0 ({iphone}; iOS {safari}; Scale/3.00)",
+    AgentFamily.MAC_SAFARI: f"{_MAC} {_WEBKIT} Version/{{safari}} Safari/605.1.15",
+    AgentFamily.MAC_CHROME: f"{_MAC} {_BLINK} {_CHROME} Safari/537.36",
+    AgentFamily.MAC_FIREFOX: "Mozilla/5.0 (Macintosh; Intel Mac OS X 10.15; " + _GECKO,
+    AgentFamily.ANDROID_CHROME: f"{_ANDROID} {_CHROME} Mobile Safari/537.36",
+    AgentFamily.ANDROID_SAMSUNG: _ANDROID + " SamsungBrowser/{samsung}.0 Chrome/136.0.0.0 Mobile Safari/537.36",
+    AgentFamily.ANDROID_FIREFOX: (
+        "Mozilla/5.0 (Android 15; Mobile; rv:{firefox}.0) Gecko/{firefox}.0 Firefox/{firefox}.0"
+    ),
+    AgentFamily.ANDROID_WEBVIEW: "Mozilla/5.0 (Linux; Android {android}; wv) "
     + (_BLINK + " Version/4.0 Chrome/{chrome}.0.{build}.92 Mobile Safari/537.36 [FB_IAB/FB4A;FBAV/{app}.0.0;]"),
-    Agent.ANDROID_APP: "Example/{app}.0 (Linux; Android {android}) Mobile",
-    Agent.TABLET_CHROME: f"{_ANDROID} {_CHROME} Safari/537.36",
-    Agent.WINDOWS_CHROME: _WINDOWS,
-    Agent.WINDOWS_EDGE: _WINDOWS + " Edg/{chrome}.0.0.0",
-    Agent.WINDOWS_FIREFOX: "Mozilla/5.0 (Windows NT 10.0; Win64; x64; " + _GECKO,
-    Agent.LINUX_CHROME: f"Mozilla/5.0 (X11; Linux x86_64) {_BLINK} {_CHROME} Safari/537.36",
+    AgentFamily.ANDROID_APP: "Example/{app}.0 (Linux; Android {android}) Mobile",
+    AgentFamily.TABLET_CHROME: f"{_ANDROID} {_CHROME} Safari/537.36",
+    AgentFamily.WINDOWS_CHROME: _WINDOWS,
+    AgentFamily.WINDOWS_EDGE: _WINDOWS + " Edg/{chrome}.0.0.0",
+    AgentFamily.WINDOWS_FIREFOX: "Mozilla/5.0 (Windows NT 10.0; Win64; x64; " + _GECKO,
+    AgentFamily.LINUX_CHROME: f"Mozilla/5.0 (X11; Linux x86_64) {_BLINK} {_CHROME} Safari/537.36",
 }
 IPHONES = tuple(f"iPhone{model}" for model in ("17,1", "16,2", "15,4", "14,5", "17,3", "15,2", "18,1", "13,2", "12,1"))
 ANDROIDS = (
@@ -89,8 +91,12 @@ MEAN_LAGGARD_LAG_DAYS = 90.0
 MOST_RELEASES_BEHIND = 30
 
 
-def user_agents(site: Site, agent: Array, updater: Array, day: Array, dice: Dice) -> pl.Series:
-    """The agent that each browser sends on a day, counted from the start of the traffic."""
+def user_agents(site: Site, agent: Integers, updater: Integers, day: Floats, dice: Dice) -> pl.Series:
+    """The user agent of each visit.
+
+    `agent` is an `AgentFamily`, and `day` counts from the start of the traffic. Browsers with the same `updater` take
+    each release on the same day.
+    """
     mean_lag = np.where(dice.unit("laggard", updater) < LAGGARDS, MEAN_LAGGARD_LAG_DAYS, MEAN_UPDATE_LAG_DAYS)
     lag_days = -mean_lag * np.log1p(-dice.unit("update lag", updater))
     release = (day - lag_days - FIRST_RELEASE_DAY) // site.release_every_days + 1
@@ -106,7 +112,7 @@ def user_agents(site: Site, agent: Array, updater: Array, day: Array, dice: Dice
 def _text(agent: int, release: int, model: int, patch: int, *, detailed: bool) -> str:
     """`release` is 0 for what is current on the first day, and negative for what is older."""
     safari = f"26.{2 + release}" if release >= 0 else OLDER_SAFARIS[min(-release, len(OLDER_SAFARIS)) - 1]
-    template = TEMPLATES[Agent(agent)]
+    template = TEMPLATES[AgentFamily(agent)]
     if detailed:
         template = template.replace("{chrome}.0.0.0", "{chrome}.0.{build}.{patch}")
         for frozen, details in SYSTEM_DETAILS.items():

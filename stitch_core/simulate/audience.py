@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from stitch_core.base.arrays import bounds_of
-from stitch_core.base.types import Array
+from stitch_core.base.types import Integers
 from stitch_core.simulate.agents import user_agents
 from stitch_core.simulate.browsers import Browsers, draw_browsers
 from stitch_core.simulate.cookies import draw_cookies, draw_logins
@@ -12,17 +12,17 @@ from stitch_core.simulate.dice import Dice
 from stitch_core.simulate.geography import Cities, draw_cities
 from stitch_core.simulate.networks import draw_connections, ip_texts
 from stitch_core.simulate.pages import draw_views
-from stitch_core.simulate.people import People, draw_people
+from stitch_core.simulate.people import SimulatedPeople, draw_people
 from stitch_core.simulate.positions import draw_positions
 from stitch_core.simulate.site import Site
 from stitch_core.simulate.urls import url_texts
-from stitch_core.simulate.visits import Visits, draw_visits
+from stitch_core.simulate.visits import SimulatedVisits, draw_visits
 
 DAY_S = 86_400
 MEAN_PAUSE_S, LONGEST_PAUSE_S = 45.0, 1500.0
 VISIT_LENGTH_SPREAD = 0.8
 MEAN_LATENESS_DAYS = 0.2
-CONSENT_GRANTS = 0.3  # of browsers; the rest never say
+CONSENT_GRANTS = 0.3  # of browsers; the rest, unless they refuse, state no consent
 PLACEHOLDERS = ("undefined", "null", "guest", "anonymous", "0")
 
 
@@ -53,15 +53,21 @@ def audience_clicks(site: Site, count: int, days: int, dice: Dice) -> pl.DataFra
 
 
 def _visit_fields(
-    site: Site, cities: Cities, people: People, browsers: Browsers, visits: Visits, cookie: Array, dice: Dice
+    site: Site,
+    cities: Cities,
+    people: SimulatedPeople,
+    browsers: Browsers,
+    visits: SimulatedVisits,
+    cookie: Integers,
+    dice: Dice,
 ) -> pl.DataFrame:
     """What all clicks of a visit have in common."""
     connections = draw_connections(site, cities, people, browsers, visits, dice)
     points = draw_positions(site, cities, visits, connections, dice)
-    answer = dice.unit("consent", browsers.jar[visits.browser])
-    consent = np.select([answer < site.refusals, answer > 1 - CONSENT_GRANTS], [0, 1], 2)
-    miswired = dice.unit("miswired", cookie) < site.placeholder_logins
-    placeholder = np.where(miswired, dice.below(len(PLACEHOLDERS), "placeholder", cookie), len(PLACEHOLDERS))
+    consent_draw = dice.unit("consent", browsers.jar[visits.browser])
+    consent = np.select([consent_draw < site.refusals, consent_draw > 1 - CONSENT_GRANTS], [0, 1], 2)
+    sends_placeholder = dice.unit("miswired", cookie) < site.placeholder_logins
+    placeholder = np.where(sends_placeholder, dice.below(len(PLACEHOLDERS), "placeholder", cookie), len(PLACEHOLDERS))
     return pl.DataFrame(
         {
             "person": visits.person,

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Integers
 from stitch_core.simulate.addresses import ipv4_texts
 from stitch_core.simulate.dice import Dice
 from stitch_core.simulate.geography import COUNTRIES
@@ -25,7 +25,7 @@ DATA_CENTRE = COUNTRIES[0, 2]
 
 
 def crawler_clicks(site: Site, count: int, days: int, dice: Dice) -> pl.DataFrame:
-    """Hits from a data centre, by crawlers that mostly say what they are."""
+    """Hits from a data centre, by crawlers that mostly name themselves in their user agent."""
     crawler = dice.pick(list(AGENT_SHARES.values()), count)
     host = dice.rng.integers(ADDRESSES_A_CRAWLER, size=count)
     agents = pl.Series(list(AGENT_SHARES)).gather(crawler)
@@ -44,9 +44,9 @@ def bot_clicks(site: Site, human: pl.DataFrame, days: int, dice: Dice) -> pl.Dat
 
 
 def _hits(
-    site: Site, maker: str, network: Array, host: Array, agents: pl.Series, points: Array, days: int, dice: Dice
+    site: Site, kind: str, network: Integers, host: Integers, agents: pl.Series, points: Floats, days: int, dice: Dice
 ) -> pl.DataFrame:
-    """One click and one cookie a row. `points` are what GeoIP says; no other kind of position is known."""
+    """One click, with a new cookie, for each row. `points` are GeoIP's, and kept only on a site that uses it."""
     count = len(network)
     views = Views(np.full(count, PageKind.ITEM), dice.rng.integers(site.items, size=count))
     lat, lon = np.where(site.positions == "geoip", points, np.nan).T
@@ -55,8 +55,8 @@ def _hits(
         {
             "day": day,
             "arrival_day": day,
-            "visitor_id": dice.ids(f"{maker} cookie", np.arange(count)),
-            "ip": ipv4_texts(dice.hash(maker, network), host, dice, masked=site.masks_ip),
+            "visitor_id": dice.ids(f"{kind} cookie", np.arange(count)),
+            "ip": ipv4_texts(dice.hash(kind, network), host, dice, masked=site.masks_ip),
             "user_agent": agents,
             "lat": lat,
             "lon": lon,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stitch_core.base.arrays import bounds_of
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Indices
 from stitch_core.simulate.dice import Dice, zipf_weights
 from stitch_core.simulate.site import Site
 
@@ -31,22 +31,22 @@ COUNTRIES = np.array(
 class Cities:
     """Cities from the largest down. The districts of city `i` are numbered from `district_bounds[i]`."""
 
-    weight: Array
-    point: Array
-    country_point: Array
-    radius_km: Array
-    utc_offset_h: Array
-    hub: Array  # the city where its mobile traffic reaches the internet
-    district_bounds: Array
-    district_point: Array
+    weight: Floats
+    point: Floats
+    country_point: Floats
+    radius_km: Floats
+    utc_offset_h: Floats
+    hub: Indices  # the city where its mobile traffic reaches the internet
+    district_bounds: Indices
+    district_point: Floats
 
-    def district(self, city: Array, units: Array) -> Array:
+    def district(self, city: Indices, units: Floats) -> Indices:
         """A district of each city. Squaring the draw makes some far more populous than others."""
-        districts: Array = self.district_bounds[city] + units**2 * np.diff(self.district_bounds)[city]
+        districts: Floats = self.district_bounds[city] + units**2 * np.diff(self.district_bounds)[city]
         return districts.astype(np.int64)
 
 
-def scatter(points: Array, sigma_km: float | Array, first_units: Array, second_units: Array) -> Array:
+def scatter(points: Floats, sigma_km: float | Floats, first_units: Floats, second_units: Floats) -> Floats:
     """Move each point by a normal error, made from two draws from [0, 1)."""
     degrees = sigma_km * np.sqrt(-2 * np.log1p(-first_units)) / KM_A_DEGREE
     angle = 2 * np.pi * second_units
@@ -75,7 +75,7 @@ def draw_cities(site: Site, dice: Dice) -> Cities:
     )
 
 
-def _nearest_hubs(point: Array, country: Array) -> Array:
+def _nearest_hubs(point: Floats, country: Indices) -> Indices:
     largest_of_countries = np.unique(country, return_index=True)[1]
     hubs = np.union1d(largest_of_countries, np.arange(len(point) // CITIES_A_HUB))
     return np.asarray(hubs[np.linalg.norm(point[:, None] - point[hubs], axis=2).argmin(axis=1)])

@@ -6,15 +6,15 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Indices, Integers, Keys, Mask
 from stitch_core.simulate.addresses import HOSTS_A_BLOCK, ipv4_texts, ipv6_texts
 from stitch_core.simulate.agents import SAFARIS
-from stitch_core.simulate.browsers import Browsers, Kind
+from stitch_core.simulate.browsers import Browsers, DeviceKind
 from stitch_core.simulate.dice import Dice, by_weight, zipf
 from stitch_core.simulate.geography import Cities
-from stitch_core.simulate.people import People
+from stitch_core.simulate.people import SimulatedPeople
 from stitch_core.simulate.site import Site
-from stitch_core.simulate.visits import Place, Visits
+from stitch_core.simulate.visits import Place, SimulatedVisits
 
 
 class Route(IntEnum):
@@ -29,7 +29,7 @@ class Route(IntEnum):
 
 PROVIDER_SHARES = (45, 30, 18, 7)
 FAMILY_PLANS = 0.7
-OFFICE_WIFI, HAUNT_WIFI, HOTEL_WIFI = 0.45, 0.2, 0.6  # of a phone's visits there
+OFFICE_WIFI, VENUE_WIFI, HOTEL_WIFI = 0.45, 0.2, 0.6  # of a phone's visits there
 HEAVY_WIFI = 0.8  # at least, of a heavy user's visits by phone anywhere
 COMPANY_TUNNELS = 0.4
 PROXIED_OFFICES = 0.15
@@ -52,16 +52,16 @@ SUBNETS_A_BLOCK = 2**16
 class Connections:
     """One row a visit. `block` stands for a /24 or /48, and `host` for the address or /64 within it."""
 
-    route: Array
-    block: Array
-    host: Array
-    is_ipv6: Array
-    city: Array  # where the network is registered, which need not be where the person is
-    district: Array
+    route: Integers  # a `Route`
+    block: Integers
+    host: Integers
+    is_ipv6: Mask
+    city: Indices  # where the network is registered, which need not be where the person is
+    district: Indices
 
 
 def draw_connections(
-    site: Site, cities: Cities, people: People, browsers: Browsers, visits: Visits, dice: Dice
+    site: Site, cities: Cities, people: SimulatedPeople, browsers: Browsers, visits: SimulatedVisits, dice: Dice
 ) -> Connections:
     route = _routes(site, people, browsers, visits, dice)
     device, office = browsers.device[visits.browser], people.office[visits.person]
@@ -91,30 +91,32 @@ def draw_connections(
     return Connections(route, np.choose(route, blocks), np.choose(route, hosts), is_ipv6, city, district)
 
 
-def _routes(site: Site, people: People, browsers: Browsers, visits: Visits, dice: Dice) -> Array:
+def _routes(site: Site, people: SimulatedPeople, browsers: Browsers, visits: SimulatedVisits, dice: Dice) -> Integers:
+    """The `Route` of each visit. Where several rules apply, the first one wins."""
     count = len(visits)
     kind, device, agent = (column[visits.browser] for column in (browsers.kind, browsers.device, browsers.agent))
-    wifi = np.array([site.wifi, OFFICE_WIFI, HAUNT_WIFI, HOTEL_WIFI, 1.0])[visits.place]
+    wifi = np.array([site.wifi, OFFICE_WIFI, VENUE_WIFI, HOTEL_WIFI, 1.0])[visits.place]
     wifi = np.where(people.is_heavy[visits.person], np.maximum(wifi, HEAVY_WIFI), wifi)
     # Half the choice is habit: some phones never join a place's network.
     choice = np.where(dice.chance(0.5, count), dice.unit("wifi", device, visits.place), dice.rng.random(count))
-    managed = kind == Kind.WORK_COMPUTER
+    managed = kind == DeviceKind.WORK_COMPUTER
     rules = [
-        (kind == Kind.KIOSK, Route.PUBLIC_WIFI),
+        (kind == DeviceKind.KIOSK, Route.PUBLIC_WIFI),
         (managed & (dice.unit("tunnel", people.office[visits.person]) < COMPANY_TUNNELS), Route.OFFICE),
         (~managed & (dice.unit("vpn user", device) < site.vpn) & dice.chance(VPN_USE, count), Route.VPN),
         (~managed & (dice.unit("sparse relay user", visits.person) < site.sparse_relay), Route.SPARSE_RELAY),
         (np.isin(agent, SAFARIS) & (dice.unit("relay user", visits.person) < site.relay), Route.RELAY),
-        ((kind == Kind.PHONE) & (choice >= wifi), Route.CARRIER),
+        ((kind == DeviceKind.PHONE) & (choice >= wifi), Route.CARRIER),
         (visits.place == Place.HOME, Route.HOME),
         (visits.place == Place.OFFICE, Route.OFFICE),
     ]
     return np.select([applies for applies, _ in rules], [route for _, route in rules], Route.PUBLIC_WIFI)
 
 
-def _home_addresses(site: Site, people: People, visits: Visits, dice: Dice) -> tuple[Array, Array]:
-    """A provider's lines in one district draw on one pool. A dynamic pool rotates, so neighbours swap addresses.
+def _home_addresses(site: Site, people: SimulatedPeople, visits: SimulatedVisits, dice: Dice) -> tuple[Keys, Integers]:
+    """The block and the host of the visitor's home line at the time of each visit.
 
+    A provider's lines in one district draw on one pool. A dynamic pool rotates, so neighbours swap addresses.
     A heavy user's line reconnects about twice a day, to a pool so large that an address seldom comes up again.
     """
     lines, resident = np.unique(people.line, return_index=True)
@@ -132,15 +134,18 @@ def _home_addresses(site: Site, people: People, visits: Visits, dice: Dice) -> t
     return pool, (rank + dice.below(size, "rotation", pool, lease)) % size
 
 
-def _sparse_relay_hosts(relayed: Array, hub: Array, device: Array, date: Array, dice: Dice) -> Array:
-    """A device takes a new address each day. A hub's pool grows with its use, so no address is ever crowded."""
+def _sparse_relay_hosts(relayed: Mask, hub: Indices, device: Integers, date: Integers, dice: Dice) -> Indices:
+    """The host that each visit would have on the sparse relay.
+
+    A device takes a new address each day. A hub's pool grows with its use, so no address is ever crowded.
+    """
     lease = dice.hash("sparse lease", device, date)
     first_uses = np.unique(lease[relayed], return_index=True)[1]
     leases = np.bincount(hub[relayed][first_uses], minlength=hub.max() + 1)
     return dice.below(np.ceil(leases / USERS_A_SPARSE_ADDRESS)[hub], "sparse address", lease)
 
 
-def _office_addresses(office: Array, city: Array, cities: Cities, dice: Dice) -> tuple[Array, Array, Array]:
+def _office_addresses(office: Indices, city: Indices, cities: Cities, dice: Dice) -> tuple[Keys, Integers, Mask]:
     """Block, host, and whether the office goes out through a security proxy that other companies use too."""
     proxied = dice.unit("proxied", office) < PROXIED_OFFICES
     addresses = np.where(proxied, PROXY_ADDRESSES, 1 + zipf(dice.unit("uplinks", office), OFFICE_ADDRESSES, 2.0))
@@ -148,8 +153,8 @@ def _office_addresses(office: Array, city: Array, cities: Cities, dice: Dice) ->
     return block, dice.rng.integers(addresses), proxied
 
 
-def ip_texts(site: Site, connections: Connections, device: Array, day: Array, dice: Dice) -> pl.Series:
-    """An IPv6 device takes a new low half every day."""
+def ip_texts(site: Site, connections: Connections, device: Integers, day: Floats, dice: Dice) -> pl.Series:
+    """The address of each visit. An IPv6 device takes a new low half every day."""
     texts = ipv4_texts(connections.block, connections.host, dice, masked=site.masks_ip)
     rows = np.flatnonzero(connections.is_ipv6)
     low_half = dice.hash("low half", device[rows], day[rows].astype(np.int64))

@@ -5,11 +5,11 @@ from enum import IntEnum
 
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Indices, Integers
 from stitch_core.simulate.dice import Dice, run_starts, zipf
-from stitch_core.simulate.people import NO_OFFICE, People
+from stitch_core.simulate.people import NO_OFFICE, SimulatedPeople
 from stitch_core.simulate.site import Site
-from stitch_core.simulate.visits import Place, Visits
+from stitch_core.simulate.visits import Place, SimulatedVisits
 
 
 class PageKind(IntEnum):
@@ -44,14 +44,14 @@ RELOADS = 0.08
 
 @dataclass(frozen=True)
 class Views:
-    """One row a click. The item of a category's page names that category."""
+    """One row a click. On a category's page, `item` is the number of the category."""
 
-    page: Array
-    item: Array
+    page: Integers  # a `PageKind`
+    item: Integers
 
 
-def draw_views(site: Site, people: People, visits: Visits, visit: Array, dice: Dice) -> Views:
-    """`visit` gives each click's visit, and ascends."""
+def draw_views(site: Site, people: SimulatedPeople, visits: SimulatedVisits, visit: Indices, dice: Dice) -> Views:
+    """The page of each click. `visit` gives each click's visit, and ascends."""
     count = len(visit)
     landing = np.diff(visit, prepend=-1) != 0
     page = np.where(landing, dice.pick(LANDING_SHARES, count), dice.pick(LATER_SHARES, count))
@@ -62,16 +62,19 @@ def draw_views(site: Site, people: People, visits: Visits, visit: Array, dice: D
     return Views(page[shown], item[shown])
 
 
-def _visit_categories(site: Site, people: People, visits: Visits, dice: Dice) -> Array:
+def _visit_categories(site: Site, people: SimulatedPeople, visits: SimulatedVisits, dice: Dice) -> Indices:
     count = len(visits)
-    whose = dice.pick([1 - HOUSEHOLD_INTERESTS - BROWSER_INTERESTS, HOUSEHOLD_INTERESTS, BROWSER_INTERESTS], count)
-    owner = np.choose(whose, [visits.person, people.household[visits.person], visits.browser])
-    interest = dice.unit("interest", whose, owner, zipf(dice.rng.random(count), INTERESTS))
+    owner_kind = dice.pick([1 - HOUSEHOLD_INTERESTS - BROWSER_INTERESTS, HOUSEHOLD_INTERESTS, BROWSER_INTERESTS], count)
+    owner = np.choose(owner_kind, [visits.person, people.household[visits.person], visits.browser])
+    interest = dice.unit("interest", owner_kind, owner, zipf(dice.rng.random(count), INTERESTS))
     units = np.where(dice.chance(site.loyalty, count), interest, dice.rng.random(count))
     return zipf(units, site.categories, CATEGORY_SKEW)
 
 
-def _items(site: Site, people: People, visits: Visits, visit: Array, category: Array, dice: Dice) -> Array:
+def _items(
+    site: Site, people: SimulatedPeople, visits: SimulatedVisits, visit: Indices, category: Indices, dice: Dice
+) -> Indices:
+    """The item of each view of an item's page, chosen by a `Motive` drawn for that view."""
     count, person, day = len(visit), visits.person[visit], visits.day[visit]
     shares = [site.wandering, site.trending, site.local_items, site.habits, site.sent_links, site.revisits]
     motive = dice.pick([max(1 - sum(shares), LEAST_BROWSING), *shares], count)
@@ -96,7 +99,7 @@ def _items(site: Site, people: People, visits: Visits, visit: Array, category: A
     return np.asarray(item[_origins(source)])
 
 
-def _earlier(group: Array, day: Array, dice: Dice) -> Array:
+def _earlier(group: Integers, day: Floats, dice: Dice) -> Indices:
     """For each view an earlier one in its group, more often a recent one. A group's first view gets itself."""
     order = np.lexsort((day, group))
     position, first = np.arange(len(order)), run_starts(group[order])
@@ -106,8 +109,8 @@ def _earlier(group: Array, day: Array, dice: Dice) -> Array:
     return earlier
 
 
-def _origins(source: Array) -> Array:
-    """Follow copies of copies to their end. Each points back in time, so there is no cycle."""
+def _origins(source: Indices) -> Indices:
+    """The view from which each view's item first came. `source` points back in time or to itself, so has no cycle."""
     while not np.array_equal(further := source[source], source):
         source = further
     return source

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Counts, Floats, Indices, Mask
 from stitch_core.simulate.dice import Dice, fill_groups, run_starts
 from stitch_core.simulate.geography import Cities
 from stitch_core.simulate.site import Site
@@ -20,25 +20,25 @@ LOWEST_HEAVY_ACTIVITY = 6.0
 
 
 @dataclass(frozen=True)
-class People:
+class SimulatedPeople:
     """One row a person. Households and lines ascend, so housemates are neighbours in every column."""
 
-    household: Array
-    line: Array  # a home's connection, which a block of flats or a dorm shares
-    city: Array
-    district: Array
-    office: Array
-    kiosk: Array
-    is_heavy: Array
-    likes_apple: Array
-    has_account: Array
-    activity: Array  # about 1 on average, heavy users aside
+    household: Indices
+    line: Indices  # a home's connection, which a block of flats or a dorm shares
+    city: Indices
+    district: Indices
+    office: Indices  # or NO_OFFICE
+    kiosk: Indices  # the public machine that they use, or NO_KIOSK
+    is_heavy: Mask
+    likes_apple: Mask
+    has_account: Mask
+    activity: Floats  # about 1 on average, heavy users aside
 
     def __len__(self) -> int:
         return len(self.household)
 
 
-def draw_people(site: Site, cities: Cities, count: int, dice: Dice) -> People:
+def draw_people(site: Site, cities: Cities, count: int, dice: Dice) -> SimulatedPeople:
     rng = dice.rng
     household = fill_groups(np.minimum(rng.geometric(1 - site.housemates, count), LARGEST_HOUSEHOLD), count)
     flats = np.where(dice.chance(site.in_flats, count), 1 + rng.geometric(1 / (MEAN_FLATS_ON_A_LINE - 1), count), 1)
@@ -47,7 +47,7 @@ def draw_people(site: Site, cities: Cities, count: int, dice: Dice) -> People:
     taste = np.where(dice.chance(HOUSEHOLD_PHONE_LOYALTY, count), dice.unit("taste", household), rng.random(count))
     is_heavy = dice.chance(site.heavy_users, count)
     activity = np.minimum(dice.skewed(site.activity_spread, count), HIGHEST_ACTIVITY)
-    return People(
+    return SimulatedPeople(
         household=household,
         line=line,
         city=city,
@@ -67,7 +67,7 @@ def mean_visits_a_day(site: Site) -> float:
     return site.visits_a_day * (1 + site.heavy_users * (heavy_activity - 1))
 
 
-def _offices(site: Site, city: Array, dice: Dice) -> Array:
+def _offices(site: Site, city: Indices, dice: Dice) -> Indices:
     workers = np.flatnonzero(dice.chance(site.workers, len(city)))
     sizes = np.minimum(1 + dice.rng.pareto(site.office_skew, len(workers)), LARGEST_OFFICE).astype(np.int64)
     office = np.full(len(city), NO_OFFICE)
@@ -75,14 +75,14 @@ def _offices(site: Site, city: Array, dice: Dice) -> Array:
     return office
 
 
-def _kiosks(site: Site, city: Array, dice: Dice) -> Array:
-    """Whole groups are chosen, so that a kiosk has many users however few kiosks there are."""
+def _kiosks(site: Site, city: Indices, dice: Dice) -> Indices:
+    """The kiosk of each person, or `NO_KIOSK`. Whole groups are chosen, so that even a rare kiosk has many users."""
     sizes = dice.rng.integers(FEWEST_AT_A_KIOSK, MOST_AT_A_KIOSK, len(city), endpoint=True)
     group = _groups_within_cities(city, sizes, dice)
     return np.where(dice.unit("kiosk", group) < site.kiosk_users, group, NO_KIOSK)
 
 
-def _groups_within_cities(city: Array, sizes: Array, dice: Dice) -> Array:
+def _groups_within_cities(city: Indices, sizes: Counts, dice: Dice) -> Indices:
     """A group for each member, filled at random. A city's last group ends where its members do."""
     order = np.lexsort((dice.rng.random(len(city)), city))
     group = np.empty(len(city), np.int64)

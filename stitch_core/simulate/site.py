@@ -90,7 +90,7 @@ class Site:
     trending: float = 0.1
     wandering: float = 0.2
 
-    # Dirt.
+    # Noise in the log.
     crawler_clicks: float = 0.015  # for each click by a person
     bot_clicks: float = 0.0  # for each click by a person; a bot keeps no cookie and sends an ordinary agent
     bot_addresses: int = 5

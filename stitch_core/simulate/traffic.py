@@ -50,17 +50,17 @@ def simulate(site: Site, people: int, days: int, seed: int) -> Traffic:
     dice = Dice(seed)
     human = audience_clicks(site, people, days, dice)
     crawled = crawler_clicks(site, round(site.crawler_clicks * len(human)), days, dice)
-    made = pl.concat([human, crawled, bot_clicks(site, human, days, dice)], how="diagonal")
-    clicks = _delivered(site, _obscured(site, made, dice), dice)
+    generated = pl.concat([human, crawled, bot_clicks(site, human, days, dice)], how="diagonal")
+    clicks = _delivered(site, _obscured(site, generated, dice), dice)
     return Traffic(_as_recorded(site, clicks), _truth(human, dice))
 
 
 def _obscured(site: Site, clicks: pl.DataFrame, dice: Dice) -> pl.DataFrame:
-    """The clicks without what the site hashes, or fails to note."""
+    """The clicks with their IPs hashed, if the site does that, and some without their agent and position."""
     if site.hashes_ip:
         clicks = clicks.with_columns(ip=hashed_texts(clicks["ip"], dice))
-    whole = pl.Series(~dice.chance(site.bare_clicks, len(clicks)))
-    return clicks.with_columns(pl.when(whole).then(pl.col("user_agent", "lat", "lon")))
+    is_complete = pl.Series(~dice.chance(site.bare_clicks, len(clicks)))
+    return clicks.with_columns(pl.when(is_complete).then(pl.col("user_agent", "lat", "lon")))
 
 
 def _delivered(site: Site, clicks: pl.DataFrame, dice: Dice) -> pl.DataFrame:
@@ -84,6 +84,7 @@ def _as_recorded(site: Site, clicks: pl.DataFrame) -> pl.DataFrame:
 
 
 def _truth(human: pl.DataFrame, dice: Dice) -> pl.DataFrame:
+    """The owner of each cookie that just one person used."""
     cookies = human.group_by("visitor_id").agg(
         pl.col("person").min(), pl.col("logged_in").any().cast(pl.Int8), last_person=pl.col("person").max()
     )

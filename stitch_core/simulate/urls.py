@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Mask
 from stitch_core.simulate.dice import Dice, zipf
 from stitch_core.simulate.pages import PageKind, Views
 from stitch_core.simulate.site import Site, UrlShape
@@ -21,8 +21,8 @@ SHAPES: dict[UrlShape, tuple[str, str]] = {
 }
 
 
-def url_texts(site: Site, views: Views, landing: Array, dice: Dice) -> pl.Series:
-    """Some landings carry a campaign's parameters, which make a common page look unique."""
+def url_texts(site: Site, views: Views, landing: Mask, dice: Dice) -> pl.Series:
+    """The URL of each view. Some landings carry a campaign's parameters, which make a common page look unique."""
     utility = zipf(dice.rng.random(len(landing)), len(UTILITY_PATHS))
     number = np.choose(views.page, [0, views.item % site.categories, views.item, utility])
     pages, page_of = np.unique(number * len(PageKind) + views.page, return_inverse=True)
