@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from stitch_core.base.arrays import distinct, joined
-from stitch_core.base.types import Array
+from stitch_core.base.types import Indices, Keys, Mask, Rows, Texts
 
 
 class Device(IntEnum):
@@ -54,26 +54,27 @@ CLICK = np.dtype(
 )
 
 
-def is_account_consent(rows: Array) -> Array:
-    """Whether each click gives or refuses consent with a login and no visitor."""
-    said: Array = (rows["visitor"] == 0) & (rows["account"] != 0) & (rows["consent"] != Consent.UNSTATED.value)
-    return said
+def is_account_consent(rows: Rows) -> Mask:
+    """Whether each `CLICK` row gives or refuses consent for a whole account: it has a login and no visitor."""
+    for_account: Mask = (rows["visitor"] == 0) & (rows["account"] != 0) & (rows["consent"] != Consent.UNSTATED.value)
+    return for_account
 
 
 @dataclass(frozen=True)
 class Names:
     """The text of visitor ids or logins: `texts[i]` is the `str` whose hash is `keys[i]`. Keys ascend."""
 
-    keys: Array
-    texts: Array
-    # For each id that was respelled, its key and the hash of its text as sent, by which format 1 knew it.
-    respelled: Array = field(default_factory=lambda: np.zeros((0, 2), np.uint64))
+    keys: Keys
+    texts: Texts
+    # A row for each id that was respelled: its key, and the hash of its text as sent, which was its key in format 1.
+    respelled: Keys = field(default_factory=lambda: np.zeros((0, 2), np.uint64))
 
-    def of(self, keys: Array) -> Array:
-        """The texts of keys that are all present."""
+    def of(self, keys: Keys) -> Texts:
+        """The text of each key. Every key must be in `self.keys`."""
         return self.texts[np.searchsorted(self.keys, keys)]
 
-    def only(self, keys: Array) -> "Names":
+    def only(self, keys: Keys) -> "Names":
+        """The names of just these keys, which may repeat or be 0."""
         wanted = distinct(keys[keys != 0])
         return Names(
             wanted,
@@ -91,28 +92,32 @@ class Names:
 
 @dataclass(frozen=True)
 class Clicks:
-    rows: Array
+    """A batch of clicks: one `CLICK` row each, and the text behind every visitor and account key in the rows."""
+
+    rows: Rows
     visitors: Names
     accounts: Names
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, indices: Array) -> "Clicks":
+    def take(self, indices: Indices) -> "Clicks":
         rows = self.rows.take(indices)
         return Clicks(rows, self.visitors.only(rows["visitor"]), self.accounts.only(rows["account"]))
 
     def split(self, partitions: int) -> list["Clicks"]:
-        """One batch a profile partition. A visitor's clicks always go to the same one, and so does a duplicate.
+        """One batch for each profile partition.
 
-        An account's consent concerns visitors in every partition, so the others get a copy, without a fingerprint.
+        A visitor's clicks always go to the same partition, and so does a click's duplicate. An account's consent
+        concerns visitors in every partition, so all the other partitions get a copy of that click, with a fingerprint
+        of 0.
         """
-        keys = np.where(self.rows["visitor"] != 0, self.rows["visitor"], self.rows["fingerprint"]) % partitions
+        partition_of = np.where(self.rows["visitor"] != 0, self.rows["visitor"], self.rows["fingerprint"]) % partitions
         for_all, parts = is_account_consent(self.rows), []
         for partition in range(partitions):
-            own = np.flatnonzero((keys == partition) | for_all)
-            parts.append(self.take(own))
-            parts[-1].rows["fingerprint"][keys[own] != partition] = 0
+            indices = np.flatnonzero((partition_of == partition) | for_all)
+            parts.append(self.take(indices))
+            parts[-1].rows["fingerprint"][partition_of[indices] != partition] = 0
         return parts
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""Reads one visitor id or login: its one spelling and its key, unless it means nobody."""
+"""Turns the text of one visitor id or login into its key, or into 0 if the text is a placeholder."""
 
 import re
 from collections.abc import Callable
@@ -11,7 +11,10 @@ _GUEST_PREFIX = re.compile(r"\$?(?:anon|anonymous|guest|visitor|device|cookie)[-
 
 
 class IdRules:
-    """The rules for visitor ids or for logins, by the `respell` that it is given, with the site's own placeholders."""
+    """The rules for one kind of id.
+
+    `respell` is `respell_visitor` or `respell_login`. `placeholders` are the site's own, on top of the built-in ones.
+    """
 
     def __init__(self, respell: Callable[[str], str], placeholders: tuple[str, ...]) -> None:
         self.respell, self._is_listed = respell, matcher(placeholders) if placeholders else None
@@ -31,7 +34,10 @@ class IdRules:
 
 
 def _cookie_key(name: str, key: int) -> int:
-    """Equal for a cookie and for a guest's login made of it. An e-mail address is no cookie."""
+    """The hash of an id without a prefix such as `guest-`, so that the login `guest-abc` matches the cookie `abc`.
+
+    An e-mail address is never a cookie, and gives 0.
+    """
     if is_email(name):
         return 0
     prefix = _GUEST_PREFIX.match(name)

@@ -1,28 +1,31 @@
-"""Keyed hashes. There are few addresses, so whoever has a plain hash of one can try them all."""
+"""Hashes with a secret key. There are so few IP addresses that a plain hash of one is undone by trying them all."""
 
 from dataclasses import replace
 from hashlib import blake2b
 
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Integers, Keys
 from stitch_core.clicks.batch import Clicks
 
 
-def keyed(values: Array, key: bytes) -> Array:
+def keyed(values: Integers, key: bytes) -> Keys:
     """A keyed hash of each 64-bit value. 0 stays 0, which means absent."""
-    different, numbers = np.unique(values, return_inverse=True)
-    fresh, digests = blake2b(key=key, digest_size=8).copy, []
-    for value in different.astype("<u8").view("V8").tolist():
-        state = fresh()
+    unique, inverse = np.unique(values, return_inverse=True)
+    new_state, digests = blake2b(key=key, digest_size=8).copy, []
+    for value in unique.astype("<u8").view("V8").tolist():
+        state = new_state()
         state.update(value)
         digests.append(state.digest())
-    hashes: Array = np.frombuffer(b"".join(digests), "<u8") * (different != 0)
-    return hashes[numbers]
+    hashes: Keys = np.frombuffer(b"".join(digests), "<u8") * (unique != 0)
+    return hashes[inverse]
 
 
 def sealed(clicks: Clicks, key: bytes) -> Clicks:
-    """The clicks as they may be stored. The fingerprint would give the address to one who knows the other fields."""
+    """The clicks as they may be stored: with keyed hashes for the address, the network and the fingerprint.
+
+    A plain fingerprint would reveal the address to anyone who knows the click's other fields.
+    """
     rows = clicks.rows.copy()
     for column in ("ip", "network", "fingerprint"):
         rows[column] = keyed(rows[column], key)

@@ -18,5 +18,6 @@ def bare(text: str) -> str:
 
 
 def is_placeholder(text: str) -> bool:
+    """Whether a text is one of the known words, or has nothing but zeros and dashes."""
     word = bare(text)
     return word in _WORDS or not word.strip("0-")

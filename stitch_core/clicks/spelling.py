@@ -1,13 +1,13 @@
 """One spelling for each id, whichever way a tracker, a form or an export wrote it.
 
-Both functions are pure, never make an id empty, and leave their own results as they are. Stored state is keyed by the
-hashes of their results, so a change here needs a migration.
+`respell_visitor` and `respell_login` are pure, never make an id empty, and change nothing when applied a second time.
+Stored state is keyed by the hashes of their results, so a change here needs a migration.
 """
 
 import re
 
 _QUOTED = re.compile(r"""(\\?"|'|%22)((?:(?!\1).)+)\1""", re.DOTALL)
-# In 1.000 and 1,000 the mark may set off thousands, so those stay as they are.
+# In 1.000 and 1,000 the dot or comma may separate thousands, so those stay as they are.
 _WHOLE_NUMBER = re.compile(r"(?!-?\d{1,3}[.,]000$)(-?(?:0|[1-9]\d{0,15}))[.,]0+", re.ASCII)
 _FIRST_INEXACT_FLOAT = 2**53
 _DIGIT = re.compile(r"\d")
@@ -15,7 +15,11 @@ _EMAIL = re.compile(r"[^@\s]++@[^@\s.]++(?:\.[^@\s.]++)++")
 
 
 def respell_visitor(text: str) -> str:
-    """Out of quotes, trimmed if it has a digit or is an e-mail address, and `812` for `812.0`. Its case counts."""
+    """The standard spelling of a visitor id.
+
+    Quotes around the id are removed, the id is trimmed if it has a digit or is an e-mail address, and `812.0` becomes
+    `812`. Upper and lower case stay distinct.
+    """
     if text.replace("-", "").isalnum():
         return text
     while (quoted := _QUOTED.fullmatch(text.strip())) and quoted[2].strip():
@@ -30,7 +34,7 @@ def respell_visitor(text: str) -> str:
 
 
 def respell_login(text: str) -> str:
-    """As a visitor id, and an e-mail address also in lower case."""
+    """The standard spelling of a login: as for a visitor id, and an e-mail address is also put in lower case."""
     text = respell_visitor(text)
     # A look-alike such as the Kelvin sign has a plain letter as its lower case, and must not become that address.
     if is_email(text) and text.lower().upper() == text.upper():

@@ -1,4 +1,4 @@
-"""The canonical fields as columns: what every source gives, and every normaliser takes."""
+"""The canonical fields as columns. Every source produces these, and the normalisers read them."""
 
 import codecs
 from collections.abc import Sequence
@@ -10,18 +10,18 @@ from stitch_core.settings import CLICK_FIELDS
 
 Column = list[Any]
 
-# Stands for a value that is there but cannot be read. Any text that holds it is unusable.
+# Replaces a value, or a byte, that is present but cannot be read. Any text that contains this character is unusable.
 UNUSABLE = "\0"
-# As a visitor id, it keeps an event out of every visit and profile.
+# A source sets this as the visitor id of a keep-alive ping, which keeps the event out of every visit and profile.
 HEARTBEAT = "\0heartbeat"
-# The same, for an event whose visitor is not to be followed.
+# The same, for an event that was sent under anonymous tracking.
 ANONYMOUS = "\0anonymous"
 codecs.register_error("unusable", lambda error: (UNUSABLE, error.end))
 
 
 @dataclass(frozen=True)
 class Columns:
-    """One entry a click, as the source spelled it. An absent value is `None`, or `""` except as a visitor id.
+    """One entry for each click, as the source wrote it. An absent value is `None`, or `""` except in `visitor_id`.
 
     Text must be encodable as UTF-8. Only `lat` and `lon` may hold floats: elsewhere a fraction comes as its digits,
     since a float would round an id.
@@ -47,13 +47,13 @@ class Columns:
 
 
 def as_text(record: bytes) -> str:
-    """A byte that is not UTF-8 costs the field that holds it."""
+    """Decode UTF-8. A bad byte becomes `UNUSABLE`, so only the field that holds it is lost."""
     return record.decode("utf-8", "unusable")
 
 
-def texts(column: Column, *spelled: type) -> list[str]:
-    """A column as text. Values of the `spelled` types are written out, and those of any other are `UNUSABLE`."""
+def texts(column: Column, *also_allowed: type) -> list[str]:
+    """A column as text. `None` becomes "", the `also_allowed` types are formatted, and other types are `UNUSABLE`."""
     if set(map(type, column)) <= {str}:
         return column
-    readable = {str, *spelled}
+    readable = {str, *also_allowed}
     return ["" if value is None else f"{value}" if type(value) in readable else UNUSABLE for value in column]

@@ -1,4 +1,4 @@
-"""The one way from records to clicks, for files and topics alike."""
+"""The entry point of decoding, for files and topics alike."""
 
 import re
 from collections import Counter
@@ -20,12 +20,18 @@ from stitch_core.decode.sources import canonical
 from stitch_core.decode.text_lines import line_tables
 from stitch_core.settings import CLICK_FIELDS, InputSettings
 
+# In `Decoded.counters`, the prefix of a source's name. The count is of the clicks from that source.
 SOURCE = "source "
-# A spreadsheet rounds long numbers so, which gives many people one id.
+# A spreadsheet rounds a long number to a form such as 1.23E+17, which gives many people the same id.
 _ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?[Ee]\+\d\d")
 
 
 class Decoder:
+    """Decodes batches of records under fixed settings. No batch affects the next.
+
+    With a `locator`, a click that has an IP and no position gets its position from GeoIP.
+    """
+
     def __init__(self, settings: InputSettings, locator: Locator | None = None) -> None:
         self.settings, self.locator = settings, locator
         self.field_map = FieldMap(settings)
@@ -42,24 +48,28 @@ class Decoder:
         if not all(is_object):
             objects = list(compress(count(), is_object))
             lines = [index for index, flag in enumerate(is_object) if not flag]
-        tables, rejects, left = line_tables(records, lines, self.field_map.line_formats)
+        tables, rejects, unparsed = line_tables(records, lines, self.field_map.line_formats)
         parts = []
-        if self.field_map.takes_canonical_as_it_is:
+        # Canonical JSON has a fast path. All that it does not take goes through the general JSON parser.
+        if self.field_map.allows_canonical_fast_path:
             fields, indices, faults, others = canonical.read(records, objects)
             parts.append(self._normalise(fields, RecordTable((), list, indices), canonical.SOURCE.names[0]))
             rejects += faults
-            left += others
+            unparsed += others
         else:
-            left += objects
-        if left:
-            found, faults = object_tables(records, sorted(left), self.field_map.is_read)
-            tables += found
+            unparsed += objects
+        if unparsed:
+            json_tables, faults = object_tables(records, sorted(unparsed), self.field_map.is_read)
+            tables += json_tables
             rejects += faults
         parts += [self.decode_table(table, positions) for table in tables]
         return Decoded.merge(parts or [self.decode_table(RecordTable((), list, []), positions)], rejects)
 
     def decode_table(self, table: RecordTable, positions: Sequence[int]) -> Decoded:
-        """`positions` go by record, as `table.indices` do."""
+        """Decode records that are already split into fields, such as the rows of a CSV file.
+
+        `positions[i]` is the line number or offset of record `i`, for each `i` in `table.indices`.
+        """
         binding = self.field_map.bind(table.names)
         if not len(table.indices):
             return self._normalise(Fields({name: [] for name in CLICK_FIELDS}, []), table, binding.source.names[0])
@@ -75,7 +85,9 @@ class Decoder:
             fields["ip"] = ips.hop_from_right(fields["ip"], self.settings.client_hop)
         if self.locator:
             self.locator.fill(fields, ips.reader(self.settings))
-        times_us, orders = dates.read(fields["timestamp"], self.settings.date_order, serial_days=table.from_spreadsheet)
+        times_us, date_orders = dates.read(
+            fields["timestamp"], self.settings.date_order, serial_days=table.from_spreadsheet
+        )
         times_us[list(fields.rejected)] = 0
         columns = Columns(*map(fields.__getitem__, CLICK_FIELDS))
         clicks, accepted, reasons, ignored = normalise(columns, times_us, self.settings)
@@ -84,11 +96,11 @@ class Decoder:
             for row, reason in reasons.items()
         ]
         ignored += Counter({what: int(accepted[rows].sum()) for what, rows in fields.ignored.items()})
-        seen = fields.seen + orders + Counter({SOURCE + source: len(clicks)})
-        spelled = columns.take(np.flatnonzero(accepted).tolist()) if reasons else columns
-        return Decoded(clicks, np.asarray(table.indices, np.int64)[accepted], rejects, ignored, seen, spelled)
+        counters = fields.counters + date_orders + Counter({SOURCE + source: len(clicks)})
+        raw_fields = columns.take(np.flatnonzero(accepted).tolist()) if reasons else columns
+        return Decoded(clicks, np.asarray(table.indices, np.int64)[accepted], rejects, ignored, counters, raw_fields)
 
 
 def decode(records: Sequence[bytes], placeholders: tuple[str, ...] = ()) -> Decoded:
-    """Decode with no setting but the site's own ids that mean nobody."""
+    """Decode with the default settings. `placeholders` are the site's own ids that mean nobody."""
     return Decoder(InputSettings(placeholders=placeholders)).decode(records)

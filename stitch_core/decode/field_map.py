@@ -10,15 +10,15 @@ from stitch_core.decode.sources import SOURCES, canonical
 from stitch_core.errors import StitchError
 from stitch_core.settings import CLICK_FIELDS, InputSettings
 
-# A container is known by its bytes, so naming one chooses nothing.
+# Values of --format that allow every source. A file's type is detected from its bytes, so naming it changes nothing.
 _ANY_SOURCE = ("auto", "json", "jsonl", "csv", "tsv", "parquet")
-# As a path of --map, it leaves a field unread.
+# `--map FIELD=-` leaves the field unread.
 NOWHERE = "-"
 
 
 @dataclass(frozen=True)
 class Binding:
-    """A source's field map over one set of names, with the user's own on top."""
+    """How to read one table: its source's paths, overridden by those in `mapped`, which come from --map."""
 
     source: Source
     header: Header
@@ -27,32 +27,41 @@ class Binding:
 
     @property
     def paths(self) -> dict[str, list[str]]:
-        """Any source may also carry a canonical field under its canonical name."""
-        own = {name: paths.split() for name, paths in self.source.paths.items()}
-        return own | {name: [*dict.fromkeys([*own.get(name, ()), name])] for name in CLICK_FIELDS} | self.mapped
+        """The paths to try for each field, in order. Any source may also have a field under its canonical name."""
+        of_source = {name: paths.split() for name, paths in self.source.paths.items()}
+        return (
+            of_source
+            | {name: [*dict.fromkeys([*of_source.get(name, ()), name])] for name in CLICK_FIELDS}
+            | self.mapped
+        )
 
     def names(self, fields: Iterable[str] = ()) -> set[str]:
-        """The names that are read, for these fields or for all."""
+        """The table's columns that are read for these fields, or for all fields if none is given."""
         by_field = self.paths
         paths = [path for name in fields or by_field for path in by_field[name]]
         flattened = {name for path in paths if path.endswith(ANY_KEY) for name in self.header.keys_under(path).values()}
         return flattened | {steps[0] for steps in map(self.header.find, paths) if steps}
 
     def read(self, table: RecordTable, positions: Sequence[int]) -> Fields:
+        """Read the fields from a table and apply the source's rules. Values found through --map take priority."""
         values = Values(table, self.header)
         fields = Fields({name: values.first_of(paths) for name, paths in self.paths.items()}, positions, self.settings)
         mapped = {name: fields[name] for name in self.mapped}
         self.source.refine(fields)
         for name, column in mapped.items():
-            fields.seen[MAPPED + name] = sum(value not in (None, "") for value in column)
-            # A source may still make a visitor of its own, since a click needs one.
-            made = fields[name] if self.mapped[name] or name == "visitor_id" else column
-            fields[name] = [own if value is None else value for value, own in zip(column, made, strict=True)]
-        self.source.vet(fields)
+            fields.counters[MAPPED + name] = sum(value not in (None, "") for value in column)
+            # A field mapped to NOWHERE stays empty. Only a visitor id may still be derived, since a click needs one.
+            refined = fields[name] if self.mapped[name] or name == "visitor_id" else column
+            fields[name] = [
+                fallback if value is None else value for value, fallback in zip(column, refined, strict=True)
+            ]
+        self.source.final_check(fields)
         return fields
 
 
 class FieldMap:
+    """Recognises the source of a table from its field names, among the sources that --format allows."""
+
     def __init__(self, settings: InputSettings) -> None:
         self._settings = settings
         self._mapped: dict[str, list[str]] = {}
@@ -63,7 +72,7 @@ class FieldMap:
         paths = [
             path
             for source in self._sources
-            for text in (*source.marks, *source.paths.values())
+            for text in (*source.signatures, *source.paths.values())
             for path in text.split()
         ]
         paths += [*CLICK_FIELDS, canonical.CONVERTED, *(path for _, path in settings.field_map)]
@@ -71,7 +80,8 @@ class FieldMap:
         self._read_below = tuple(fold(path) for path in paths if path.endswith(ANY_KEY))
 
     @property
-    def takes_canonical_as_it_is(self) -> bool:
+    def allows_canonical_fast_path(self) -> bool:
+        """Whether canonical JSON may take the fast path, `canonical.read`, which knows nothing of --map."""
         return self._fallback is canonical.SOURCE and not self._mapped
 
     @property
@@ -79,17 +89,24 @@ class FieldMap:
         return [source.line for source in self._sources if source.line]
 
     def is_read(self, name: str) -> bool:
+        """Whether any allowed source, or --map, may read a top-level field of this name."""
         return fold(name) in self._read or fold(name).startswith(self._read_below)
 
     def bind(self, names: Sequence[str]) -> Binding:
+        """The binding for a table with these names: to the first source whose signature fits, or else to the first."""
         header = Header(names)
         if canonical.CONVERTED in names:
             return Binding(canonical.SOURCE, header, {}, self._settings)
-        marked = (one for one in self._sources if any(all(map(header.find, mark.split())) for mark in one.marks))
-        return Binding(next(marked, self._fallback), header, self._mapped, self._settings)
+        matching = (
+            source
+            for source in self._sources
+            if any(all(map(header.find, signature.split())) for signature in source.signatures)
+        )
+        return Binding(next(matching, self._fallback), header, self._mapped, self._settings)
 
 
 def _chosen(name: str) -> Sequence[Source]:
+    """The sources that a value of --format allows."""
     if name in _ANY_SOURCE:
         return SOURCES
     if named := [source for source in SOURCES if name in source.names]:

@@ -5,17 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from stitch_core.base.compiling import compiled, lean
-from stitch_core.base.types import Array
-from stitch_core.decode.spans import QUOTE, Escape, find, laid_out, span_texts
+from stitch_core.base.types import Bytes, Indices
+from stitch_core.decode.spans import QUOTE, Escape, find, join_records, span_texts
 
 _SPACE = ord(" ")
 
 
 class Grid:
-    """`rows` are the records that have exactly `width` well-formed cells, and something in one of them."""
+    """The cells of a batch of delimited records.
+
+    `rows` holds the indices of the records that have exactly `width` well-formed cells, not all of them blank. `column`
+    gives one cell for each of these records.
+    """
 
     def __init__(self, records: Sequence[bytes], separator: str, width: int, escape: Escape) -> None:
-        self._text, bounds = laid_out(records)
+        self._text, bounds = join_records(records)
         self._escape = escape
         self.rows, self._starts = _find_cells(self._text, bounds, ord(separator), width, escape.value)
 
@@ -24,12 +28,15 @@ class Grid:
 
 
 @compiled
-def _find_cells(text: Array, bounds: Array, separator: int, width: int, escape: int) -> tuple[Array, Array]:
-    """The rows, and for each where its cells start, and where one more would."""
-    # Only records with room for the separators get a place, which bounds the memory by the size of the text.
-    roomy = np.flatnonzero(bounds[1:] - bounds[:-1] >= width - 1)
-    rows, starts, found = np.empty(len(roomy), np.int64), np.empty((len(roomy), width + 1), np.int64), 0
-    for record in roomy:
+def _find_cells(text: Bytes, bounds: Indices, separator: int, width: int, escape: int) -> tuple[Indices, Indices]:
+    """The indices of the well-formed records, and for each the offsets at which its cells start.
+
+    A last offset, where one more cell would start, marks the end of the last cell.
+    """
+    # Only records with room for the separators get a row, which bounds the memory by the size of the text.
+    long_enough = np.flatnonzero(bounds[1:] - bounds[:-1] >= width - 1)
+    rows, starts, found = np.empty(len(long_enough), np.int64), np.empty((len(long_enough), width + 1), np.int64), 0
+    for record in long_enough:
         at, end, cells = bounds[record], bounds[record + 1], 0
         is_filled = _is_filled(text[at:end], separator)
         while at <= end and cells < width:
@@ -41,7 +48,7 @@ def _find_cells(text: Array, bounds: Array, separator: int, width: int, escape: 
 
 
 @lean
-def _is_filled(record: Array, separator: int) -> bool:
+def _is_filled(record: Bytes, separator: int) -> bool:
     for byte in record:  # noqa: SIM110  # the compiler takes no generator
         if byte > _SPACE and byte not in (QUOTE, separator):
             return True
@@ -49,8 +56,8 @@ def _is_filled(record: Array, separator: int) -> bool:
 
 
 @lean
-def _csv_end(text: Array, at: int, end: int, separator: int) -> int:
-    """Past `end` where the cell is neither plainly quoted nor plainly not."""
+def _csv_end(text: Bytes, at: int, end: int, separator: int) -> int:
+    """The end of the CSV cell that starts at `at`. If its quoting is irregular, an offset past `end`."""
     if at < end and text[at] == QUOTE:
         while at < end and text[at] == QUOTE:  # a doubled quote closes the cell and opens it again
             at = find(text, at + 1, end, QUOTE, -1) + 1

@@ -1,4 +1,4 @@
-"""Parses JSON records into a source's struct, so that a fault costs one field or one record and no more."""
+"""Parses JSON records, so that a fault loses one field or one record and never the batch."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Indices
 from stitch_core.decode.columns import UNUSABLE, Column
 from stitch_core.decode.limits import over_limits
 from stitch_core.decode.results import Reject, RejectReason
@@ -22,13 +22,16 @@ _MODEST_EXPONENT = re.compile(r"[eE][-+]?\d{1,2}$")
 
 
 class JsonRecords(Generic[Row]):
-    """Every field of `row_type` must take any JSON value: judging values is the normalisers' job."""
+    """Parses records into `row_type` with msgspec, and retries each one that fails with a slower, lenient parser.
+
+    Every field of `row_type` must accept any JSON value: checking values is the normalisers' job.
+    """
 
     def __init__(self, row_type: Any) -> None:
         self._row_type = row_type
         self._parse = msgspec.json.Decoder(row_type, float_hook=digits).decode
 
-    def parse(self, records: Sequence[bytes]) -> tuple[list[Row], Array, list[Reject]]:
+    def parse(self, records: Sequence[bytes]) -> tuple[list[Row], Indices, list[Reject]]:
         """The rows, the index of each one's record, and the records that gave none."""
         faults = over_limits(records)
         indices = _without(len(records), faults)
@@ -77,7 +80,7 @@ def embedded(column: Column) -> Column:
     return [found.get(value) if type(value) is str else value for value in column]
 
 
-def _without(count: int, faults: dict[int, RejectReason]) -> Array:
+def _without(count: int, faults: dict[int, RejectReason]) -> Indices:
     indices = np.arange(count)
     return np.delete(indices, list(faults)) if faults else indices
 
@@ -93,11 +96,12 @@ def digits(number: str) -> str:
 
 
 def _integer(text: str) -> int | str:
-    """A very long one stays text, since it may be more than `int` or `float` will convert."""
+    """A JSON integer. A very long one stays text, since it may be more than `int` or `float` will convert."""
     return int(text) if len(text) <= _MOST_DIGITS else text
 
 
 def _encodable(value: Any) -> Any:
+    """The value, with `UNUSABLE` in place of any text that cannot be encoded as UTF-8."""
     if isinstance(value, list):
         return list(map(_encodable, value))
     return UNUSABLE if isinstance(value, str) and not value.isascii() and _SURROGATE.search(value) else value

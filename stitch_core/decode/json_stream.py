@@ -3,18 +3,20 @@
 import numpy as np
 
 from stitch_core.base.compiling import compiled
-from stitch_core.base.types import Array
+from stitch_core.base.types import Bytes, Integers
 
 _NEWLINE, _SPACE, _QUOTE, _COMMA, _BACKSLASH, _LIST, _LIST_END, _OBJECT, _OBJECT_END = b'\n ",\\[]{}'
 
 
 class JsonStream:
+    """Rewrites a file's blocks in order. It remembers its place in the JSON, so a block may end anywhere."""
+
     def __init__(self) -> None:
-        self._state = np.zeros(5, np.int64)
+        self._state = np.zeros(5, np.int64)  # the five variables that `_rewrite` unpacks
 
     @property
     def is_whole(self) -> bool:
-        """Whether all that was opened has been closed."""
+        """Whether every bracket and quote so far has been closed."""
         return not self._state[:3].any()
 
     def lines(self, block: bytes) -> bytes:
@@ -22,7 +24,7 @@ class JsonStream:
 
 
 @compiled
-def _rewrite(text: Array, state: Array) -> Array:
+def _rewrite(text: Bytes, state: Integers) -> Bytes:
     in_array, depth, in_string, escaped, in_value = state
     lines, size = np.empty(2 * len(text), np.uint8), 0
     for byte in text:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stitch_core.base.arrays import bounds_of
-from stitch_core.base.types import Array
+from stitch_core.base.types import Counts
 from stitch_core.decode.results import RejectReason
 
 MAX_RECORD_BYTES = 1 << 20
@@ -21,7 +21,7 @@ def over_limits(records: Sequence[bytes]) -> dict[int, RejectReason]:
     """The JSON records that must not be parsed, by index."""
     sizes = np.fromiter(map(len, records), np.int64, len(records))
     faults = dict.fromkeys(np.flatnonzero(sizes > MAX_RECORD_BYTES).tolist(), RejectReason.TOO_LARGE)
-    # Each level of valid JSON takes two brackets, so shorter records need no look.
+    # Each level of valid JSON takes two brackets, so a shorter record cannot be nested too deeply.
     long = np.flatnonzero((sizes > 2 * MAX_NESTING) & (sizes <= MAX_RECORD_BYTES))
     if len(long):
         brackets = _opening_brackets(list(map(records.__getitem__, long.tolist())), sizes[long])
@@ -30,10 +30,11 @@ def over_limits(records: Sequence[bytes]) -> dict[int, RejectReason]:
     return faults
 
 
-def _opening_brackets(records: list[bytes], sizes: Array) -> Array:
+def _opening_brackets(records: list[bytes], sizes: Counts) -> Counts:
+    """The number of `[` and `{` in each record, strings included: a cheap upper bound on its nesting."""
     # "[" and "{" differ in one bit.
-    places = np.flatnonzero(np.frombuffer(b"".join(records), np.uint8) | 0x20 == ord("{"))
-    return np.diff(np.searchsorted(places, bounds_of(sizes)))
+    offsets = np.flatnonzero(np.frombuffer(b"".join(records), np.uint8) | 0x20 == ord("{"))
+    return np.diff(np.searchsorted(offsets, bounds_of(sizes)))
 
 
 def _nesting(record: bytes) -> int:

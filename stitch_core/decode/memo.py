@@ -1,20 +1,21 @@
-"""Runs a normaliser once for each distinct text, and lays its answers out as a column."""
+"""Runs a normaliser once for each distinct text, and returns its results as a column."""
 
 import struct
 from collections.abc import Callable
 
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Rows
 
 _BUDGET_BYTES = 32 << 20
-_ENTRY_BYTES = 200  # about what a dict slot, a key and an answer take, beside the key's characters
+_ENTRY_BYTES = 200  # about what a dict slot, a key and a result take, beside the key's characters
 
 
 class Memo(dict[str, bytes]):
-    """The answers of a pure function, kept between batches in bounded memory.
+    """A cache of a pure function's results, kept between batches. It is emptied when it outgrows its memory budget.
 
-    `fields` names the parts of an answer, each with its `struct` code.
+    The function returns a tuple. `fields` names the tuple's parts, each with its `struct` code. Results are kept
+    packed, so `column` only has to join bytes to make a structured array with those fields.
     """
 
     def __init__(self, normalise: Callable[[str], tuple[float, ...]], **fields: str) -> None:
@@ -28,8 +29,8 @@ class Memo(dict[str, bytes]):
             self.clear()
             self._held_bytes = 0
         self._held_bytes += _ENTRY_BYTES + len(text)
-        answer = self[text] = self._pack(*self._normalise(text))
-        return answer
+        result = self[text] = self._pack(*self._normalise(text))
+        return result
 
-    def column(self, texts: list[str]) -> Array:
+    def column(self, texts: list[str]) -> Rows:
         return np.frombuffer(b"".join(map(self.__getitem__, texts)), self._dtype)

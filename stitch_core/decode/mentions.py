@@ -1,4 +1,4 @@
-"""Finds ids in records that could not be decoded."""
+"""Finds ids in records that could not be decoded, so that a forgotten person's rejected records can be left out."""
 
 import re
 from collections import defaultdict
@@ -13,9 +13,10 @@ _LONG_NUMBER = re.compile(r"\d{16,}")
 
 
 class Mentions:
-    """An id is mentioned if its words are in the record in a row, in any case, quoting or escaping.
+    """Searches raw records for any of a list of ids.
 
-    That errs toward finding: the login 42 is also found in a time of 10:42.
+    A record mentions an id if it has the id's words one after another, in any case, quoting or escaping. That errs
+    toward finding too much: the login 42 is also found in a time of 10:42.
     """
 
     def __init__(self, ids: Iterable[str]) -> None:
@@ -46,7 +47,7 @@ def _phrase(words: list[str]) -> str:
 
 
 def _without_escapes(text: str) -> str:
-    """JSON's, an access log's and a URL's."""
+    """Undo the escapes of JSON, of an access log and of a URL."""
 
     def characters(match: re.Match[str]) -> str:
         return bytes.fromhex(match[0].replace("\\", "").replace("u", "")).decode("utf-16-be", "replace")

@@ -1,4 +1,4 @@
-"""Records that have the same field names, whatever they came in, and the values at a path in them."""
+"""A common form for records from JSON, CSV, Parquet and logs, and the look-up of dotted paths such as `context.ip`."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from itertools import repeat
 from typing import Any
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Indices
 from stitch_core.decode.columns import Column
 from stitch_core.decode.json_records import embedded
 from stitch_core.decode.source import Cells
@@ -17,23 +17,25 @@ _PUNCTUATION = re.compile(r"[\W_]")
 # What databases write for a missing value counts as missing where another field can stand in.
 _NULLS = ("\\N", "NULL")
 _ABSENT = (None, "", *_NULLS)
-# Ends the path of an object whose keys are the site's own. A warehouse makes a column of each.
+# Ends the path to an object whose keys the site chooses. A warehouse flattens such an object into a column a key.
 ANY_KEY = ".*"
 
 
 @dataclass(frozen=True)
 class RecordTable:
+    """Records that have the same field names. A column is built only when it is asked for."""
+
     names: Sequence[str]
     column: Callable[[str], Column]  # by name, one value a row
-    indices: Sequence[int] | Array  # the record of each row, ascending
-    from_spreadsheet: bool = False  # or from anything else that a spreadsheet may have saved
-    item: Callable[[int], bytes | None] = lambda _: None  # a row's own text, if its record holds several
+    indices: Sequence[int] | Indices  # the record of each row, ascending
+    from_spreadsheet: bool = False  # true for any format that a spreadsheet may have saved, such as CSV
+    item: Callable[[int], bytes | None] = lambda _: None  # a row's text, if its record holds several events
 
     @staticmethod
     def of_cells(
         names: Sequence[str], cells: Cells, indices: Sequence[int], *, from_spreadsheet: bool = False
     ) -> "RecordTable":
-        """An empty cell is no value."""
+        """A table from columns of text, numbered as `names` are. An empty cell becomes `None`."""
 
         def column(name: str) -> Column:
             found = cells(names.index(name))
@@ -54,12 +56,17 @@ def _fold(name: str) -> str:
 
 
 def heads(path: str) -> list[str]:
-    """The names under which a path may start, from the longest: warehouses flatten `context.ip` to `context_ip`."""
+    """The column names at which a path may start, longest first.
+
+    For `context.ip` these are `context.ip` and `context`, since warehouses flatten the path to a column `context_ip`.
+    """
     steps = path.split(".")
     return [".".join(steps[:taken]) for taken in range(len(steps), 0, -1)]
 
 
 class Header:
+    """A table's column names. A name is matched exactly if possible, and otherwise in its `fold`ed form."""
+
     def __init__(self, names: Iterable[str]) -> None:
         self._exact = set(names)
         self._folded = {fold(name): name for name in sorted(self._exact)}
@@ -75,8 +82,8 @@ class Header:
     def keys_under(self, path: str) -> dict[str, str]:
         """For a path that ends in `ANY_KEY`: the flattened columns below it, by their keys."""
         start = fold(path)
-        below = {name: own for name, own in self._folded.items() if name.startswith(start) and name != start}
-        return {name.removeprefix(start): own for name, own in below.items()}
+        below = {folded: name for folded, name in self._folded.items() if folded.startswith(start) and folded != start}
+        return {folded.removeprefix(start): name for folded, name in below.items()}
 
 
 class Values:
@@ -84,7 +91,7 @@ class Values:
 
     def __init__(self, table: RecordTable, header: Header) -> None:
         self._table, self._header = table, header
-        self._opened: dict[tuple[str, ...], tuple[Column, set[type]]] = {}
+        self._parsed: dict[tuple[str, ...], tuple[Column, set[type]]] = {}
 
     def first_of(self, paths: Iterable[str]) -> Column:
         """For each row, the value at the first path that has one."""
@@ -99,12 +106,12 @@ class Values:
 
     def _reader(self, path: str) -> Callable[[], Column] | None:
         if path.endswith(ANY_KEY) and (columns := self._header.keys_under(path)):
-            return partial(self._gathered, columns)
+            return partial(self._unflattened, columns)
         steps = self._header.find(path.removesuffix(ANY_KEY))
         return partial(self._at, steps) if steps else None
 
-    def _gathered(self, columns: dict[str, str]) -> Column:
-        """One object a row, of the columns that have a value in it."""
+    def _unflattened(self, columns: dict[str, str]) -> Column:
+        """Rebuild one object for each row, from the flattened columns that have a value in that row."""
         rows = zip(*map(self._table.column, columns.values()), strict=True)
         return [
             {key: cell for key, cell in zip(columns, row, strict=True) if cell not in _ABSENT} or None for row in rows
@@ -113,22 +120,25 @@ class Values:
     def _at(self, steps: tuple[str, ...]) -> Column:
         if len(steps) == 1:
             return self._table.column(steps[0])
-        (parents, kinds), key = self._open(steps[:-1]), steps[-1]
+        (parents, kinds), key = self._parents(steps[:-1]), steps[-1]
         if kinds == {dict}:
             return list(map(dict.get, parents, repeat(key)))
         if not any(parents):
             return [None] * len(parents)
-        return [one.get(key) if type(one) is dict else _element(one, key) if one else None for one in parents]
+        return [
+            parent.get(key) if type(parent) is dict else _element(parent, key) if parent else None for parent in parents
+        ]
 
-    def _open(self, steps: tuple[str, ...]) -> tuple[Column, set[type]]:
-        """Also the types of its values, before any text among them was parsed."""
-        if steps not in self._opened:
+    def _parents(self, steps: tuple[str, ...]) -> tuple[Column, set[type]]:
+        """The values at a path, with JSON text parsed, and their types before that parsing. Cached."""
+        if steps not in self._parsed:
             kinds = set(map(type, column := self._at(steps)))
-            self._opened[steps] = embedded(column) if str in kinds else column, kinds
-        return self._opened[steps]
+            self._parsed[steps] = embedded(column) if str in kinds else column, kinds
+        return self._parsed[steps]
 
 
 def _element(elements: Any, key: str) -> Any:
+    """An element of a list: by position if `key` is a number, or else from `{"key": ..., "value": ...}` pairs."""
     if type(elements) is not list:
         return None
     if key.isdecimal():

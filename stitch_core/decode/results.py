@@ -1,4 +1,4 @@
-"""What decoding gives: clicks, and an account of what it set aside."""
+"""What decoding returns: the clicks, the rejected records, and counts of the values that were ignored."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,11 +8,11 @@ from operator import attrgetter
 
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Indices
 from stitch_core.clicks.batch import Clicks
 from stitch_core.decode.columns import Columns
 
-# In `Decoded.seen`, before a field's name: the records that had a value at its path of --map.
+# In `Decoded.counters`, the prefix of a field's name. The count is of the records with a value at its --map path.
 MAPPED = "mapped "
 
 
@@ -65,43 +65,51 @@ class Note(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Reject:
-    index: int
+    index: int  # of the record in its batch
     reason: str
     item: bytes | None = None  # the event at fault, where the record is a batch
 
     def of(self, records: Sequence[bytes]) -> bytes:
+        """The text to report: the event at fault, or else its whole record."""
         return self.item or records[self.index]
 
 
 @dataclass(frozen=True)
 class Decoded:
+    """The outcome of decoding one batch of records."""
+
     clicks: Clicks
-    sources: Array  # for each click, the index of its record; ascending
+    sources: Indices  # for each click, the index of its record; ascending
     rejects: list[Reject]  # by ascending index
     ignored: Counter[str]  # accepted clicks, by what was ignored in them and why
-    seen: Counter[str]  # what else a summary tells: the sources, the orders of dates, visitors that were made up
-    spelled: Columns  # the clicks' fields as the source had them
+    counters: Counter[str]  # other counts for the summary: sources, day and month orders, derived visitor ids
+    raw_fields: Columns  # the clicks' fields as the source had them
 
     @property
     def read(self) -> int:
-        """Each event of a batch counts as a record."""
+        """The number of records read, accepted or not. Each event of a batch counts as a record."""
         return len(self.clicks) + len(self.rejects)
 
     def matched(self, field: str) -> bool:
         """Whether any record had a value at this field's path of --map."""
-        return self.seen[MAPPED + field] > 0
+        return self.counters[MAPPED + field] > 0
 
     @staticmethod
     def merge(parts: Sequence["Decoded"], rejects: Sequence[Reject]) -> "Decoded":
-        """Join what was decoded of one list of records, and the records that were rejected before that."""
+        """Join parts that were decoded from one list of records, in the order of the records.
+
+        `rejects` are the records that were rejected before they reached any part.
+        """
         rejects = sorted([*rejects, *(reject for part in parts for reject in part.rejects)], key=attrgetter("index"))
-        seen = sum((part.seen for part in parts), Counter[str]())
+        counters = sum((part.counters for part in parts), Counter[str]())
         filled = [part for part in parts if len(part.clicks)] or parts[:1]
         if len(filled) == 1:
-            return replace(filled[0], rejects=rejects, seen=seen)
+            return replace(filled[0], rejects=rejects, counters=counters)
         sources = np.concatenate([part.sources for part in filled])
         order = np.argsort(sources, kind="stable")
         clicks = Clicks.concat([part.clicks for part in filled])
         ignored = sum((part.ignored for part in filled), Counter[str]())
-        spelled = Columns.concat([part.spelled for part in filled]).take(order.tolist())
-        return Decoded(replace(clicks, rows=clicks.rows.take(order)), sources[order], rejects, ignored, seen, spelled)
+        raw_fields = Columns.concat([part.raw_fields for part in filled]).take(order.tolist())
+        return Decoded(
+            replace(clicks, rows=clicks.rows.take(order)), sources[order], rejects, ignored, counters, raw_fields
+        )

@@ -1,4 +1,4 @@
-"""What a source is: a field map, plus the little that is its own."""
+"""How a source, such as Snowplow or Segment, is described: where its fields are, and any rules of its own."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from itertools import compress, count
 from typing import Any
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Indices
 from stitch_core.decode.columns import Column
 from stitch_core.decode.results import RejectReason
 from stitch_core.settings import InputSettings
 
 # The name under which an event finds the batch or capture record that it came in.
 ENVELOPE = "stitch_envelope"
+# In `Fields.counters`: the clicks whose visitor id is not a cookie, but derived from the IP and the user agent.
 MADE_VISITORS = "made visitors"
 
 Cells = Callable[[int], Column]  # a column by its number
@@ -20,14 +21,14 @@ Cells = Callable[[int], Column]  # a column by its number
 
 @dataclass
 class Fields:
-    """A source's mapped fields by name, one value a row, for its `refine` to work on."""
+    """The columns that were read from a source's paths, by field name. The source's `refine` edits them in place."""
 
     columns: dict[str, Column]
     positions: Sequence[int]  # each row's line or offset
     settings: InputSettings = field(default_factory=InputSettings)
-    ignored: dict[str, list[int]] = field(default_factory=dict)  # rows, by what was set aside in them
-    rejected: dict[int, RejectReason] = field(default_factory=dict)
-    seen: Counter[str] = field(default_factory=Counter)
+    ignored: dict[str, list[int]] = field(default_factory=dict)  # rows, by what was ignored in them
+    rejected: dict[int, RejectReason] = field(default_factory=dict)  # by row
+    counters: Counter[str] = field(default_factory=Counter)
 
     def __getitem__(self, name: str) -> Column:
         return self.columns[name]
@@ -39,7 +40,10 @@ class Fields:
         return zip(*map(self.__getitem__, names), strict=True)
 
     def clear(self, names: Iterable[str], where: Iterable[Any], *, counted_as: str = "", to: Any = None) -> None:
-        """Take these fields from the rows for which `where` is true."""
+        """Set these fields to `to` in the rows for which `where` is true.
+
+        With `counted_as`, the rows are also listed in `ignored` under that label.
+        """
         if rows := list(compress(count(), where)):
             for name in names:
                 column = self[name] = list(self[name])
@@ -54,18 +58,22 @@ class Fields:
 
 @dataclass(frozen=True)
 class LineFormat:
-    """Records that are neither JSON nor under a header."""
+    """A format of text lines that have fixed fields and no header, such as an access log."""
 
     names: Sequence[str]
-    read: Callable[[Sequence[bytes]], tuple[Cells, Array]]  # also gives the records that are lines of this format
-    fault: Callable[[bytes], RejectReason | None]  # of any other: a reason, if it is a broken line of this format
+    # Returns the cells of the records that are in this format, and the indices of these records.
+    read: Callable[[Sequence[bytes]], tuple[Cells, Indices]]
+    # For a record that `read` did not take: a reason if it is a broken line of this format, and otherwise `None`.
+    fault: Callable[[bytes], RejectReason | None]
 
 
 @dataclass(frozen=True)
 class Source:
+    """A tracker's or a server's format. Each signature, and each value of `paths`, is paths separated by spaces."""
+
     names: tuple[str, ...]  # for --format; summaries use the first
-    marks: tuple[str, ...]  # a record is from this source if it has all the fields of any one of these
-    paths: Mapping[str, str]  # canonical fields, and others that `refine` reads: where each is, in order of choice
-    refine: Callable[[Fields], None] = lambda _: None
+    signatures: tuple[str, ...]  # a record is from this source if it has all the paths of any one signature
+    paths: Mapping[str, str]  # for canonical fields and others that `refine` reads: the paths to try, in order
+    refine: Callable[[Fields], None] = lambda _: None  # the source's own rules; values found through --map override it
     line: LineFormat | None = None
-    vet: Callable[[Fields], None] = lambda _: None  # runs last, so it also holds for what --map names
+    final_check: Callable[[Fields], None] = lambda _: None  # runs last, so it also covers values from --map

@@ -1,4 +1,4 @@
-"""Records laid end to end for a compiled loop, and the spans that it finds in them as columns of text."""
+"""Helpers for compiled parsers: join records into one buffer, and turn spans of that buffer into columns of text."""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -8,13 +8,13 @@ import numpy as np
 
 from stitch_core.base.arrays import bounds_of
 from stitch_core.base.compiling import compiled, lean
-from stitch_core.base.types import Array
+from stitch_core.base.types import Bytes, Indices
 from stitch_core.decode.columns import as_text
 
 QUOTE, BACKSLASH = b'"\\'
-# MessagePack's marks. Each is followed by a size in four bytes.
+# MessagePack's type bytes. A header is one of these, followed by a size in four bytes.
 _LIST, _TEXT, _BYTES = 0xDD, 0xDB, 0xC6
-_MARK_BYTES = 5
+_HEADER_BYTES = 5
 _decode = msgspec.msgpack.Decoder().decode
 
 
@@ -24,14 +24,18 @@ class Escape(IntEnum):
     BACKSLASHES = BACKSLASH
 
 
-def laid_out(records: Sequence[bytes]) -> tuple[Array, Array]:
-    """Their bytes, and the bounds of each."""
+def join_records(records: Sequence[bytes]) -> tuple[Bytes, Indices]:
+    """The records' bytes end to end, and their bounds: record `i` is `text[bounds[i] : bounds[i + 1]]`."""
     sizes = np.fromiter(map(len, records), np.int64, len(records))
     return np.frombuffer(b"".join(records), np.uint8), bounds_of(sizes)
 
 
-def span_texts(text: Array, starts: Array, ends: Array, escape: Escape = Escape.NONE) -> list[str]:
-    """They go by way of MessagePack, whose reader makes strings several times faster than slicing or splitting."""
+def span_texts(text: Bytes, starts: Indices, ends: Indices, escape: Escape = Escape.NONE) -> list[str]:
+    """The text of each span, without its quotes and escapes.
+
+    The spans are packed as a MessagePack list, whose reader makes strings several times faster than slicing or
+    splitting.
+    """
     spans = text, starts.astype(np.int64), ends.astype(np.int64), escape.value
     try:
         texts: list[str] = _decode(_pack(*spans, _TEXT).data)
@@ -41,27 +45,27 @@ def span_texts(text: Array, starts: Array, ends: Array, escape: Escape = Escape.
 
 
 @compiled
-def _pack(text: Array, starts: Array, ends: Array, escape: int, kind: int) -> Array:
-    packed = np.empty((ends - starts).sum() + _MARK_BYTES * (len(starts) + 1), np.uint8)
-    _mark(packed, _LIST, len(starts))
-    at = _MARK_BYTES
+def _pack(text: Bytes, starts: Indices, ends: Indices, escape: int, kind: int) -> Bytes:
+    packed = np.empty((ends - starts).sum() + _HEADER_BYTES * (len(starts) + 1), np.uint8)
+    _write_header(packed, _LIST, len(starts))
+    at = _HEADER_BYTES
     for row in range(len(starts)):
-        size = _copy(text[starts[row] : ends[row]], packed[at + _MARK_BYTES :], escape)
-        _mark(packed[at:], kind, size)
-        at += _MARK_BYTES + size
+        size = _copy(text[starts[row] : ends[row]], packed[at + _HEADER_BYTES :], escape)
+        _write_header(packed[at:], kind, size)
+        at += _HEADER_BYTES + size
     return packed[:at]
 
 
 @lean
-def _mark(packed: Array, kind: int, size: int) -> None:
+def _write_header(packed: Bytes, kind: int, size: int) -> None:
     packed[0] = kind
-    for place in range(1, _MARK_BYTES):
+    for place in range(1, _HEADER_BYTES):
         packed[place] = size >> 8 * (4 - place) & 0xFF
 
 
 @lean
-def _copy(span: Array, target: Array, escape: int) -> int:
-    """Without its quotes and escapes. Gives the size."""
+def _copy(span: Bytes, target: Bytes, escape: int) -> int:
+    """Copy a span to `target` without its quotes and escapes. Returns the number of bytes written."""
     if escape == QUOTE:
         if len(span) and span[0] == QUOTE:
             span = span[1:-1]
@@ -81,10 +85,13 @@ def _copy(span: Array, target: Array, escape: int) -> int:
 
 
 @lean
-def find(text: Array, at: int, end: int, wanted: int, escape: int) -> int:
-    """The first `wanted` byte from `at` on that is not escaped. Without one, `end` or past it."""
+def find(text: Bytes, at: int, end: int, wanted: int, escape: int) -> int:
+    """The offset of the first `wanted` byte from `at` on that is not escaped, or at least `end` if there is none.
+
+    `escape` is the byte that escapes the next one, or -1 for none.
+    """
     while at < end:
-        byte = text[np.uint64(at)]  # unsigned, it is not checked for counting from the end
+        byte = text[np.uint64(at)]  # an unsigned index skips numba's check for a negative one
         if byte == wanted:
             break
         if byte == escape:

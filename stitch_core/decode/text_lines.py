@@ -1,4 +1,4 @@
-"""Records that are lines of text, as one table a source."""
+"""Parses records that are lines of text, such as an access log's, into one table for each format."""
 
 import re
 from collections.abc import Sequence
@@ -17,11 +17,19 @@ _LIKE_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:\{|\[\s*+[\[{])")
 def line_tables(
     records: Sequence[bytes], indices: Sequence[int], formats: Sequence[LineFormat]
 ) -> tuple[list[RecordTable], list[Reject], list[int]]:
-    """Takes the records at `indices`, and gives back last those that are in none of the formats."""
-    lines, places, others = list(map(records.__getitem__, indices)), np.array(indices, np.int64), []
+    """Parse the records at `indices`.
+
+    Returns the tables, the rejects for broken lines of a known format, and the indices of the records that are in none
+    of the formats, which may be JSON.
+    """
+    lines, record_indices, others = list(map(records.__getitem__, indices)), np.array(indices, np.int64), []
     if max(map(len, lines), default=0) > MAX_RECORD_BYTES or any(map(_LIKE_JSON.match, lines)):
         is_line = np.array([len(line) <= MAX_RECORD_BYTES and not _LIKE_JSON.match(line) for line in lines])
-        lines, places, others = list(compress(lines, is_line)), places[is_line], places[~is_line].tolist()
+        lines, record_indices, others = (
+            list(compress(lines, is_line)),
+            record_indices[is_line],
+            record_indices[~is_line].tolist(),
+        )
     lines = list(map(bytes.rstrip, lines, repeat(b"\r\n")))
     tables, rejects = [], []
     for line_format in formats:
@@ -29,12 +37,12 @@ def line_tables(
             break
         cells, rows = line_format.read(lines)
         if len(rows):
-            tables.append(RecordTable.of_cells(line_format.names, cells, places[rows].tolist()))
-            left = np.delete(np.arange(len(lines)), rows)
-            lines, places = list(map(lines.__getitem__, left.tolist())), places[left]
-    for place, line in zip(places.tolist(), lines, strict=True):
+            tables.append(RecordTable.of_cells(line_format.names, cells, record_indices[rows].tolist()))
+            unmatched = np.delete(np.arange(len(lines)), rows)
+            lines, record_indices = list(map(lines.__getitem__, unmatched.tolist())), record_indices[unmatched]
+    for record_index, line in zip(record_indices.tolist(), lines, strict=True):
         if reason := next(filter(None, (line_format.fault(line) for line_format in formats)), None):
-            rejects.append(Reject(place, reason.value))
+            rejects.append(Reject(record_index, reason.value))
         else:
-            others.append(place)
+            others.append(record_index)
     return tables, rejects, others

@@ -1,4 +1,4 @@
-"""Adobe's hit files: tabs, backslashes for quoting, and the columns' names in another file."""
+"""Adobe's hit files: tab-separated, escaped with backslashes, and with the column names in another file."""
 
 import re
 import tarfile
@@ -20,11 +20,11 @@ ENCODING = "iso-8859-1"
 _HEADERS = "column_headers.tsv"
 _LOOKUP = "lookup_data.tar.gz"
 _HIT_FILE = re.compile(r"hit_data.*|\d+-.*\.tsv(?:\.gz|\.zst)?")
-_goes_on = methodcaller("endswith", b"\\")
+_ends_in_backslash = methodcaller("endswith", b"\\")
 
 
 def is_feed_folder(entries: Iterable[Path]) -> bool:
-    """Such a folder also holds lookup tables, which are no logs."""
+    """Whether a folder with these entries is an Adobe data feed, whose lookup tables must not be read as logs."""
     return any(entry.name.endswith((_HEADERS, _LOOKUP)) for entry in entries)
 
 
@@ -33,14 +33,14 @@ def is_hit_file(path: Path) -> bool:
 
 
 def columns_for(path: Path, head: bytes) -> list[str] | None:
-    """The columns' names, if this is a hit file without a header and they lie beside it."""
+    """The column names, if this is a hit file without a header and a file beside it has them. Otherwise `None`."""
     first_line = head.partition(b"\n")[0]
     if b"\t" not in first_line or b"visid_high" in first_line or first_line.startswith(b"{"):
         return None
     # Each delivery's own archive is named like its hit files, after their number.
-    own = path.with_name(f"{path.name.partition('-')[2].partition('.tsv')[0]}-{_LOOKUP}")
-    beside = (own, path.with_name(_HEADERS), *sorted(path.parent.glob(f"*{_LOOKUP}")))
-    if not (found := next(filter(Path.is_file, beside), None)):
+    delivery_archive = path.with_name(f"{path.name.partition('-')[2].partition('.tsv')[0]}-{_LOOKUP}")
+    candidates = (delivery_archive, path.with_name(_HEADERS), *sorted(path.parent.glob(f"*{_LOOKUP}")))
+    if not (found := next(filter(Path.is_file, candidates), None)):
         return None
     names = _header_line(found).decode(ENCODING).strip().split("\t")
     return names if is_hit_file(path) or first_line.count(b"\t") + 1 == len(names) else None
@@ -60,10 +60,11 @@ def _header_line(path: Path) -> bytes:
 
 
 def read(name: str, blocks: Iterable[bytes], names: Sequence[str]) -> Iterator[Chunk]:
+    """The hits, in chunks. A hit spans several lines where a value holds an escaped line end."""
     parts: list[bytes] = []
     start = size = 0
     for lines in split_lines(blocks, keep_blank=True):
-        if not parts and all(map(bytes.strip, lines.records)) and not any(map(_goes_on, lines.records)):
+        if not parts and all(map(bytes.strip, lines.records)) and not any(map(_ends_in_backslash, lines.records)):
             yield _chunk(name, lines.numbers, lines.records, names)
             continue
         numbers, records = [], []

@@ -1,4 +1,4 @@
-"""What every container gives: some records, with their places."""
+"""The unit in which every reader of a file or a topic hands over records."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,11 +8,13 @@ from stitch_core.decode.record_table import RecordTable
 
 
 class Chunk(NamedTuple):
+    """Records from one file or partition, with the position of each for error reports."""
+
     name: str  # of the file or partition
     numbers: Sequence[int]  # each record's line, row or offset
     records: Sequence[bytes]
-    table: RecordTable | None = None  # the records' fields, where a record alone does not say what they are
-    faults: Sequence[Reject] = ()  # the records that are no row of that table
+    table: RecordTable | None = None  # the parsed fields, for formats such as CSV whose records need a header
+    faults: Sequence[Reject] = ()  # the records that could not be made rows of `table`
 
     def decode(self, decoder: Decoder) -> Decoded:
         if self.table is None:
@@ -20,5 +22,5 @@ class Chunk(NamedTuple):
         return Decoded.merge([decoder.decode_table(self.table, self.numbers)], self.faults)
 
     def describe(self, reject: Reject) -> tuple[str, str, bytes]:
-        """Its place, its reason and the record."""
+        """A rejected record's place (`name:number`), the reason, and the record."""
         return f"{self.name}:{self.numbers[reject.index]}", reject.reason, reject.of(self.records)

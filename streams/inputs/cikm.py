@@ -49,9 +49,12 @@ def _two_columns(path: Path) -> pl.DataFrame:
 
 
 def _accounts(pairs: pl.DataFrame, most: int | None) -> dict[str, str]:
+    """The account of each cookie: its connected component of `pairs`. With `most`, a fixed sample of the accounts."""
     cookies, ends = np.unique(pairs.to_numpy().astype(str).ravel(), return_inverse=True)
     links = coo_array((np.ones(len(pairs)), (ends[::2], ends[1::2])), shape=(len(cookies),) * 2)
-    count, people = connected_components(links, directed=False)
-    people = np.random.default_rng(0).permutation(count)[people]
-    chosen = people < (most or count)
-    return {cookie: f"person-{person}" for cookie, person in zip(cookies[chosen].tolist(), people[chosen], strict=True)}
+    count, component = connected_components(links, directed=False)
+    component = np.random.default_rng(0).permutation(count)[component]
+    chosen = component < (most or count)
+    return {
+        cookie: f"person-{person}" for cookie, person in zip(cookies[chosen].tolist(), component[chosen], strict=True)
+    }

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from stitch_core.base.parallel import CORES
 from stitch_core.clicks.batch import CLICK, Clicks
 from stitch_core.settings import InputSettings
-from streams.inputs.logs import Block, read_logs
+from streams.inputs.logs import DecodedChunk, read_logs
 from streams.inputs.options import Log
 from streams.inputs.sorting import merge_day, store_run
 from streams.inputs.spill import MEMORY_BUDGET_BYTES, Spill, open_spill
@@ -19,7 +19,7 @@ OnReject = Callable[[str, str, bytes], None]
 
 
 class ClicksByDay:
-    """All the clicks of some logs. `read` counts their records, the `rejected` among them."""
+    """All the clicks of some logs, sorted. `read` counts their records, including the `rejected` ones."""
 
     def __init__(self, spill: Spill, batch_clicks: int) -> None:
         self.read = 0
@@ -30,17 +30,18 @@ class ClicksByDay:
         self._batch_clicks = batch_clicks
 
     def batches(self, day: int) -> Iterator[Clicks]:
-        """A day's clicks by time, and then by fingerprint. It can be called again."""
+        """A day's clicks, ordered by time and then by fingerprint. A day can be read any number of times."""
         return merge_day(self._spill, day, self._batch_clicks)
 
-    def _load(self, blocks: Iterable[Block], on_reject: OnReject, run_bytes: int) -> None:
+    def _load(self, parts: Iterable[DecodedChunk], on_reject: OnReject, run_bytes: int) -> None:
+        """Store the clicks in sorted runs of about `run_bytes`, which `batches` later merges."""
         run: list[Clicks] = []
         count = 0
-        for block in blocks:
-            self._account_for(block, on_reject)
-            if len(block.decoded.clicks):
-                run.append(block.decoded.clicks)
-                count += len(block.decoded.clicks)
+        for part in parts:
+            self._count_records(part, on_reject)
+            if len(part.decoded.clicks):
+                run.append(part.decoded.clicks)
+                count += len(part.decoded.clicks)
             if count * CLICK.itemsize > run_bytes:
                 store_run(Clicks.concat(run), self._spill)
                 run, count = [], 0
@@ -48,11 +49,11 @@ class ClicksByDay:
             store_run(Clicks.concat(run), self._spill)
         self.days = self._spill.days
 
-    def _account_for(self, block: Block, on_reject: OnReject) -> None:
-        self.read += block.decoded.read
-        self.rejected += len(block.decoded.rejects)
-        for reject in block.decoded.rejects:
-            on_reject(*block.chunk.describe(reject))
+    def _count_records(self, part: DecodedChunk, on_reject: OnReject) -> None:
+        self.read += part.decoded.read
+        self.rejected += len(part.decoded.rejects)
+        for reject in part.decoded.rejects:
+            on_reject(*part.chunk.describe(reject))
 
 
 @contextmanager

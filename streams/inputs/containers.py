@@ -1,4 +1,4 @@
-"""Tells from a file's first bytes how its records are packed, and unpacks them."""
+"""Detects a file's type (Parquet, CSV, JSON and so on) from its first bytes, and picks the reader for it."""
 
 import re
 from codecs import BOM_UTF8
@@ -22,7 +22,7 @@ _OPENS_JSON = re.compile(
     rb"\s*(?:\[\s*[{\]]|\{[ \t]*[\r\n]|\{.*[,\[{]\s*\n[ \t]+[\"{]"  # an array, or indented
     rb'|\{.*\}(?:,\s*\n| ?\{"))'  # a comma after each object, or no line end
 )
-_OTHER_PACKING = re.compile(rb"PK\x03\x04|BZh\d1AY|\xfd7zXZ|\xd0\xcf\x11\xe0|Obj\x01|.{257}ustar[\0 ]", re.DOTALL)
+_UNSUPPORTED_MAGIC = re.compile(rb"PK\x03\x04|BZh\d1AY|\xfd7zXZ|\xd0\xcf\x11\xe0|Obj\x01|.{257}ustar[\0 ]", re.DOTALL)
 
 
 def read_chunks(path: Path, decoder: Decoder, on_progress: Callable[[int], None]) -> Iterator[Chunk]:
@@ -30,7 +30,7 @@ def read_chunks(path: Path, decoder: Decoder, on_progress: Callable[[int], None]
     head, blocks = _peek(read_blocks(path, on_progress))
     if head.startswith(parquet.MAGIC):
         return parquet.read(path, blocks, decoder.field_map)
-    if _OTHER_PACKING.match(head):
+    if _UNSUPPORTED_MAGIC.match(head):
         raise StitchError(
             f"{name} is a workbook, an archive or another format that is not read. Unpack it, or save it as CSV, "
             "JSON lines or Parquet. Only gzip and zstd are inflated."
@@ -54,7 +54,7 @@ def _text_chunks(name: str, head: bytes, blocks: Iterator[bytes], decoder: Decod
 
 
 def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    """The first bytes, and all the blocks still."""
+    """The first `_HEAD_BYTES` or more, and an iterator that still gives every block from the start."""
     taken: list[bytes] = []
     while sum(map(len, taken)) < _HEAD_BYTES and (block := next(blocks, None)) is not None:
         taken.append(block)
@@ -62,7 +62,10 @@ def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
 
 
 def _is_json_stream(head: bytes, first_lines: list[bytes]) -> bool:
-    """Whether this is JSON laid out in another way, and not JSON lines that start with a list or a broken one."""
+    """Whether the file is a JSON array or indented JSON, which must be rewritten as one value a line.
+
+    JSON lines can open in the same way, with a list or a broken line, so the test is whether most lines parse alone.
+    """
     if not _OPENS_JSON.match(head):
         return False
     filled = [line for line in first_lines if line.strip()]

@@ -6,7 +6,7 @@ from typing import Any
 import maxminddb
 
 from stitch_core.decode import Decoder
-from stitch_core.decode.fields.geoip import Locator, Point
+from stitch_core.decode.fields.geoip import LatLon, Locator
 from stitch_core.errors import StitchError
 from stitch_core.settings import InputSettings
 
@@ -28,7 +28,7 @@ def _locator(path: str) -> Locator:
     return Locator(partial(_look_up, database, path))
 
 
-def _look_up(database: Any, path: str, address: str) -> Point | None:
+def _look_up(database: Any, path: str, address: str) -> LatLon | None:
     try:
         record = database.get(address)
     except ValueError:  # an IPv6 address, and a database of IPv4

@@ -1,4 +1,8 @@
-"""CSV and its kin. A stray quote or a ragged row costs one line, and never the lines after it."""
+"""CSV, TSV and the like. A stray quote or a ragged row loses one line, and never the lines after it.
+
+A block whose lines are all well-formed rows is split by compiled code (`Grid`). Any other block goes row by row through
+Python's `csv`, which handles cells that span lines and rows that need repair.
+"""
 
 import csv
 from codecs import BOM_UTF8
@@ -23,28 +27,31 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
 
 
 def read(name: str, blocks: Iterable[bytes], layout: Layout) -> Iterator[Chunk]:
-    rows = _Rows(name, layout)
-    held: list[bytes] = []
-    number, ended = layout.line + 1, True  # of the first line held
+    parser = _RowParser(name, layout)
+    pending: list[bytes] = []
+    number, ended = layout.line + 1, True  # `number` is the line number of `pending[0]`
     for lines in split_lines(blocks, keep_blank=True):
-        held += lines.records[max(layout.line + 1 - lines.numbers[0], 0) :]
+        pending += lines.records[max(layout.line + 1 - lines.numbers[0], 0) :]
         ended = lines.ended
-        chunk, used = rows.take(Lines(held, range(number, number + len(held)), ended), is_last=not ended)
-        held, number = held[used:], number + used
+        chunk, used = parser.take(Lines(pending, range(number, number + len(pending)), ended), is_last=not ended)
+        pending, number = pending[used:], number + used
         yield chunk
-    if held:
-        yield rows.take(Lines(held, range(number, number + len(held)), ended), is_last=True)[0]
+    if pending:
+        yield parser.take(Lines(pending, range(number, number + len(pending)), ended), is_last=True)[0]
 
 
-class _Rows:
+class _RowParser:
     def __init__(self, name: str, layout: Layout) -> None:
         self._name, self._names, self._separator = name, layout.names, layout.separator
         self._width, self._named = len(layout.names), frozenset(filter(None, layout.names))
-        self._named_width = max(at for at, own in enumerate(layout.names, 1) if own)
+        self._named_width = max(at for at, column in enumerate(layout.names, 1) if column)
 
     def take(self, lines: Lines, *, is_last: bool) -> tuple[Chunk, int]:
-        """Also how many lines were used: the rest start a row that may go on in the next block."""
-        if grid := self._plain(lines.records):
+        """Parse lines into a chunk. Also returns how many lines were used.
+
+        The unused lines start a row that may continue in the next block.
+        """
+        if grid := self._regular_grid(lines.records):
             return self._chunk(lines.numbers, lines.records, grid.column, range(len(grid.rows)), []), len(grid.rows)
         texts = [as_text(line.removeprefix(BOM_UTF8)) for line in lines.records]
         numbers, records, rows, indices, faults = [], list[bytes](), [], [], []
@@ -53,7 +60,7 @@ class _Rows:
             cells, size = found
             if isinstance(cells, RejectReason) or not self._is_filler(cells, lines.numbers[at]):
                 record = b"\n".join(lines.records[at : at + size])
-                row = self._fitted(cells, record, may_be_cut=not lines.ended and at + size == len(texts))
+                row = self._fit_to_header(cells, record, may_be_cut=not lines.ended and at + size == len(texts))
                 if isinstance(row, RejectReason):
                     faults.append(Reject(len(records), row.value))
                 else:
@@ -78,8 +85,8 @@ class _Rows:
     def _reader(self, texts: Iterable[str], **options: Any) -> Any:
         return csv.reader(texts, delimiter=self._separator, skipinitialspace=True, **options)
 
-    def _plain(self, records: list[bytes]) -> Grid | None:
-        """The cells, if every line is a whole row and none may be a header."""
+    def _regular_grid(self, records: list[bytes]) -> Grid | None:
+        """The fast path: the cells, if every line is a whole row and none may be a repeated header."""
         if max(map(len, records), default=0) > MAX_RECORD_BYTES or any(map(contains, records, repeat(ord("\r")))):
             return None
         grid = Grid(records, self._separator, self._width, Escape.QUOTES)
@@ -89,7 +96,10 @@ class _Rows:
         return grid if all(map(self._named.isdisjoint, edges)) else None
 
     def _row_at(self, texts: list[str], at: int, is_last: bool) -> tuple[list[str] | RejectReason, int] | None:
-        """The cells and the number of their lines, or `None` if the lines to come must be seen first."""
+        """The row that starts at line `at`: its cells or the reason to reject it, and how many lines it takes.
+
+        Returns `None` if the row may continue in lines that have not been read yet.
+        """
         text = texts[at]
         if len(text) > MAX_RECORD_BYTES:
             return RejectReason.TOO_LARGE, 1
@@ -115,7 +125,7 @@ class _Rows:
             return None
 
     def _is_filler(self, cells: list[str], line: int) -> bool:
-        """An empty row, or the header again where files were joined."""
+        """Whether to skip a row: it is empty, or repeats the header where files were joined."""
         cells = list(map(str.strip, cells))
         names = len(self._named.intersection(cells))
         if names < 2 or 2 * names <= min(len(self._named), len(cells)):
@@ -127,8 +137,14 @@ class _Rows:
             )
         return True
 
-    def _fitted(self, cells: list[str] | RejectReason, record: bytes, *, may_be_cut: bool) -> list[str] | RejectReason:
-        """Spreadsheets leave out empty cells at a row's end, or add some. A filled one too many has moved others."""
+    def _fit_to_header(
+        self, cells: list[str] | RejectReason, record: bytes, *, may_be_cut: bool
+    ) -> list[str] | RejectReason:
+        """The cells, padded to the header's width, or the reason to reject the row.
+
+        Spreadsheets leave out empty cells at a row's end, or add some, which is harmless. But a filled cell past the
+        header's width means that a stray separator has shifted the columns.
+        """
         if len(record) > MAX_RECORD_BYTES:
             return RejectReason.TOO_LARGE
         if isinstance(cells, RejectReason) or len(cells) == self._width:
@@ -140,6 +156,9 @@ class _Rows:
         return cells + [""] * (self._width - len(cells))
 
     def _splits_a_phrase(self, text: str) -> bool:
-        """As in an unquoted `(KHTML, like Gecko)`: a space follows some of the separators, and not the others."""
+        """Whether a separator seems to be part of unquoted text, as in `(KHTML, like Gecko)`.
+
+        The sign is that a space follows some of the separators and not the others.
+        """
         cells = self._parse(csv.reader([text], delimiter=self._separator)) or []
         return len({cell[0] == " " for cell in cells[1:] if cell.strip()}) > 1

@@ -26,7 +26,7 @@ _ZSTD_MAGIC = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
 _MAGIC_BYTES = 4
 
 
-class _Metered(io.RawIOBase):
+class _ProgressReader(io.RawIOBase):
     """Reports the bytes read. Asking a file for its position would not work on a pipe."""
 
     def __init__(self, file: Any, on_progress: Callable[[int], None]) -> None:
@@ -47,10 +47,10 @@ def name_of(path: Path) -> str:
 
 
 def read_blocks(path: Path, on_progress: Callable[[int], None]) -> Iterator[bytes]:
-    """`on_progress` is given the bytes on disk just consumed."""
+    """The file's content in blocks, decompressed. `on_progress` is given the bytes on disk just consumed."""
     name = name_of(path)
     try:
-        with _open(path) as file, io.BufferedReader(_Metered(file, on_progress)) as stored:
+        with _open(path) as file, io.BufferedReader(_ProgressReader(file, on_progress)) as stored:
             content = _inflated(stored, path)
             while block := content.read(BLOCK_BYTES):
                 yield block

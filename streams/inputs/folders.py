@@ -29,13 +29,14 @@ def files_of(path: Path) -> list[Path]:
     return files
 
 
-def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-    if (real := folder.resolve()) in above or ((folder / "merges.jsonl").exists() and above):
+def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+    """The logs below a folder. Skips a link back to an ancestor, and a subfolder that holds a replay's results."""
+    if (real := folder.resolve()) in ancestors or ((folder / "merges.jsonl").exists() and ancestors):
         return
     entries = sorted(entry for entry in folder.iterdir() if not _NO_LOG.fullmatch(entry.name))
     is_feed = adobe.is_feed_folder(entries)
     for entry in entries:
         if entry.is_dir():
-            yield from _walk(entry, above | {real})
+            yield from _walk(entry, ancestors | {real})
         elif not is_feed or adobe.is_hit_file(entry):
             yield entry

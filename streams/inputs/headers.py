@@ -1,4 +1,4 @@
-"""Finds a table's header and separator, below any title, by the fields that it names."""
+"""Finds a table's header line and separator. A title may come first, so the line with the most known fields wins."""
 
 import csv
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
@@ -26,29 +26,33 @@ class Layout(NamedTuple):
 
 
 def find_layout(name: str, first_lines: Sequence[bytes], decoder: Decoder) -> Layout | None:
-    """`None` where the lines say for themselves what they are, or make no table."""
+    """The header among a file's first lines. `None` if the records need none, as JSON does, or the file is no table."""
     if first_lines[0].startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
         raise _not_utf8(name)
     field_map = decoder.field_map
     texts = [as_text(line[:_LONGEST_HEADER_BYTES]).rstrip("\r") for line in first_lines]
-    above = list(takewhile(lambda text: not _stands_alone(text, field_map), texts))
-    layouts = list(_layouts(above))
+    candidates = list(takewhile(lambda text: not _is_headerless_record(text, field_map), texts))
+    layouts = list(_layouts(candidates))
     if not layouts:
         return None
-    known = [len(field_map.bind(layout.names).names()) for layout in layouts]
-    if max(known) < 2 and len(above) < len(texts):
+    known_fields = [len(field_map.bind(layout.names).names()) for layout in layouts]
+    if max(known_fields) < 2 and len(candidates) < len(texts):
         return None
-    if max(known) < 2 and LINE.fault(first_lines[0]):
+    if max(known_fields) < 2 and LINE.fault(first_lines[0]):
         return None
-    if max(known) < 2 and UNUSABLE in texts[0]:
+    if max(known_fields) < 2 and UNUSABLE in texts[0]:
         raise _not_utf8(name)
-    layout = layouts[known.index(max(known))] if max(known) else max(layouts, key=lambda one: len(one.names))
+    layout = (
+        layouts[known_fields.index(max(known_fields))]
+        if max(known_fields)
+        else max(layouts, key=lambda option: len(option.names))
+    )
     check_names(name, layout.names, field_map.bind(layout.names))
     return layout
 
 
 def check_names(name: str, names: Sequence[str], binding: Binding) -> None:
-    """Refuses a table that could give no visitor, or that has a field twice."""
+    """Refuse a table that lacks a required or mapped column, or has a column twice that is read."""
     mapped = {field: paths for field, paths in binding.mapped.items() if paths}
     for field in {**(_NEEDED if binding.source is canonical.SOURCE else {}), **mapped}:
         if not binding.names([field]):
@@ -58,7 +62,7 @@ def check_names(name: str, names: Sequence[str], binding: Binding) -> None:
                 f"{listed(names)}. Name the column with --map {field}=COLUMN. If it has no header, add one; "
                 "an Adobe feed needs its column_headers.tsv beside it, and Snowplow's TSV all its 131 columns."
             )
-    if twice := sorted(one for one in binding.names() if names.count(one) > 1):
+    if twice := sorted(column for column in binding.names() if names.count(column) > 1):
         raise StitchError(f"{name} has two columns named {twice[0]!r}. Remove or rename the one that is not meant.")
 
 
@@ -71,7 +75,7 @@ def _not_utf8(name: str) -> StitchError:
     return StitchError(f"{name} is not text in UTF-8. Save it so, or name its --encoding, such as utf-16.")
 
 
-def _stands_alone(text: str, field_map: FieldMap) -> bool:
+def _is_headerless_record(text: str, field_map: FieldMap) -> bool:
     if text.lstrip().startswith(("{", '[{"')):
         return True
     # Snowplow's TSV is sometimes saved with a header.
@@ -80,6 +84,7 @@ def _stands_alone(text: str, field_map: FieldMap) -> bool:
 
 
 def _layouts(texts: Sequence[str]) -> Iterator[Layout]:
+    """Every way to read one of these lines as a header."""
     for number, text in enumerate(texts, 1):
         for separator in _SEPARATORS:
             if separator in text and "\r" not in text:

@@ -21,10 +21,13 @@ class _Line(msgspec.Struct, forbid_unknown_fields=True):
 
 @dataclass
 class IdList:
+    """The visitors and logins to forget."""
+
     visitor_ids: list[str] = field(default_factory=list)
     user_ids: list[str] = field(default_factory=list)
 
     def applied_to(self, log: Log) -> Log:
+        """The log as it is once these ids are forgotten."""
         return Without(log, self.visitor_ids, self.user_ids) if self.visitor_ids or self.user_ids else log
 
     def names_in(self, log: Log) -> Iterator[str]:
@@ -38,8 +41,8 @@ class IdList:
 
 
 def read_ids(path: str) -> IdList:
-    """The ids, spelled as those of clicks are. With no path, an empty list."""
-    found = IdList()
+    """Read the file, and give each id the standard spelling that clicks get. With no path, an empty list."""
+    id_list = IdList()
     try:
         lines = Path(path).read_text(encoding="utf-8-sig").split("\n") if path else []
     except ValueError:
@@ -47,18 +50,18 @@ def read_ids(path: str) -> IdList:
     for number, line in enumerate(lines, 1):
         try:
             if line.strip():
-                _add(msgspec.json.decode(line, type=_Line), found)
+                _add(msgspec.json.decode(line, type=_Line), id_list)
         except (ValueError, msgspec.MsgspecError) as error:
             raise StitchError(
                 f'{path}, line {number}: {error}. Each line is {{"visitor_id": "ID"}} or {{"user_id": "ID"}}.'
             ) from None
-    return found
+    return id_list
 
 
-def _add(line: _Line, found: IdList) -> None:
+def _add(line: _Line, id_list: IdList) -> None:
     if line == _Line():
         raise ValueError("it names nobody")
-    kinds = ((line.visitor_id, respell_visitor, found.visitor_ids), (line.user_id, respell_login, found.user_ids))
+    kinds = ((line.visitor_id, respell_visitor, id_list.visitor_ids), (line.user_id, respell_login, id_list.user_ids))
     for value, respell, ids in kinds:
         if value is not None:
             if not 0 < len(str(value)) <= MAX_ID_CHARACTERS:

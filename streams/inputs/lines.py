@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stitch_core.decode import MAX_RECORD_BYTES
 
-# Enough of an endless line that it is still too large without its byte-order mark and carriage return.
+# An overlong line is cut to this size, at which it is still too large without a byte-order mark and a carriage return.
 _KEPT_BYTES = MAX_RECORD_BYTES + len(BOM_UTF8) + 2
 
 

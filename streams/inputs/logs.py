@@ -21,39 +21,45 @@ from streams.inputs.survey import Survey
 from streams.inputs.urls import refuse_url
 
 
-class Block(NamedTuple):
+class DecodedChunk(NamedTuple):
     chunk: Chunk
     decoded: Decoded
 
 
 def expanded(logs: Sequence[Log]) -> list[Log]:
-    """With each folder's files in its place."""
+    """The logs, with each folder replaced by the files in it. A URL is refused."""
     for log in logs:
         if isinstance(log, TopicLog) or not log.exists():
             refuse_url(str(log), "A log", "Copy it to this machine, pipe it in as -, or name a topic as kafka:TOPIC.")
-    return [one for log in logs for one in ([log] if isinstance(log, TopicLog) else files_of(log))]
+    return [file for log in logs for file in ([log] if isinstance(log, TopicLog) else files_of(log))]
 
 
 def read_logs(
     logs: Sequence[Log], settings: InputSettings, survey: Survey, on_progress: Callable[[int], None], cores: int = 1
-) -> Iterator[Block]:
-    """Ends with a `StitchError` if no log held a click. With several cores, `DecodingPool` says what is left out."""
+) -> Iterator[DecodedChunk]:
+    """Decode the logs, and count what they hold in `survey`. Raises `StitchError` at the end if none held a click.
+
+    With several `cores`, `Decoded.raw_fields` may hold only the IPs: see `DecodingPool`.
+    """
     decoder = open_decoder(settings)
     with closing(DecodingPool(cores)) as pool:
         for log in expanded(logs):
             survey.begin(str(log) if isinstance(log, TopicLog) else name_of(log))
-            blocks = _decode(_chunks(log, decoder, on_progress), decoder, pool)
-            while block := _next_unwatched(blocks):
-                survey.add(*block)
-                yield block
+            parts = _decode(_chunks(log, decoder, on_progress), decoder, pool)
+            while part := _next_without_gc(parts):
+                survey.add(*part)
+                yield part
     survey.check(settings)
 
 
-def _next_unwatched(blocks: Iterator[Block]) -> Block | None:
-    """Parsing makes many objects and no cycles, and the collector's looking for some would add a quarter to it."""
+def _next_without_gc(parts: Iterator[DecodedChunk]) -> DecodedChunk | None:
+    """The next chunk, read with the garbage collector off.
+
+    Parsing makes many objects and no cycles, and the collector's search for cycles would add a quarter to its time.
+    """
     gc.disable()
     try:
-        return next(blocks, None)
+        return next(parts, None)
     finally:
         gc.enable()
 
@@ -66,10 +72,10 @@ def _chunks(log: Log, decoder: Decoder, on_progress: Callable[[int], None]) -> I
     return read_chunks(log, decoder, on_progress)
 
 
-def _decode(chunks: Iterable[Chunk], decoder: Decoder, pool: DecodingPool) -> Iterator[Block]:
-    """One log writes its dates one way, so the first dates that can be read in only one order settle it."""
-    for chunk, decoded in pool.decode(chunks, lambda: decoder):  # noqa: B023  # it must see the latest
-        orders = [order for order in (DAY_FIRST, MONTH_FIRST) if decoded.seen[order]]
+def _decode(chunks: Iterable[Chunk], decoder: Decoder, pool: DecodingPool) -> Iterator[DecodedChunk]:
+    """Decode one log. The first dates that can be only day-first or only month-first settle the order for the rest."""
+    for chunk, decoded in pool.decode(chunks, lambda: decoder):  # noqa: B023  # late binding is meant
+        orders = [order for order in (DAY_FIRST, MONTH_FIRST) if decoded.counters[order]]
         if len(orders) == 1 and not decoder.settings.date_order:
             decoder = Decoder(replace(decoder.settings, date_order=orders[0]), decoder.locator)
             decoded = chunk.decode(decoder)
@@ -79,4 +85,4 @@ def _decode(chunks: Iterable[Chunk], decoder: Decoder, pool: DecodingPool) -> It
                 f"{chunk.describe(ambiguous[0])[0]} has an ambiguous date, of the form 03/02/2026: the day or the "
                 "month may be first. Say which, with --date-order dmy or --date-order mdy."
             )
-        yield Block(chunk, decoded)
+        yield DecodedChunk(chunk, decoded)

@@ -1,4 +1,4 @@
-"""Reads a file of known owners."""
+"""Reads a file that says which person owns each visitor id, for a backtest to score against."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,7 +13,10 @@ _FIX = "Write CSV in UTF-8, with the header visitor_id,person_id and one row a v
 
 
 def read_owners(path: Path) -> pl.DataFrame:
-    """A row with an empty cell says nothing, and is left out. Ids are spelled as those of clicks are."""
+    """The columns `visitor_id` and `person_id`, with the ids in the standard spelling that clicks get.
+
+    A row with an empty cell is left out.
+    """
     try:
         owners = pl.read_csv(path.read_bytes(), columns=_COLUMNS, infer_schema=False)
     except pl.exceptions.PolarsError as error:

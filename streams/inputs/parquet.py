@@ -32,9 +32,9 @@ def read(path: Path, blocks: Iterable[bytes], field_map: FieldMap) -> Iterator[C
             check_names(name, names, binding)
             coordinates = binding.names(["lat", "lon"])
             for frame in scan.select(sorted(binding.names())).collect_batches(chunk_size=BATCH_ROWS):
-                columns = {one.name: _values(one, is_coordinate=one.name in coordinates) for one in frame}
+                columns = {series.name: _values(series, is_coordinate=series.name in coordinates) for series in frame}
                 table = RecordTable(names, columns.__getitem__, range(len(frame)))
-                yield Chunk(name, range(first, first + len(frame)), _Rows(columns, len(frame)), table)
+                yield Chunk(name, range(first, first + len(frame)), _JsonRows(columns, len(frame)), table)
                 first += len(frame)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
             cause = str(error).partition("\n")[0]
@@ -57,7 +57,7 @@ def _seekable(path: Path, blocks: Iterable[bytes]) -> Iterator[IO[bytes]]:
 
 
 def _values(series: pl.Series, *, is_coordinate: bool) -> Column:
-    """As JSON would give them."""
+    """A column's values in the types that parsed JSON would have, which the normalisers expect."""
     if series.dtype in (pl.Datetime, pl.Date):
         return series.dt.epoch("us").to_list()
     if series.dtype == pl.Binary:
@@ -66,15 +66,15 @@ def _values(series: pl.Series, *, is_coordinate: bool) -> Column:
         return [value and digits(value) for value in series.cast(pl.String).to_list()]
     if series.dtype.is_float() and not is_coordinate:
         return list(map(_float_as_text, series.fill_nan(None).to_list()))
-    return series.cast(_plain(series.dtype)).to_list()
+    return series.cast(_with_text_types(series.dtype)).to_list()
 
 
-def _plain(kind: Any) -> Any:
-    """With text for the times and decimals inside it."""
+def _with_text_types(kind: Any) -> Any:
+    """A polars type, with text in place of every time and decimal nested in it."""
     if isinstance(kind, pl.Struct):
-        return pl.Struct({field.name: _plain(field.dtype) for field in kind.fields})
+        return pl.Struct({field.name: _with_text_types(field.dtype) for field in kind.fields})
     if isinstance(kind, pl.List):
-        return pl.List(_plain(kind.inner))
+        return pl.List(_with_text_types(kind.inner))
     return pl.String if kind in (pl.Datetime, pl.Date) or kind.is_decimal() else kind
 
 
@@ -84,11 +84,11 @@ def _bytes_as_text(value: bytes) -> str:
 
 
 def _float_as_text(value: float | None) -> str | None:
-    """Data frames turn whole numbers with gaps into floats, and a large id does not survive that."""
+    """A float's digits. Data frames turn integer ids with nulls into floats, so a large one is rounded and unusable."""
     return None if value is None else digits(repr(value)) if abs(value) < _EXACT_FLOAT else UNUSABLE
 
 
-class _Rows(Sequence[bytes]):
+class _JsonRows(Sequence[bytes]):
     """Rows as JSON, made only for those that are rejected."""
 
     def __init__(self, columns: dict[str, Column], size: int) -> None:

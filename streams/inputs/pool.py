@@ -1,4 +1,4 @@
-"""Decodes a long log in other processes, since parsing holds Python's lock."""
+"""Decodes a long log in other processes. Threads would not help, since parsing holds the GIL."""
 
 import gc
 import os
@@ -18,11 +18,14 @@ from streams.inputs.chunks import Chunk
 from streams.inputs.decoders import open_decoder
 
 CHUNKS_ALONE = 64  # a shorter log is read before other processes could start
-_MOST_PROCESSES = 4  # one reader feeds no more
+_MOST_PROCESSES = 4  # the one process that reads the file cannot keep more busy
 
 
 class DecodingPool:
-    """Of the fields as they were spelled, its results keep only the addresses."""
+    """Decodes chunks in this process at first, and in a pool of processes once the input proves long.
+
+    Results are the same either way, except that those from the pool keep only the `ip` column of `raw_fields`.
+    """
 
     def __init__(self, cores: int) -> None:
         self._size, self._chunks = min(cores, _MOST_PROCESSES), 0
@@ -34,7 +37,11 @@ class DecodingPool:
             self._processes.shutdown()
 
     def decode(self, chunks: Iterable[Chunk], decoder: Callable[[], Decoder]) -> Iterator[tuple[Chunk, Decoded]]:
-        """In order, each as if by the decoder that is current when its turn comes."""
+        """Each chunk with its result, in order.
+
+        `decoder` returns the current decoder, which the caller may replace between chunks. A chunk that was sent to the
+        pool under an earlier decoder is decoded again.
+        """
         waiting: deque[tuple[Chunk, Decoder, Future[Decoded] | None]] = deque()
 
         def finished() -> tuple[Chunk, Decoded]:
@@ -62,15 +69,15 @@ class DecodingPool:
             # The standard library's processes would each run the caller's main script again.
             from loky import ProcessPoolExecutor
 
-            self._processes = ProcessPoolExecutor(self._size, initializer=_serve, initargs=(os.getpid(),))
+            self._processes = ProcessPoolExecutor(self._size, initializer=_init_process, initargs=(os.getpid(),))
             self._starts = [self._processes.submit(_decode, chunk, settings) for _ in range(self._size)]
         if self._processes and any(start.done() for start in self._starts):
             return self._processes.submit(_decode, chunk, settings)
         return None
 
 
-def _serve(parent: int) -> None:
-    """Ctrl-C is for the parent to answer, and a parent that is killed leaves no process behind."""
+def _init_process(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and exit if the parent is killed, so that no process is left behind."""
 
     def follow_parent() -> None:
         while os.getppid() == parent:
@@ -87,4 +94,4 @@ _decoder = lru_cache(maxsize=2)(open_decoder)
 
 def _decode(chunk: Chunk, settings: InputSettings) -> Decoded:
     decoded = chunk.decode(_decoder(settings))
-    return replace(decoded, spelled=replace(decoded.spelled.take([]), ip=decoded.spelled.ip))
+    return replace(decoded, raw_fields=replace(decoded.raw_fields.take([]), ip=decoded.raw_fields.ip))

@@ -11,20 +11,22 @@ from stitch_core.decode.decoder import SOURCE
 from stitch_core.decode.sources import canonical
 from stitch_core.settings import InputSettings
 from streams.formats.rejects import RejectedLines, rejected_record
-from streams.inputs.logs import Block, read_logs
+from streams.inputs.logs import DecodedChunk, read_logs
 from streams.inputs.options import Log
 from streams.inputs.spill import MEMORY_BUDGET_BYTES, Spill, open_spill
 from streams.inputs.survey import Survey
 
+# Stand-ins for a day, which sort before all real days: for records rejected in conversion, and for canonical records
+# that are no click.
 _REJECTED, _NO_DAY = -2, -1
 _RUN_BYTES = 16 << 20
-_PLAIN = InputSettings()
-# Settings that change no record: a worker applies its own.
+_DEFAULT_SETTINGS = InputSettings()
+# Settings that do not call for converting a record: a worker applies its own.
 _NO_CONVERSION = ("placeholders", "proxies", "relays", "encoding")
 
 
 def raw_by_day(
-    logs: Sequence[Log], settings: InputSettings = _PLAIN, *, budget_bytes: int = MEMORY_BUDGET_BYTES
+    logs: Sequence[Log], settings: InputSettings = _DEFAULT_SETTINGS, *, budget_bytes: int = MEMORY_BUDGET_BYTES
 ) -> Iterator[list[bytes]]:
     """Batches of records: first those that are no click, then each day's in the order of the files.
 
@@ -34,8 +36,8 @@ def raw_by_day(
     with open_spill(budget_bytes) as spill:
         run: defaultdict[int, list[bytes]] = defaultdict(list)
         run_bytes = 0
-        for block in read_logs(logs, settings, Survey(), lambda _: None):
-            for day, record in _verbatim(block) if _is_canonical(block, settings) else _converted(block):
+        for part in read_logs(logs, settings, Survey(), lambda _: None):
+            for day, record in _verbatim(part) if _is_canonical(part, settings) else _converted(part):
                 run[day].append(record)
                 run_bytes += len(record)
             if run_bytes > min(_RUN_BYTES, budget_bytes):
@@ -48,25 +50,26 @@ def raw_by_day(
                 yield RejectedLines(records) if day == _REJECTED else records
 
 
-def _is_canonical(block: Block, settings: InputSettings) -> bool:
-    chunk, decoded = block
-    plain = settings == InputSettings(**{name: getattr(settings, name) for name in _NO_CONVERSION})
-    one_each = chunk.table is None and decoded.read == len(chunk.records)
-    return plain and one_each and decoded.seen.keys() <= {SOURCE + canonical.SOURCE.names[0]}
+def _is_canonical(part: DecodedChunk, settings: InputSettings) -> bool:
+    """Whether the records can be published unchanged: each is one canonical event, and no setting alters it."""
+    chunk, decoded = part
+    has_default_settings = settings == InputSettings(**{name: getattr(settings, name) for name in _NO_CONVERSION})
+    one_event_each = chunk.table is None and decoded.read == len(chunk.records)
+    return has_default_settings and one_event_each and decoded.counters.keys() <= {SOURCE + canonical.SOURCE.names[0]}
 
 
-def _verbatim(block: Block) -> Iterator[tuple[int, bytes]]:
-    days = np.full(len(block.chunk.records), _NO_DAY)
-    days[block.decoded.sources] = day_of(block.decoded.clicks.rows["time_us"])
-    return zip(days.tolist(), block.chunk.records, strict=True)
+def _verbatim(part: DecodedChunk) -> Iterator[tuple[int, bytes]]:
+    days = np.full(len(part.chunk.records), _NO_DAY)
+    days[part.decoded.sources] = day_of(part.decoded.clicks.rows["time_us"])
+    return zip(days.tolist(), part.chunk.records, strict=True)
 
 
-def _converted(block: Block) -> Iterator[tuple[int, bytes]]:
-    chunk, decoded = block
+def _converted(part: DecodedChunk) -> Iterator[tuple[int, bytes]]:
+    chunk, decoded = part
     for reject in decoded.rejects:
         yield _REJECTED, rejected_record(*chunk.describe(reject))
     times_us = decoded.clicks.rows["time_us"]
-    yield from zip(day_of(times_us).tolist(), canonical.write(decoded.spelled, times_us), strict=True)
+    yield from zip(day_of(times_us).tolist(), canonical.write(decoded.raw_fields, times_us), strict=True)
 
 
 def _store(run: dict[int, list[bytes]], spill: Spill) -> None:

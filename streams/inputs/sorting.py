@@ -1,4 +1,4 @@
-"""An external merge sort of clicks by time, and then by fingerprint so that the files' order cannot count."""
+"""An external merge sort of clicks by time. Ties go by fingerprint, so the order of the files does not matter."""
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from stitch_core.base.arrays import run_bounds
-from stitch_core.base.types import Array
+from stitch_core.base.types import Indices, Rows
 from stitch_core.base.units import day_of
 from stitch_core.clicks.batch import CLICK, Clicks, Names
 from streams.inputs.spill import Spill
@@ -19,7 +19,7 @@ _Names = tuple[bytes, list[str]]
 
 
 def store_run(clicks: Clicks, spill: Spill) -> None:
-    """Sort clicks, and file them in pages that are ranked by their first click."""
+    """Sort clicks, and store them by day, in pages. A page's rank is the time and fingerprint of its first click."""
     order = _order(clicks.rows)
     days = day_of(clicks.rows["time_us"][order])
     for day_start, day_end in pairwise(run_bounds(days).tolist()):
@@ -30,7 +30,10 @@ def store_run(clicks: Clicks, spill: Spill) -> None:
 
 
 def merge_day(spill: Spill, day: int, batch_clicks: int) -> Iterator[Clicks]:
-    """A day's clicks in order. Every batch but the last has `batch_clicks`, so they too ignore the files' order."""
+    """A day's clicks in order.
+
+    Every batch but the last has `batch_clicks` clicks, so the batches do not depend on the order of the files either.
+    """
     held: list[Clicks] = []
     count, enough = 0, 2 * batch_clicks
     for page in spill.pages(day):
@@ -39,7 +42,7 @@ def merge_day(spill: Spill, day: int, batch_clicks: int) -> Iterator[Clicks]:
             order = _order(clicks.rows)
             # No click still to come precedes this page's first.
             ready = _count_up_to(clicks.rows, *page.rank) // batch_clicks * batch_clicks
-            yield from _cut(clicks, order[:ready], batch_clicks)
+            yield from _batches(clicks, order[:ready], batch_clicks)
             held, count = [clicks.take(order[ready:])], count - ready
             # Waiting until what is held has doubled keeps the cost linear when many runs overlap.
             enough = 2 * max(count, batch_clicks)
@@ -48,19 +51,21 @@ def merge_day(spill: Spill, day: int, batch_clicks: int) -> Iterator[Clicks]:
     if held:
         clicks = Clicks.concat(held)
         held.clear()
-        yield from _cut(clicks, _order(clicks.rows), batch_clicks)
+        yield from _batches(clicks, _order(clicks.rows), batch_clicks)
 
 
-def _cut(clicks: Clicks, order: Array, size: int) -> Iterable[Clicks]:
+def _batches(clicks: Clicks, order: Indices, size: int) -> Iterable[Clicks]:
     return (clicks.take(order[start : start + size]) for start in range(0, len(order), size))
 
 
-def _count_up_to(rows: Array, time_us: int, fingerprint: int) -> int:
+def _count_up_to(rows: Rows, time_us: int, fingerprint: int) -> int:
+    """How many `CLICK` rows sort at or before this time and fingerprint."""
     tied = (rows["time_us"] == time_us) & (rows["fingerprint"] <= fingerprint)
     return int(np.count_nonzero((rows["time_us"] < time_us) | tied))
 
 
-def _order(rows: Array) -> Array:
+def _order(rows: Rows) -> Indices:
+    """The indices that sort `CLICK` rows by time, and then by fingerprint."""
     # Logs are nearly in order and have few ties, so this is much cheaper than sorting on both keys throughout.
     order = np.argsort(rows["time_us"], kind="stable")
     times_us = rows["time_us"][order]

@@ -10,19 +10,21 @@ from stitch_core.errors import StitchError
 MEMORY_BUDGET_BYTES = 128 << 20
 
 
-class SpilledBlock(NamedTuple):
+class SpilledPage(NamedTuple):
+    """Where a page is in the file. `rank` orders the pages of a day."""
+
     rank: tuple[int, ...]
     offset: int
     size: int
 
 
 class Spill:
-    """Pages of bytes, each filed under a day."""
+    """Pages of bytes, each filed under a day. All are appended to one temporary file, and indexed in memory."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._size = 0
-        self._pages: dict[int, list[SpilledBlock]] = {}
+        self._pages: dict[int, list[SpilledPage]] = {}
 
     @property
     def days(self) -> list[int]:
@@ -38,21 +40,24 @@ class Spill:
                 f"Cannot sort the input in {tempfile.gettempdir()}: {error.strerror or error}. "
                 "Free some space there, or set TMPDIR to a folder that has more."
             ) from error
-        self._pages.setdefault(day, []).append(SpilledBlock(rank, self._size, len(content)))
+        self._pages.setdefault(day, []).append(SpilledPage(rank, self._size, len(content)))
         self._size += len(content)
 
-    def pages(self, day: int) -> list[SpilledBlock]:
-        """By rank, and then in the order they were added."""
+    def pages(self, day: int) -> list[SpilledPage]:
+        """A day's pages by rank, and then in the order they were added."""
         return sorted(self._pages.get(day, []))
 
-    def read(self, page: SpilledBlock) -> bytes:
+    def read(self, page: SpilledPage) -> bytes:
         self._file.seek(page.offset)
         return self._file.read(page.size)
 
 
 @contextmanager
 def open_spill(budget_bytes: int) -> Iterator[Spill]:
-    """The file is private and has no name, so not even a killed process leaves clicks behind."""
+    """A spill that moves to disk past `budget_bytes`.
+
+    The file is private and has no name, so not even a killed process leaves clicks behind.
+    """
     file = tempfile.SpooledTemporaryFile(max(budget_bytes, 1), prefix="stitch-")  # noqa: SIM115
     try:
         yield Spill(file)

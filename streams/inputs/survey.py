@@ -1,4 +1,4 @@
-"""What reading found out about the logs, for the summary and for refusing them."""
+"""Counts what the logs held, for the summary, and explains what to fix when they held nothing usable."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -56,34 +56,39 @@ _FIXES: dict[str, str] = {
 
 
 @dataclass
-class _Tally:
+class _LogCounts:
     clicks: int = 0
     first_reject: tuple[str, str, bytes] | None = None
 
 
-def _unread(chunk: Chunk) -> set[str]:
+def _unread_names(chunk: Chunk) -> set[str]:
+    """The field names in a chunk of canonical records that decoding does not read."""
     if chunk.table:
         return {name for name in chunk.table.names if fold(name) not in map(fold, CLICK_FIELDS)}
-    clicks = [one for one in DOCUMENTS.parse(chunk.records[:_NAME_SAMPLE])[0] if isinstance(one, dict)]
+    clicks = [document for document in DOCUMENTS.parse(chunk.records[:_NAME_SAMPLE])[0] if isinstance(document, dict)]
     return {name for click in clicks if {"timestamp", "visitor_id"} <= click.keys() for name in click} - {*CLICK_FIELDS}
 
 
 class Survey:
-    """The counts are of clicks before duplicates are dropped."""
+    """Totals over all the logs read. Clicks are counted before duplicates are dropped.
+
+    Call `begin` for each log, `add` for each of its chunks, and `check` at the end.
+    """
 
     def __init__(self) -> None:
-        self.reasons: Counter[str] = Counter()
-        self.ignored: Counter[str] = Counter()
-        self.seen: Counter[str] = Counter()
-        self.signals: Counter[str] = Counter(dict.fromkeys(_SIGNALS, 0))
-        self.busy_ips: Counter[str] = Counter()  # as written; counted only in chunks where one is the most common
-        self.unread: set[str] = set()  # names that are no field's, in the first records of canonical logs
-        self._logs: dict[str, _Tally] = {}
-        self._current = _Tally()
+        self.reasons: Counter[str] = Counter()  # rejected records, by reason
+        self.ignored: Counter[str] = Counter()  # the sum of `Decoded.ignored`
+        self.seen: Counter[str] = Counter()  # the sum of `Decoded.counters`
+        self.signals: Counter[str] = Counter(dict.fromkeys(_SIGNALS, 0))  # clicks that have each signal
+        # Clicks by IP as written, counted only in the chunks where that IP leads a sample, with over a quarter of it.
+        self.busy_ips: Counter[str] = Counter()
+        self.unread: set[str] = set()  # unknown field names in the first records of canonical logs
+        self._logs: dict[str, _LogCounts] = {}
+        self._current = _LogCounts()
 
     @property
     def clicks(self) -> int:
-        return sum(tally.clicks for tally in self._logs.values())
+        return sum(counts.clicks for counts in self._logs.values())
 
     @property
     def sources(self) -> dict[str, int]:
@@ -91,24 +96,25 @@ class Survey:
 
     @property
     def useless_logs(self) -> list[str]:
-        return [name for name, tally in self._logs.items() if tally.first_reject and not tally.clicks]
+        """The logs that had records, all of which were rejected."""
+        return [name for name, counts in self._logs.items() if counts.first_reject and not counts.clicks]
 
     def begin(self, name: str) -> None:
-        self._current = self._logs.setdefault(name, _Tally())
+        self._current = self._logs.setdefault(name, _LogCounts())
 
     def add(self, chunk: Chunk, decoded: Decoded) -> None:
-        if self._current.clicks < _NAME_SAMPLE and decoded.seen[SOURCE + canonical.SOURCE.names[0]]:
-            self.unread |= _unread(chunk)
+        if self._current.clicks < _NAME_SAMPLE and decoded.counters[SOURCE + canonical.SOURCE.names[0]]:
+            self.unread |= _unread_names(chunk)
         self._current.clicks += len(decoded.clicks)
         if decoded.rejects and not self._current.clicks and not self._current.first_reject:
             self._current.first_reject = chunk.describe(decoded.rejects[0])
         self.reasons.update(reject.reason for reject in decoded.rejects)
         self.ignored.update(decoded.ignored)
-        self.seen.update(decoded.seen)
+        self.seen.update(decoded.counters)
         rows = decoded.clicks.rows
         for signal, columns in _SIGNALS.items():
             self.signals[signal] += int(np.count_nonzero(rows[columns[0]] | rows[columns[-1]]))
-        ips = decoded.spelled.ip
+        ips = decoded.raw_fields.ip
         sample = Counter(ip for ip in ips[:: len(ips) // _IP_SAMPLE + 1] if ip and type(ip) is str)
         for ip, count in sample.most_common(1):
             if 4 * count > sample.total() and (ip in self.busy_ips or len(self.busy_ips) < _MOST_IPS):
@@ -119,6 +125,7 @@ class Survey:
         return {field: path for field, path in settings.field_map if path != NOWHERE and not self.seen[MAPPED + field]}
 
     def check(self, settings: InputSettings) -> None:
+        """Raise `StitchError` if there is no click, or if the visitor id or a mapped consent field was never found."""
         if not self.clicks:
             raise StitchError(self._nothing_usable())
         unfound = self.unfound(settings)
@@ -129,8 +136,8 @@ class Survey:
                 f"No record in {self._names} has a value at {path!r}, so no refusal would be seen. "
                 "Check --map consent, or drop it if these logs hold no consent."
             )
-        anonymous = self.reasons[RejectReason.NO_ID]
-        if anonymous and not self.signals["visitor_id"] and list(self.sources) == ["canonical"]:
+        without_id = self.reasons[RejectReason.NO_ID]
+        if without_id and not self.signals["visitor_id"] and list(self.sources) == ["canonical"]:
             raise StitchError(f"No record in {self._names} has a visitor_id, only logins. {_FIXES[RejectReason.NO_ID]}")
 
     @property
@@ -140,11 +147,15 @@ class Survey:
         return ", ".join(names[:_NAMED_LOGS]) + more
 
     def _nothing_usable(self) -> str:
-        first = next((tally.first_reject for tally in self._logs.values() if tally.first_reject), None)
+        first = next((counts.first_reject for counts in self._logs.values() if counts.first_reject), None)
         if first is None:
             return f"No usable record in {self._names}: the input is empty. {_FORMAT_FIX}"
         place, reason, record = first
-        fields = [listed(list(one)) for one in DOCUMENTS.parse([record])[0] if isinstance(one, dict) and one]
+        fields = [
+            listed(list(document))
+            for document in DOCUMENTS.parse([record])[0]
+            if isinstance(document, dict) and document
+        ]
         fix = _FORMAT_FIX if UNUSABLE in as_text(record) else _FIXES.get(reason, _FORMAT_FIX)
         if reason == RejectReason.NO_TIME and fields and b"visitor_id" not in record:
             fix += " The same goes for visitor_id."

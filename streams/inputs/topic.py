@@ -1,4 +1,4 @@
-"""A Kafka topic as a log: its committed records between two of Kafka's own times. It joins no group."""
+"""Reads a Kafka topic as a log: its committed records, chosen by Kafka's timestamps. It joins no consumer group."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterator
@@ -47,15 +47,21 @@ async def _chunks(log: TopicLog) -> AsyncGenerator[Chunk, None]:
 async def _partition(
     cluster: Cluster, log: TopicLog, partition: TopicPartition, start: int, end: int
 ) -> AsyncGenerator[Chunk, None]:
-    """Producers' times are in no strict order, so it reads on to the end that the topic had at the start."""
+    """The records of one partition that are in the log's span of time.
+
+    Producers' timestamps are in no strict order, so reading does not stop at the first record past the span. It goes on
+    to `end`, the partition's end when the command started.
+    """
     since_ms = -NEVER if log.span.since_ms is None else log.span.since_ms
     until_ms = NEVER if log.span.until_ms is None else log.span.until_ms
     name, idle_s = f"{partition.topic}:{partition.partition}", 0.0
     async with Reader.open(cluster.servers, partition, start, may_skip=True) as reader:
         while (before := reader.position) < end:
             records = await reader.read(_WAIT_S)
-            if wanted := [one for one in records if one.offset < end and since_ms <= one.timestamp < until_ms]:
-                yield Chunk(name, [one.offset for one in wanted], [one.value or b"" for one in wanted])
+            if wanted := [
+                record for record in records if record.offset < end and since_ms <= record.timestamp < until_ms
+            ]:
+                yield Chunk(name, [record.offset for record in wanted], [record.value or b"" for record in wanted])
             idle_s = idle_s + _WAIT_S if reader.position == before else 0
             if idle_s > STALL_S:
                 raise StitchError(

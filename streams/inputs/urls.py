@@ -5,11 +5,11 @@ from pathlib import Path
 
 from stitch_core.errors import StitchError
 
-# `Path` has made one slash of the two. A single letter before the colon is a drive.
+# `Path` collapses the `//` after a scheme to one slash. A single letter before the colon is a drive.
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z\d+.-]+:(?=/)")
 
 
 def refuse_url(path: Path | str, role: str, fix: str) -> None:
-    """Only the scheme is shown, since the rest of a URL may hold a password."""
+    """Raise `StitchError` if `path` is a URL. The error shows only the scheme, since the rest may hold a password."""
     if scheme := _SCHEME.match(f"{path}/"):
         raise StitchError(f"{role} is a URL ({scheme[0]}//...), but must be a local path. {fix}")

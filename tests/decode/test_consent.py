@@ -117,6 +117,6 @@ def test_an_anonymous_event_stays_so_in_tsv_and_when_published():
     cells = snowplow_tsv({"timestamp": TIME}).split("\t")
     cells[17] = "n-1"
     found = decode([encoded("\t".join(cells)), record()])
-    published = decode(list(canonical.write(found.spelled, found.clicks.rows["time_us"])))
+    published = decode(list(canonical.write(found.raw_fields, found.clicks.rows["time_us"])))
     assert found.clicks.visitors.texts.tolist() == ["v"]
     assert published.clicks.rows.tolist() == found.clicks.rows.tolist()

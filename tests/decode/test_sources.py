@@ -35,11 +35,11 @@ def rows(*records, **options):
 
 
 def field(name, *records, **options):
-    return getattr(decoded(*records, **options).spelled, name)
+    return getattr(decoded(*records, **options).raw_fields, name)
 
 
 def ids(record, **options):
-    spelled = decoded(record, **options).spelled
+    spelled = decoded(record, **options).raw_fields
     return spelled.visitor_id[0], spelled.user_id[0]
 
 
@@ -81,7 +81,7 @@ SAME = {
 def test_every_source_gives_the_canonical_click(name):
     found = decoded(SAME[name])
     assert found.clicks.rows.tolist() == rows(CLICK)
-    assert found.seen == {f"source {name.split()[0]}": 1}
+    assert found.counters == {f"source {name.split()[0]}": 1}
 
 
 def test_a_batch_counts_each_call_and_rejects_only_the_bad_one():
@@ -138,7 +138,7 @@ def test_a_checked_name_is_a_login_only_where_the_request_was_served(checked, st
     as_json = {"time_iso8601": TIME, "remote_addr": CLICK["ip"], "remote_user": "ann", "status": status}
     found = decoded(log_line(CLICK, status=status), as_json, **checked)
     served = status in (200, 204, 304)
-    assert found.spelled.user_id == ["ann" if served else None] * 2
+    assert found.raw_fields.user_id == ["ann" if served else None] * 2
     assert found.ignored == ({} if served else {"user_id: request not served": 2})
 
 
@@ -230,7 +230,7 @@ def test_ga4_rows_that_share_a_time_are_different_events():
 )
 def test_a_logs_extra_fields_are_known_by_their_looks(tail, cookie, ip):
     found = decoded(log_line(CLICK, tail))
-    assert found.spelled.visitor_id == [cookie] if cookie else found.seen["made visitors"] == 1
+    assert found.raw_fields.visitor_id == [cookie] if cookie else found.counters["made visitors"] == 1
     # Forwarded addresses count only where the peer is a proxy: any other wrote them itself.
     assert found.clicks.rows["ip"] == decoded(CLICK).clicks.rows["ip"]
     proxied = decoded(log_line(CLICK | {"ip": "10.0.0.2"}, tail))
@@ -267,7 +267,7 @@ def test_a_log_line_is_read_wherever_it_may_end_and_rejected_elsewhere():
     found = decoded(*(line[:size] for size in range(len(line) + 1)))
     ends = [line[:size].rpartition(" 200 ")[2] for size in found.sources.tolist()]
     assert ends == ["5", "51", "512", *(line.partition(" 200 ")[2][:size] for size in (-2, -1, None))]
-    assert set(found.spelled.ip) == {"[2605:2700::1]:443"}
+    assert set(found.raw_fields.ip) == {"[2605:2700::1]:443"}
 
 
 def test_a_map_reads_any_path_and_goes_on_top_of_a_source():
@@ -340,6 +340,6 @@ def test_any_mix_of_sources_decodes_alike_in_any_batch_and_after_conversion(reco
     together, alone = decode(records), [decoder.decode([one], [at]) for at, one in enumerate(records)]
     assert sorted(together.clicks.rows.tolist()) == sorted(row for one in alone for row in one.clicks.rows.tolist())
     assert {*together.sources.tolist(), *(one.index for one in together.rejects)} == set(range(len(records)))
-    converted = list(canonical.write(together.spelled, together.clicks.rows["time_us"]))
+    converted = list(canonical.write(together.raw_fields, together.clicks.rows["time_us"]))
     worker = Decoder(InputSettings(source="adobe", field_map=(("visitor_id", "other"),)))
     assert worker.decode(converted).clicks.rows.tolist() == together.clicks.rows.tolist()

@@ -31,10 +31,10 @@ def test_other_processes_decode_as_this_one_does_even_when_the_decoder_changes(m
             expected = chunk(len(results)).decode(decoders[len(results) >= 10])
             assert given == chunk(len(results))
             assert decoded.clicks.rows.tolist() == expected.clicks.rows.tolist()
-            assert (decoded.rejects, decoded.spelled.ip) == (expected.rejects, ["94.15.3.7"])
+            assert (decoded.rejects, decoded.raw_fields.ip) == (expected.rejects, ["94.15.3.7"])
             results.append(decoded)
     assert len(results) == 30
-    from_elsewhere = [not decoded.spelled.url for decoded in results]
+    from_elsewhere = [not decoded.raw_fields.url for decoded in results]
     assert from_elsewhere[1] and from_elsewhere[-1]
 
 

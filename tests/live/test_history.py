@@ -90,7 +90,7 @@ def test_the_sites_client_hop_counts_once(kafka, processes, tmp_path, capsys):
     async def scenario(desk):
         await found_site(desk.cluster, {"client-hop": "2"})
         await desk.command("publish", write_log(tmp_path / "log.jsonl", [record]))
-        assert list((await as_a_worker_reads(desk.cluster)).spelled.ip) == [HOME]
+        assert list((await as_a_worker_reads(desk.cluster)).raw_fields.ip) == [HOME]
 
     at_desk(scenario, kafka, processes, capsys)
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import ua_parser
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Rows
 from stitch_core.clicks.batch import Device
 from stitch_core.clicks.hashes import text_hash
 from stitch_core.clicks.placeholders import is_placeholder
@@ -21,7 +21,8 @@ _TELEVISION = re.compile(r"TV\b|BRAVIA|; AFT")
 _COMPUTERS = {"Windows": Device.WINDOWS, "Mac OS X": Device.MAC}
 
 
-def normalise(column: Column) -> Array:
+def normalise(column: Column) -> Rows:
+    """A row for each user agent, with the fields that `_MEMO` names."""
     return _MEMO.column(texts(column))
 
 

@@ -1,6 +1,6 @@
 """Consent: yes, no, or not stated."""
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Rows
 from stitch_core.clicks.batch import Consent
 from stitch_core.decode.columns import Column, texts
 from stitch_core.decode.memo import Memo
@@ -13,7 +13,8 @@ _SPELLINGS = {
 }
 
 
-def normalise(column: Column) -> Array:
+def normalise(column: Column) -> Rows:
+    """A row for each value, whose field `consent` is a `Consent`."""
     return _MEMO.column(texts(column, bool, int))
 
 

@@ -1,4 +1,4 @@
-"""Visitor ids and logins: their text in one spelling, unless it means nobody."""
+"""Visitor ids and logins, as keys. `clicks.ids` has the rules for one id, and this module applies them to columns."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from stitch_core.base.arrays import run_bounds
-from stitch_core.base.types import Array
+from stitch_core.base.types import Rows
 from stitch_core.clicks.batch import Names
 from stitch_core.clicks.ids import IdRules
 from stitch_core.clicks.spelling import respell_login, respell_visitor
@@ -15,42 +15,47 @@ from stitch_core.decode.limits import MAX_ID_CHARACTERS
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import Note
 
-_MARKS = {"": Note.NONE, HEARTBEAT: Note.HEARTBEAT, ANONYMOUS: Note.ANONYMOUS_TRACKING}
+_SPECIAL_IDS = {"": Note.NONE, HEARTBEAT: Note.HEARTBEAT, ANONYMOUS: Note.ANONYMOUS_TRACKING}
 
 
 def visitor_texts(column: Column) -> list[str]:
-    """An empty visitor id is a placeholder and keeps its click, unlike a missing one. A blank stands in for it."""
+    """A column of visitor ids as text.
+
+    An empty id is a placeholder, whose click is kept, but a missing id is not. `texts` would make both "", so an empty
+    id becomes a space first.
+    """
     if "" in column:
         column = [" " if value == "" else value for value in column]
     return texts(column, int)
 
 
 class IdReader:
-    """Reads visitor ids or logins, by the `respell` that it is given."""
+    """Normalises one kind of id. The arguments are those of `IdRules`."""
 
     def __init__(self, respell: Callable[[str], str], placeholders: tuple[str, ...]) -> None:
         self._rules = IdRules(respell, placeholders)
         self._memo = Memo(self._read, whole="Q", cookie="Q", as_sent="Q", note="B")
 
-    def normalise(self, ids: list[str]) -> Array:
+    def normalise(self, ids: list[str]) -> Rows:
+        """A row for each id: `whole`, `cookie` and `as_sent` are the three hashes of `IdRules.keys`."""
         return self._memo.column(ids)
 
-    def names(self, answers: Array, ids: list[str]) -> Names:
-        """The text behind each key but 0, given one answer and one text a click."""
-        keys = answers["whole"]
+    def names(self, results: Rows, ids: list[str]) -> Names:
+        """The standard spelling of each key other than 0. `results` is what `normalise` returned for `ids`."""
+        keys = results["whole"]
         present = np.flatnonzero(keys)
         order = present[np.argsort(keys[present])]
         chosen = order[run_bounds(keys[order])[:-1]]
-        found = np.fromiter(map(ids.__getitem__, chosen.tolist()), object, len(chosen))
-        for at in np.flatnonzero(answers["as_sent"][chosen]).tolist():
-            found[at] = self._rules.respell(found[at])
-        respelled = present[answers["as_sent"][present] != 0]
-        as_sent, first = np.unique(answers["as_sent"][respelled], return_index=True)
-        return Names(keys[chosen], found, np.column_stack([keys[respelled[first]], as_sent]))
+        spellings = np.fromiter(map(ids.__getitem__, chosen.tolist()), object, len(chosen))
+        for at in np.flatnonzero(results["as_sent"][chosen]).tolist():
+            spellings[at] = self._rules.respell(spellings[at])
+        respelled = present[results["as_sent"][present] != 0]
+        as_sent, first = np.unique(results["as_sent"][respelled], return_index=True)
+        return Names(keys[chosen], spellings, np.column_stack([keys[respelled[first]], as_sent]))
 
     def _read(self, text: str) -> tuple[int, int, int, Note]:
-        if text in _MARKS:
-            return 0, 0, 0, _MARKS[text]
+        if text in _SPECIAL_IDS:
+            return 0, 0, 0, _SPECIAL_IDS[text]
         if UNUSABLE in text or len(text) > MAX_ID_CHARACTERS:
             return 0, 0, 0, Note.UNUSABLE
         key, cookie, as_sent = self._rules.keys(text)
@@ -59,12 +64,12 @@ class IdReader:
 
 @lru_cache(maxsize=2)
 def readers(placeholders: tuple[str, ...]) -> tuple[IdReader, IdReader]:
-    """One for visitor ids, and one for logins."""
+    """The reader for visitor ids and the reader for logins. They are shared, so that their caches last."""
     return IdReader(respell_visitor, placeholders), IdReader(respell_login, placeholders)
 
 
-def without_cookies(logins: Array, visitors: Array) -> Array:
-    """Some sites send the visitor's own cookie as the login until there is one. That is no account."""
+def without_cookies(logins: Rows, visitors: Rows) -> Rows:
+    """Clear each login that is just its visitor's cookie, which some sites send until the visitor logs in."""
     if (cookies := (logins["cookie"] == visitors["cookie"]) & (logins["cookie"] != 0)).any():
         logins = logins.copy()
         logins["whole"][cookies], logins["note"][cookies] = 0, Note.SAME_AS_THE_VISITOR_ID

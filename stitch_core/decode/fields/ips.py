@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import chain
 from socket import AF_INET, AF_INET6, inet_pton  # only parses, and many times faster than `ipaddress`
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Mask, Rows
 from stitch_core.clicks.hashes import number_hash, text_hash
 from stitch_core.clicks.placeholders import is_placeholder
 from stitch_core.decode.columns import UNUSABLE, Column, texts
@@ -30,6 +30,7 @@ _SHARED = (Note.RELAY_OR_VPN, Note.CDN_OR_PROXY)
 
 
 def reader(settings: InputSettings) -> "AddressReader":
+    """The reader for the site's proxies and relays. It is shared, so that its cache lasts."""
     return _reader(settings.proxies, settings.relays)
 
 
@@ -39,26 +40,35 @@ def _reader(proxies: tuple[str, ...], relays: tuple[str, ...]) -> "AddressReader
 
 
 def hop_from_right(column: Column, hop: int) -> Column:
-    """Of each list of addresses, the one that a known number of proxies vouch for. A shorter list gives its first."""
+    """From each list of forwarded addresses, the one that is `hop` from the right. A shorter list gives its first.
+
+    When the number of proxies is known, this is the address that they vouch for.
+    """
     return [text.rsplit(",", hop)[-hop:][0] if "," in text else text for text in texts(column, int)]
 
 
-def is_shared(answers: Array) -> Array:
-    """Which of the answers of `normalise` are a relay's or a proxy's."""
-    shared: Array = (answers["note"] == Note.RELAY_OR_VPN.value) | (answers["note"] == Note.CDN_OR_PROXY.value)
+def is_shared(results: Rows) -> Mask:
+    """Which results of `AddressReader.normalise` are the address of a relay or a proxy."""
+    shared: Mask = (results["note"] == Note.RELAY_OR_VPN.value) | (results["note"] == Note.CDN_OR_PROXY.value)
     return shared
 
 
 class AddressReader:
+    """Finds the client's address in a value, which may be a forwarded list, masked, hashed, or have a port.
+
+    An address that is not one client's, such as a private one or a CDN's, gives 0 for both hashes. A masked address
+    gives only its network. Text that is no address at all is taken as an opaque id, and has no network.
+    """
+
     def __init__(self, ranges: Ranges) -> None:
         self._ranges = ranges
         self._memo = Memo(self._read, whole="Q", ip="Q", network="Q", note="B")
 
-    def normalise(self, column: Column) -> Array:
+    def normalise(self, column: Column) -> Rows:
         return self._memo.column(texts(column, int))
 
     def client_address(self, text: str) -> str | None:
-        """The public address in any of the forms, in plain form. A masked one counts if its /24 or /48 is known."""
+        """The client's public address as plain text, or `None`. A masked one counts if its /24 or /48 is known."""
         hop, (_, network, note) = self._client(text)
         if not network and note not in _SHARED:
             return None
@@ -78,7 +88,7 @@ class AddressReader:
         return text_hash(text), *(self._plain(text) or self._client(text)[1])
 
     def _plain(self, text: str) -> _Address | None:
-        """A short cut for an address with nothing around it, since a log has a new one every few clicks."""
+        """A fast path for an address with nothing around it, since a log has a new one every few clicks."""
         try:
             if ":" in text:
                 return self._from_ipv6(int.from_bytes(inet_pton(AF_INET6, text)), 128)
@@ -87,25 +97,25 @@ class AddressReader:
             return None
 
     def _client(self, forwarded_for: str) -> tuple[str, _Address]:
-        """The rightmost hop that is public and no known proxy's, and what it gives.
+        """The text and the hashes of the rightmost hop that is public and is not a known proxy.
 
-        Each proxy appends the address from which it was reached, so the client wrote all that is left of that hop.
+        Each proxy appends the address from which it was reached, so the client could forge the hops further left.
         """
-        passed = []
+        skipped = []
         from_right = map(str.strip, reversed(forwarded_for.rsplit(",", _MOST_HOPS)[-_MOST_HOPS:]))
         hops = ((hop, self._plain(hop) or self._address(hop)) for hop in from_right)
         for hop, address in hops:
             ip, network, note = address
-            # Some servers log the client's address twice, which hides no other.
+            # Note any other public address further left. The same one is harmless: some servers log it twice.
             if ip and network and any(left[1] and left[0] != ip for _, left in hops):
                 return hop, (ip, network, Note.UNTRUSTED_HOPS)
             if network or note == Note.RELAY_OR_VPN:
                 return hop, address
-            passed.append((hop, address))
+            skipped.append((hop, address))
         # A hashed address may be the client's. Failing that, name the proxy nearest to the client.
-        hashed = (one for one in passed if one[1][0])
-        proxies = (one for one in reversed(passed) if one[1][2] == Note.CDN_OR_PROXY)
-        return next(chain(hashed, proxies), passed[-1])
+        hashed = (entry for entry in skipped if entry[1][0])
+        proxies = (entry for entry in reversed(skipped) if entry[1][2] == Note.CDN_OR_PROXY)
+        return next(chain(hashed, proxies), skipped[-1])
 
     def _address(self, text: str) -> _Address:
         host = _host(text)
@@ -165,6 +175,7 @@ class AddressReader:
 
 
 def _host(text: str) -> str:
+    """The address in lower case, without a Forwarded header's `for=`, or an IPv6 address's brackets and port."""
     host = text.lower()
     if "for=" in host and (forwarded := _FORWARDED.search(host)):
         host = forwarded[1]
@@ -174,4 +185,5 @@ def _host(text: str) -> str:
 
 
 def _unmasked(host: str) -> tuple[str, int]:
+    """An IPv6 address with zeros for its masked groups (`xxxx`), and the number of these groups."""
     return _MASKED_GROUP.subn("0", host.partition("%")[0].removesuffix("/128"))

@@ -1,4 +1,4 @@
-"""Positions, without those that are no place."""
+"""Latitude and longitude, in position units. Points that are no real place, such as GeoIP's defaults, are ignored."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from stitch_core.base.arrays import mix
 from stitch_core.base.compiling import compiled
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Rows
 from stitch_core.clicks.batch import POSITION_UNITS_A_DEGREE
 from stitch_core.decode.columns import Column, texts
 from stitch_core.decode.memo import Memo
@@ -37,17 +37,17 @@ _TOLERANCE_DEGREES = 0.0006
 _FINGERPRINT_UNITS_A_DEGREE = 1e7
 _UNREADABLE = math.inf
 
-_ANSWER = np.dtype([("whole", "u8"), ("lat", "i4"), ("lon", "i4"), ("note", "u1")], align=True)
+_RESULT = np.dtype([("whole", "u8"), ("lat", "i4"), ("lon", "i4"), ("note", "u1")], align=True)
 
 
-def normalise(lats: Column, lons: Column) -> Array:
-    answers = np.zeros(len(lats), _ANSWER)
-    _fill(answers, _degrees(lats), _degrees(lons), _DEFAULTS)
-    return answers
+def normalise(lats: Column, lons: Column) -> Rows:
+    results = np.zeros(len(lats), _RESULT)
+    _fill(results, _degrees(lats), _degrees(lons), _DEFAULTS)
+    return results
 
 
-def _degrees(column: Column) -> Array:
-    """NaN where there is no value."""
+def _degrees(column: Column) -> Floats:
+    """A column as floats: NaN where there is no value, and `_UNREADABLE` where the value is no number."""
     if set(map(type, column)) <= {float, type(None)}:
         return np.array(column, np.float64)
     return _NUMBERS.column(texts(column, float, int))["degrees"].copy()
@@ -65,21 +65,21 @@ _NUMBERS = Memo(_number, degrees="d")
 
 
 @compiled
-def _fill(answers: Array, lats: Array, lons: Array, defaults: Array) -> None:
-    for i in range(len(answers)):
-        answer, lat, lon = answers[i], lats[i], lons[i]
+def _fill(results: Rows, lats: Floats, lons: Floats, defaults: Floats) -> None:
+    for i in range(len(results)):
+        result, lat, lon = results[i], lats[i], lons[i]
         if math.isnan(lat) and math.isnan(lon):
             continue
-        note = _judge(lat, lon, defaults)
-        answer["note"] = note
+        note = _note_for(lat, lon, defaults)
+        result["note"] = note
         if note == Note.NONE.value:
-            answer["whole"] = mix(round(lat * _FINGERPRINT_UNITS_A_DEGREE), round(lon * _FINGERPRINT_UNITS_A_DEGREE))
-            answer["lat"] = round(lat * POSITION_UNITS_A_DEGREE)
-            answer["lon"] = round(lon * POSITION_UNITS_A_DEGREE)
+            result["whole"] = mix(round(lat * _FINGERPRINT_UNITS_A_DEGREE), round(lon * _FINGERPRINT_UNITS_A_DEGREE))
+            result["lat"] = round(lat * POSITION_UNITS_A_DEGREE)
+            result["lon"] = round(lon * POSITION_UNITS_A_DEGREE)
 
 
 @compiled
-def _judge(lat: float, lon: float, defaults: Array) -> int:
+def _note_for(lat: float, lon: float, defaults: Floats) -> int:
     if math.isinf(lat) or math.isinf(lon):
         return Note.UNUSABLE.value
     if math.isnan(lat) or math.isnan(lon):

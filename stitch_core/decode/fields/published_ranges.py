@@ -6,7 +6,7 @@ Each was taken from a public copy of the owner's list. Its date is the one that 
 from typing import NamedTuple
 
 
-class Published(NamedTuple):
+class PublishedRanges(NamedTuple):
     owner: str
     source: str
     date: str
@@ -17,7 +17,7 @@ class Published(NamedTuple):
 RELAYS = (
     # Apple lists some 280,000 small ranges, and changes them often. These are the blocks of Cloudflare, Fastly and
     # Akamai in which they lie.
-    Published(
+    PublishedRanges(
         "iCloud Private Relay",
         "https://mask-api.icloud.com/egress-ip-ranges.csv",
         "undated",
@@ -27,7 +27,7 @@ RELAYS = (
         """,
     ),
     # Also widened to whole blocks.
-    Published(
+    PublishedRanges(
         "Cloudflare WARP",
         "https://api.cloudflare.com/local-ip-ranges.csv",
         "2026-07-09",
@@ -37,7 +37,7 @@ RELAYS = (
 
 # A CDN works for the site, and passes on the address from which it was reached.
 CDNS = (
-    Published(
+    PublishedRanges(
         "Cloudflare",
         "https://api.cloudflare.com/client/v4/ips",
         "2026-11-18",
@@ -48,7 +48,7 @@ CDNS = (
         2400:cb00::/32 2405:8100::/32 2405:b500::/32 2606:4700::/32 2803:f800::/32 2a06:98c0::/29 2c0f:f248::/32
         """,
     ),
-    Published(
+    PublishedRanges(
         "Fastly",
         "https://api.fastly.com/public-ip-list",
         "2026-11-18",
@@ -59,7 +59,7 @@ CDNS = (
         2a04:4e40::/32 2a04:4e42::/31 2a04:4e44::/32
         """,
     ),
-    Published(
+    PublishedRanges(
         "Akamai",
         "https://techdocs.akamai.com/property-manager/pdfs/akamai_ipv4_ipv6_CIDRs-txt.zip",
         "2025-05-03",
@@ -68,7 +68,7 @@ CDNS = (
         2405:9600::/32 2600:1400::/24 2a02:26f0::/32
         """,
     ),
-    Published(
+    PublishedRanges(
         "Imperva",
         "https://my.imperva.com/api/integration/v1/ips",
         "2026-10-09",
@@ -77,13 +77,13 @@ CDNS = (
         185.11.124.0/22 192.230.64.0/18 198.143.32.0/19 199.83.128.0/21 2a02:e980::/29
         """,
     ),
-    Published(
+    PublishedRanges(
         "Sucuri",
         "https://docs.sucuri.net/website-firewall/sucuri-firewall-troubleshooting-guide/",
         "2026-10-09",
         "66.248.200.0/22 185.93.228.0/22 192.88.134.0/23 208.109.0.0/22 2a02:fe80::/29",
     ),
-    Published(
+    PublishedRanges(
         "Amazon CloudFront, IPv4",
         "https://ip-ranges.amazonaws.com/ip-ranges.json",
         "2026-10-28",
@@ -117,7 +117,7 @@ CDNS = (
         205.251.208.0/20 205.251.249.0/24 205.251.250.0/23 205.251.252.0/23 205.251.254.0/24 216.137.32.0/19
         """,
     ),
-    Published(
+    PublishedRanges(
         "Amazon CloudFront, IPv6",
         "https://ip-ranges.amazonaws.com/ip-ranges.json",
         "2026-11-18",

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
-from stitch_core.decode.fields.published_ranges import CDNS, RELAYS, Published
+from stitch_core.decode.fields.published_ranges import CDNS, RELAYS, PublishedRanges
 from stitch_core.decode.results import Note
 
 # Spelled out because `ipaddress.is_global` is slow, and differs between releases of Python.
@@ -16,28 +16,32 @@ _NOT_PUBLIC = (
 
 
 class Ranges:
-    """`of_ipv4` and `of_ipv6` take an address as a number, and give `Note.NONE` for an ordinary one."""
+    """Classifies addresses by the range that they are in.
+
+    `of_ipv4` and `of_ipv6` take an address as a number. They return the `Note` that says why the address is ignored, or
+    `Note.NONE` for an ordinary one.
+    """
 
     def __init__(self, proxies: Iterable[str], relays: Iterable[str]) -> None:
         """The site's own ranges win over the published ones."""
-        layers = (
+        by_priority = (
             (_published(CDNS), Note.CDN_OR_PROXY),
             (_published(RELAYS), Note.RELAY_OR_VPN),
             (proxies, Note.CDN_OR_PROXY),
             (relays, Note.RELAY_OR_VPN),
             (_NOT_PUBLIC, Note.NOT_PUBLIC),
         )
-        networks = [(ip_network(text), note) for texts, note in layers for text in texts]
-        self.of_ipv4 = _look_up([one for one in networks if one[0].version == 4])
-        self.of_ipv6 = _look_up([one for one in networks if one[0].version == 6])
+        networks = [(ip_network(text), note) for texts, note in by_priority for text in texts]
+        self.of_ipv4 = _look_up([entry for entry in networks if entry[0].version == 4])
+        self.of_ipv6 = _look_up([entry for entry in networks if entry[0].version == 6])
 
 
-def _published(lists: Iterable[Published]) -> list[str]:
+def _published(lists: Iterable[PublishedRanges]) -> list[str]:
     return [text for published in lists for text in published.ranges.split()]
 
 
 def _look_up(networks: list[tuple[IPv4Network | IPv6Network, Note]]) -> Callable[[int], Note]:
-    """Where networks overlap, the later one counts."""
+    """A function from an address to the note of its network. Where networks overlap, the later one counts."""
     spans = [(int(network[0]), int(network[-1]) + 1, note) for network, note in networks]
     edges = sorted({edge for start, end, _ in spans for edge in (start, end)})
     # `notes[i]` is for the addresses that have i edges at or below them.

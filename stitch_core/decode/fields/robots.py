@@ -1,6 +1,6 @@
 """User agents that are no person's browser or app.
 
-ua-parser's "Spider" class does not serve: it takes in HTTP libraries and some apps, whose logins are real.
+ua-parser's "Spider" class is not used, since it includes HTTP libraries and some apps, whose logins are real.
 """
 
 import re

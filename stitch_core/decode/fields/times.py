@@ -3,7 +3,7 @@
 import numpy as np
 
 from stitch_core.base.compiling import compiled
-from stitch_core.base.types import Array
+from stitch_core.base.types import Bytes, TimesUs
 from stitch_core.base.units import SECOND_US
 from stitch_core.decode.columns import Column, texts
 
@@ -21,8 +21,8 @@ _C, _T, _U, _Z = b"CTUZ"
 _DAYS_BEFORE_MONTH = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 
 
-def normalise(column: Column) -> Array:
-    """A time above 0, `ABSENT` or `UNREADABLE` for each value."""
+def normalise(column: Column) -> TimesUs:
+    """Parse ISO 8601 times and epoch numbers. Each result is a time above 0, `ABSENT` or `UNREADABLE`."""
     values = texts(column, int)
     lines = "\n".join([*values, ""])
     if lines.count("\n") != len(values):
@@ -32,7 +32,7 @@ def normalise(column: Column) -> Array:
 
 # No reader below steps over the `_END` that closes each value, which keeps them all inside `text`.
 @compiled
-def _read_lines(text: Array, count: int) -> Array:
+def _read_lines(text: Bytes, count: int) -> TimesUs:
     times_us = np.full(count, ABSENT, np.int64)
     at = 0
     for i in range(count):
@@ -49,7 +49,7 @@ def _read_lines(text: Array, count: int) -> Array:
 
 
 @compiled
-def _epoch(text: Array, at: int) -> int:
+def _epoch(text: Bytes, at: int) -> int:
     whole, start = 0, at
     while _ZERO <= text[at] <= _NINE and at - start < _MOST_DIGITS:
         whole = 10 * whole + text[at] - _ZERO
@@ -62,7 +62,7 @@ def _epoch(text: Array, at: int) -> int:
 
 
 @compiled
-def _iso(text: Array, at: int) -> int:
+def _iso(text: Bytes, at: int) -> int:
     year, at = _digits(text, at, 4)
     month, at = _digits(text, at + (text[at] == _DASH or text[at] == _SLASH), 2)
     day, at = _digits(text, at + (text[at] == _DASH or text[at] == _SLASH), 2)
@@ -88,7 +88,8 @@ def _days_before(year: int, month: int) -> int:
 
 
 @compiled
-def _clock(text: Array, at: int) -> tuple[int, int]:
+def _clock(text: Bytes, at: int) -> tuple[int, int]:
+    """Microseconds since midnight, or `UNREADABLE`, and where the time of day ends."""
     hour, at = _digits(text, at, 2)
     minute, at = _digits(text, at + (text[at] == _COLON), 2)
     second = millionths = 0
@@ -103,8 +104,8 @@ def _clock(text: Array, at: int) -> tuple[int, int]:
 
 
 @compiled
-def _zone(text: Array, at: int) -> tuple[int, int]:
-    """Seconds east of UTC, and where the zone ends. What is no zone is left unread."""
+def _zone(text: Bytes, at: int) -> tuple[int, int]:
+    """Seconds east of UTC, and where the zone ends. Without a valid zone, 0 and `at`."""
     if text[at] == _Z:
         return 0, at + 1
     if text[at] == _U and text[at + 1] == _T and text[at + 2] == _C:
@@ -121,7 +122,7 @@ def _zone(text: Array, at: int) -> tuple[int, int]:
 
 
 @compiled
-def _digits(text: Array, at: int, count: int) -> tuple[int, int]:
+def _digits(text: Bytes, at: int, count: int) -> tuple[int, int]:
     """The number in exactly `count` digits, or -1, and where it ends."""
     number = 0
     for i in range(at, at + count):
@@ -132,7 +133,7 @@ def _digits(text: Array, at: int, count: int) -> tuple[int, int]:
 
 
 @compiled
-def _fraction(text: Array, at: int) -> tuple[int, int]:
+def _fraction(text: Bytes, at: int) -> tuple[int, int]:
     """The millionths in a decimal fraction, if one starts here, and where it ends."""
     millionths, weight = 0, 100_000
     if text[at] == _DOT or text[at] == _COMMA:
@@ -145,7 +146,7 @@ def _fraction(text: Array, at: int) -> tuple[int, int]:
 
 
 @compiled
-def _skip_blanks(text: Array, at: int) -> int:
+def _skip_blanks(text: Bytes, at: int) -> int:
     while text[at] != _END and 0 < text[at] <= _SPACE:
         at += 1
     return at

@@ -2,7 +2,7 @@
 
 import re
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Rows
 from stitch_core.clicks.hashes import text_hash
 from stitch_core.clicks.placeholders import is_placeholder
 from stitch_core.decode.columns import UNUSABLE, Column, texts
@@ -25,7 +25,7 @@ _TRACKING = frozenset(
 )
 
 
-def normalise(column: Column) -> Array:
+def normalise(column: Column) -> Rows:
     return _MEMO.column(texts(column))
 
 
@@ -41,6 +41,11 @@ def _read(text: str) -> tuple[int, ...]:
 
 
 def _prefixes(url: str) -> tuple[str, str, str, str]:
+    """The site, section, topic and page of a URL.
+
+    These are the host, the host with one and with two segments of the path, and the whole URL without tracking
+    parameters. For a URL without a path, they are ever longer suffixes of the host.
+    """
     parts = _PARTS.match(url)
     assert parts, "every part of the pattern is optional"
     host, bare_host, path, query, route, route_query = parts.groups("")

@@ -1,6 +1,10 @@
-"""One module a source. To add one, write its `Source` and list it here."""
+"""One module for each tracker or server whose records are understood.
+
+To add one, write its `Source` and list it here. `paths` says where the fields are, and `refine` holds any rule that a
+path cannot express. `categories`, `log_extras`, `log_line` and `shared` are helpers, not sources.
+"""
 
 from stitch_core.decode.sources import access_log, adobe, canonical, ga4, posthog, segment, snowplow
 
-# A record belongs to the first whose marks it has.
+# A record belongs to the first source with a signature that it fits.
 SOURCES = tuple(module.SOURCE for module in (canonical, snowplow, ga4, adobe, segment, posthog, access_log))

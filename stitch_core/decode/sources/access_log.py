@@ -16,7 +16,7 @@ _ASSET = re.compile(
     re.IGNORECASE,
 )
 _ABSENT = ("-", '""')
-# The answers that come only after a password was checked. A redirect or an error may be sent before that.
+# The HTTP statuses that come only after a password was checked. A redirect or an error may be sent before that.
 _SERVED = re.compile(r"2\d\d|304")
 COOKIES = "cookies from an extra field"
 UNCHECKED, NOT_SERVED = "user_id: unchecked HTTP user", "user_id: request not served"
@@ -28,9 +28,11 @@ def _refine(fields: Fields) -> None:
             fields[name] = [None if value in _ABSENT else value for value in fields[name]]
     # nginx logs any name that a client sends, also where it asks for none. Apache logs only those that it checked.
     if fields.settings.source == "apache":
-        fields["user_id"] = [own or name for own, name in fields.rows("user_id", "http_user")]
-    # Two requests can give the same line.
-    fields["event_id"] = [own or position for own, position in zip(fields["event_id"], fields.positions, strict=True)]
+        fields["user_id"] = [login or name for login, name in fields.rows("user_id", "http_user")]
+    # Two requests can give the same line, so the line number stands in for a missing id and keeps both.
+    fields["event_id"] = [
+        event_id or position for event_id, position in zip(fields["event_id"], fields.positions, strict=True)
+    ]
     fields["timestamp"] = [_iso_day(time[:12]) + time[12:] for time in texts(fields["timestamp"], int)]
     if any(fields["forwarded"]):
         fields["ip"] = [f"{hops}, {peer}" if hops else peer for hops, peer in fields.rows("forwarded", "ip")]
@@ -41,17 +43,19 @@ def _refine(fields: Fields) -> None:
     fields.clear(["url"], map(_ASSET.match, texts(fields["url"])), counted_as="url: asset")
 
     cookies = fields["visitor_id"]
-    found = sum(map(bool, cookies))
-    fields.seen.update({MADE_VISITORS: len(cookies) - found, COOKIES: found})
-    if found < len(cookies):
+    with_cookie = sum(map(bool, cookies))
+    fields.counters.update({MADE_VISITORS: len(cookies) - with_cookie, COOKIES: with_cookie})
+    if with_cookie < len(cookies):
         reader, hop = ips.reader(fields.settings), fields.settings.client_hop
         addresses = ips.hop_from_right(fields["ip"], hop) if hop else texts(fields["ip"])
         rows = zip(cookies, addresses, texts(fields["user_agent"]), strict=True)
-        fields["visitor_id"] = [cookie or _made_visitor(reader, ip[-200:], agent[:1000]) for cookie, ip, agent in rows]
+        fields["visitor_id"] = [
+            cookie or _synthetic_visitor(reader, ip[-200:], agent[:1000]) for cookie, ip, agent in rows
+        ]
 
 
-def _vet(fields: Fields) -> None:
-    """A server logs the name that was tried, also when it refuses the password."""
+def _drop_unverified_logins(fields: Fields) -> None:
+    """Keep an HTTP user as the login only if the request was served: a server also logs a name that it refuses."""
     if not any(fields["http_user"]):
         return
     rows = list(zip(fields["http_user"], fields["user_id"], texts(fields["status"], int), strict=True))
@@ -72,14 +76,14 @@ def _iso_day(start: str) -> str:
 
 
 @lru_cache(maxsize=16_384)
-def _made_visitor(reader: ips.AddressReader, hops: str, agent: str) -> str:
-    """A hash, since the feed shows visitor ids and must hold no address."""
+def _synthetic_visitor(reader: ips.AddressReader, hops: str, agent: str) -> str:
+    """A visitor id for a line without a cookie: a hash of address and agent, since the feed must show no address."""
     return f"synthetic-{id_hash(f'{reader.client_address(hops) or hops} {agent}'):016x}"
 
 
 SOURCE = Source(
     names=("combined", "nginx", "apache"),
-    marks=("remote_addr",),
+    signatures=("remote_addr",),
     paths={
         "event_id": "request_id",
         "timestamp": "time_local time_iso8601 msec time",
@@ -94,5 +98,5 @@ SOURCE = Source(
     },
     refine=_refine,
     line=LINE,
-    vet=_vet,
+    final_check=_drop_unverified_logins,
 )

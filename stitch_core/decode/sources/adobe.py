@@ -13,15 +13,17 @@ def _refine(fields: Fields) -> None:
     fields["visitor_id"] = _joined(fields["high"], fields["low"])
     hits = zip(_joined(fields["hit_high"], fields["hit_low"]), fields.positions, strict=True)
     fields["event_id"] = [hit or position for hit, position in hits]
-    fields["timestamp"] = [own if own and own != "0" else hit for own, hit in fields.rows("timestamp", "hit_time")]
-    fields.seen[MADE_VISITORS] = _codes(fields["id_type"]).count(_FROM_IP_AND_AGENT)
+    fields["timestamp"] = [
+        custom if custom and custom != "0" else hit for custom, hit in fields.rows("timestamp", "hit_time")
+    ]
+    fields.counters[MADE_VISITORS] = _codes(fields["id_type"]).count(_FROM_IP_AND_AGENT)
     fields.reject([excluded not in _ZERO for excluded in _codes(fields["exclude"])], RejectReason.EXCLUDED)
     fields.reject([source in _UPLOADS for source in _codes(fields["hit_source"])], RejectReason.UPLOADED)
     fields.reject([perspective not in _ZERO for perspective in _codes(fields["perspective"])], RejectReason.BACKGROUND)
 
 
 def _joined(highs: Column, lows: Column) -> Column:
-    """With a dash, two zero halves are a placeholder."""
+    """Adobe's two-column ids as `high-low`. With the dash, an id of two zeros is recognised as a placeholder."""
     if highs.count(None) == len(highs):
         return highs
     halves = zip(texts(highs, int), texts(lows, int), strict=True)
@@ -29,13 +31,13 @@ def _joined(highs: Column, lows: Column) -> Column:
 
 
 def _codes(column: Column) -> list[str]:
-    """None at all, where the feed lacks the column."""
+    """A column of codes as text, or an empty list if the feed lacks the column."""
     return texts(column, int) if any(column) else []
 
 
 SOURCE = Source(
     names=("adobe",),
-    marks=("post_visid_high", "visid_high"),
+    signatures=("post_visid_high", "visid_high"),
     paths={
         "timestamp": "post_cust_hit_time_gmt",
         "ip": "ip ipv6",

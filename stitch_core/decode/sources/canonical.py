@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Indices, TimesUs
 from stitch_core.decode.columns import UNUSABLE, Columns
 from stitch_core.decode.json_records import JsonRecords
 from stitch_core.decode.results import Reject
@@ -17,7 +17,7 @@ from stitch_core.settings import CLICK_FIELDS
 
 # Marks a click that `publish` made from another source, so that a worker's --format and --map leave it alone.
 CONVERTED = "stitch_converted"
-SOURCE = Source(names=("canonical",), marks=("visitor_id timestamp",), paths={})
+SOURCE = Source(names=("canonical",), signatures=("visitor_id timestamp",), paths={})
 
 _SCALARS = (str, int, float, bool)
 # Any JSON value, but with numbers read straight into floats.
@@ -40,20 +40,21 @@ class _Click(msgspec.Struct, gc=False):
 _RECORDS: JsonRecords[_Click] = JsonRecords(_Click)
 
 
-def read(records: Sequence[bytes], indices: Sequence[int]) -> tuple[Fields, Array, list[Reject], list[int]]:
-    """A short cut for the JSON objects at `indices` that have `timestamp` and `visitor_id`, spelled so.
+def read(records: Sequence[bytes], indices: Sequence[int]) -> tuple[Fields, Indices, list[Reject], list[int]]:
+    """A fast path for the JSON objects at `indices` that have `timestamp` and `visitor_id` under exactly these names.
 
-    Gives their fields, their indices, the records that cannot be parsed, and the indices of all the others.
+    Returns their fields, their indices, the rejects for records that cannot be parsed, and the indices of the other
+    objects, which need the general parser.
     """
-    whole = len(indices) == len(records)
-    clicks, found, faults = _RECORDS.parse(records if whole else [records[index] for index in indices])
-    found = found if whole else np.array(indices, np.int64)[found]
+    takes_all = len(indices) == len(records)
+    clicks, parsed, faults = _RECORDS.parse(records if takes_all else [records[index] for index in indices])
+    parsed = parsed if takes_all else np.array(indices, np.int64)[parsed]
     rejects = [Reject(indices[fault.index], fault.reason) for fault in faults]
-    own = [click.visitor_id is not None and click.timestamp != "" for click in clicks]
-    if all(own):
-        return _fields(clicks), found, rejects, []
-    mask = np.array(own)
-    return _fields(list(compress(clicks, own))), found[mask], rejects, found[~mask].tolist()
+    is_canonical = [click.visitor_id is not None and click.timestamp != "" for click in clicks]
+    if all(is_canonical):
+        return _fields(clicks), parsed, rejects, []
+    mask = np.array(is_canonical)
+    return _fields(list(compress(clicks, is_canonical))), parsed[mask], rejects, parsed[~mask].tolist()
 
 
 def _fields(clicks: list[_Click]) -> Fields:
@@ -73,7 +74,7 @@ def _fields(clicks: list[_Click]) -> Fields:
     return Fields(columns, ())
 
 
-def write(columns: Columns, times_us: Array) -> Iterator[bytes]:
+def write(columns: Columns, times_us: TimesUs) -> Iterator[bytes]:
     """Records that decode to the same clicks as these columns, whatever source they were mapped from."""
     stamps = np.datetime_as_string(times_us.astype("datetime64[us]"), timezone="UTC").tolist()
     for values in zip(*vars(replace(columns, timestamp=stamps)).values(), strict=True):

@@ -21,20 +21,24 @@ def read_consent(fields: Fields) -> None:
     if all(column.count(None) == len(column) for column in columns):
         return
     category = fold(fields.settings.consent_category)
-    answers, unlisted = list(fields["consent"]), []
-    known: dict[str, tuple[bool | None, bool]] = {}  # few visitors differ in their choices
+    consents, unlisted = list(fields["consent"]), []
+    cached: dict[str, tuple[bool | None, bool]] = {}  # few combinations of choices occur
     for row, parts in enumerate(zip(*map(embedded, columns), strict=True)):
-        if answers[row] in (None, "") and parts != (None, None, None):
-            if (key := repr(parts)) not in known:
-                known[key] = _answer(parts, category)
-            answers[row], is_unlisted = known[key]
+        if consents[row] in (None, "") and parts != (None, None, None):
+            if (key := repr(parts)) not in cached:
+                cached[key] = _consent_of(parts, category)
+            consents[row], is_unlisted = cached[key]
             if is_unlisted:
                 unlisted.append(row)
-    fields["consent"], fields.ignored[NOT_LISTED] = answers, unlisted
+    fields["consent"], fields.ignored[NOT_LISTED] = consents, unlisted
 
 
-def _answer(parts: tuple[Any, ...], category: str) -> tuple[bool | None, bool]:
-    """Yes, no or not stated, and whether it is no because the category is not listed."""
+def _consent_of(parts: tuple[Any, ...], category: str) -> tuple[bool | None, bool]:
+    """One record's consent (`None` if not stated), and whether it is refused only because `category` is not listed.
+
+    `parts` are the record's `preferences`, `allowed` and `denied`. With no `category`, consent is stated only if the
+    visitor's choices all agree.
+    """
     preferences, allowed, denied = parts
     choices = _from_lists(allowed, denied) if preferences is None else _from_preferences(preferences)
     if not choices:
@@ -57,6 +61,6 @@ def _from_preferences(preferences: Any) -> Choices:
 
 
 def _from_lists(allowed: Any, denied: Any) -> Choices:
-    """Either may also be an object, with the ids as its keys."""
+    """The choices in RudderStack's two lists. Either list may also be an object, with the ids as its keys."""
     lists = ((allowed, True), (denied, False))
     return {fold(str(name)): accepted for names, accepted in lists if type(names) in (list, dict) for name in names}

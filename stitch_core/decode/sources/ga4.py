@@ -5,7 +5,7 @@ from xxhash import xxh3_64_hexdigest
 
 from stitch_core.decode.source import Fields, Source
 
-# There is no event id, and events sent together share their time. These tell them apart.
+# There is no event id, and events sent together share their time. A hash of these fields stands in for one.
 _DETAILS = (
     *("event_name", "event_params", "items", "event_bundle_sequence_id"),
     *("batch_page_id", "batch_ordering_id", "batch_event_index"),
@@ -27,7 +27,7 @@ def _refine(fields: Fields) -> None:
 
 SOURCE = Source(
     names=("ga4",),
-    marks=("user_pseudo_id", "event_timestamp event_params"),
+    signatures=("user_pseudo_id", "event_timestamp event_params"),
     paths={
         "timestamp": "event_timestamp",
         "visitor_id": "user_pseudo_id",

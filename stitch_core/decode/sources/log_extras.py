@@ -1,4 +1,7 @@
-"""The fields that sites add to a combined log line. Nothing names them, so each is known by its looks."""
+"""The fields that sites add after the user agent of a combined log line: the line's *tail*.
+
+The format does not name these fields, so the cookie and the forwarded addresses are recognised by their form.
+"""
 
 import re
 from functools import lru_cache
@@ -28,7 +31,7 @@ _NO_COOKIE = re.compile(
 # Longer tails are a proxy's, and end in a request id that would pass for a cookie.
 _MOST_FIELDS_WITH_COOKIE = 4
 _MOST_FIELDS = 64
-_LONGEST_REMEMBERED = 1024
+_LONGEST_CACHED = 1024
 # nginx's seconds, and Apache's microseconds.
 _TIMINGS = ((re.compile(r'\.(?<=[ ="]\d\.)\d{3}(?![^ "])'), ".0"), (re.compile(r" \d{1,8}(?![^ ])"), " 0"))
 
@@ -36,6 +39,8 @@ Extras = tuple[str | None, str | None, dict[str, str]]
 
 
 def unescaped(text: str) -> str:
+    """Undo the backslash escapes that nginx and Apache write."""
+
     def byte(match: re.Match[bytes]) -> bytes:
         return bytes([int(match[1], 16)]) if match[1] else _CONTROLS.get(match[2], match[2])
 
@@ -43,10 +48,13 @@ def unescaped(text: str) -> str:
 
 
 def hops_and_cookies(tails: list[str]) -> list[Extras]:
-    """As `read_extras`, but for the timings. Without them a visitor's lines all end alike, and are read once."""
+    """`read_extras` for each tail, but with its timings zeroed.
+
+    Without timings, all of a visitor's lines have the same tail, so it is parsed once and then found in the cache.
+    """
     for timing, zero in _TIMINGS:
         tails = list(map(timing.sub, repeat(zero), tails))
-    return [_remembered(tail) if len(tail) <= _LONGEST_REMEMBERED else read_extras(tail) for tail in tails]
+    return [_cached_extras(tail) if len(tail) <= _LONGEST_CACHED else read_extras(tail) for tail in tails]
 
 
 def read_extras(tail: str) -> Extras:
@@ -71,4 +79,4 @@ def read_extras(tail: str) -> Extras:
     return hops, cookie, {name: value for name, value in extras.items() if value not in ("", "-")}
 
 
-_remembered = lru_cache(maxsize=16_384)(read_extras)
+_cached_extras = lru_cache(maxsize=16_384)(read_extras)

@@ -8,12 +8,12 @@ from operator import itemgetter
 import numpy as np
 
 from stitch_core.base.compiling import compiled, lean
-from stitch_core.base.types import Array
+from stitch_core.base.types import Bytes, Indices, Mask
 from stitch_core.decode.columns import Column
 from stitch_core.decode.results import RejectReason
 from stitch_core.decode.source import Cells, LineFormat
 from stitch_core.decode.sources.log_extras import hops_and_cookies, read_extras, unescaped
-from stitch_core.decode.spans import BACKSLASH, QUOTE, find, laid_out, span_texts
+from stitch_core.decode.spans import BACKSLASH, QUOTE, find, join_records, span_texts
 
 _HEAD_NAMES = ("remote_addr", "remote_user")
 _SPAN_NAMES = ("head", "time_local", "request_uri", "status", "http_referer", "http_user_agent", "tail")
@@ -32,8 +32,8 @@ _STAMPED = re.compile(rb" \[\d\d/\w{3}/\d{4}:")
 _SPACE, _OPEN, _CLOSE, _ZERO, _NINE = b" []09"
 
 
-def _read(records: Sequence[bytes]) -> tuple[Cells, Array]:
-    text, bounds = laid_out(records)
+def _read(records: Sequence[bytes]) -> tuple[Cells, Indices]:
+    text, bounds = join_records(records)
     spans, has_escapes = _find_spans(text, bounds)
     rows = np.flatnonzero(spans[:, 0, 1])
     spans += bounds[:-1, None, None]
@@ -62,17 +62,21 @@ def _read(records: Sequence[bytes]) -> tuple[Cells, Array]:
 
 @lru_cache(maxsize=16_384)
 def _read_head(head: str) -> tuple[str, ...]:
+    """The client's address and the HTTP user, from the text before the time. Empty if that text does not fit."""
     match = _HEAD.fullmatch(head)
     return (match[1], unescaped(match[2])) if match else ()
 
 
 @compiled
-def _find_spans(text: Array, bounds: Array) -> tuple[Array, Array]:
-    """Where in each record each span starts and ends, and whether it has a backslash. No line, no head."""
+def _find_spans(text: Bytes, bounds: Indices) -> tuple[Indices, Mask]:
+    """The start and end of each of `_SPAN_NAMES` within each record, and whether each record has a backslash.
+
+    The spans have the shape (records, spans, 2). A record that is no log line gets an empty head span.
+    """
     spans, has_escapes = np.zeros((len(bounds) - 1, _SPANS, 2), np.int64), np.zeros(len(bounds) - 1, np.bool_)
     for record in range(len(spans)):
         line = text[bounds[record] : bounds[record + 1]]
-        if _fill(line, spans[record]):
+        if _fill_spans(line, spans[record]):
             backslashes = 0
             for at in range(len(line)):
                 backslashes += line[at] == BACKSLASH
@@ -83,7 +87,8 @@ def _find_spans(text: Array, bounds: Array) -> tuple[Array, Array]:
 
 
 @lean
-def _fill(line: Array, spans: Array) -> bool:
+def _fill_spans(line: Bytes, spans: Indices) -> bool:
+    """Write the start and end of each of one line's spans. Returns whether the line is well formed."""
     end, opens, closes = len(line), -1, -1
     # An IPv6 host may be in brackets too, but no request follows it.
     while opens < 1 or not _opens_quote(line, closes + 1):
@@ -117,7 +122,7 @@ def _fill(line: Array, spans: Array) -> bool:
 
 
 @lean
-def _opens_quote(line: Array, at: int) -> bool:
+def _opens_quote(line: Bytes, at: int) -> bool:
     return bool(at + 1 < len(line) and line[at] == _SPACE and line[at + 1] == QUOTE)
 
 

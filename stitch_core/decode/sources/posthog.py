@@ -29,21 +29,28 @@ def _refine(fields: Fields) -> None:
 
 
 def _ids(event: Any, device: Any, user: Any, distinct: Any, identified: Any, anonymous: Any, alias: Any) -> Any:
-    """The visitor and the login. A logout gives a new `distinct_id`, so being unlike the device's makes no login."""
+    """One event's visitor id and login.
+
+    A logout also gives a new `distinct_id`, so one that differs from the device's id is not always a login.
+    """
     if not user and (event == "$identify" or identified in _YES) and distinct != device:
         user = distinct
     if device:
         return device, user
     if not user and identified in _NO:
         return distinct, None
-    # The id is of unknown kind. As a login it links nothing by itself, and an alias, as a visitor, joins no accounts.
+    # `distinct_id` may be a cookie or a login. Reading it as a login is safe, since a login alone links nothing.
+    # An alias is read as a visitor id, so that it cannot join two accounts.
     user = user or distinct
     visitor = alias if event in _ALIASES else anonymous if event == "$identify" else None
     return None if visitor == user else visitor, user
 
 
 def _times(fields: Fields) -> Column:
-    """Exported times are right already, and have no `now` beside them."""
+    """Each event's time, corrected for the device's clock, or else worked out from its `offset`.
+
+    Exported events have no `now`, so their times, which are already corrected, stay as they are.
+    """
     stated = correct_clock(fields["timestamp"], fields["sent"], fields["now"])
     if all(stated):
         return stated
@@ -57,7 +64,7 @@ def _times(fields: Fields) -> Column:
 
 SOURCE = Source(
     names=("posthog",),
-    marks=("distinct_id", "event properties.$device_id"),
+    signatures=("distinct_id", "event properties.$device_id"),
     paths={
         "event_id": f"uuid id {ENVELOPE}.uuid properties.$insert_id",
         "timestamp": "timestamp",

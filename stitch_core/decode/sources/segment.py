@@ -17,22 +17,22 @@ def _refine(fields: Fields) -> None:
     if any(fields["batch_received"]):
         # In a batch as it was sent, `timestamp` is on the device's clock. A server that corrects it also
         # gives the call an `originalTimestamp` or its own `receivedAt`.
-        raw = [
-            None if own or original else at
-            for at, own, original in fields.rows("batch_received", "own_received", "original")
+        uncorrected_received = [
+            None if received or original else at
+            for at, received, original in fields.rows("batch_received", "own_received", "original")
         ]
-        fields["timestamp"] = correct_clock(fields["timestamp"], fields["sent"], raw)
+        fields["timestamp"] = correct_clock(fields["timestamp"], fields["sent"], uncorrected_received)
     read_consent(fields)
     if not all(fields["timestamp"]):
         derived = correct_clock(fields["original"], fields["sent"], fields["received"])
         choices = zip(fields["timestamp"], derived, fields["received"], fields["sent"], strict=True)
         fields["timestamp"] = [next(filter(None, times), None) for times in choices]
-    # An alias's previous id may be an account's. As a visitor id it is in another name space, and joins no accounts.
+    # An alias's previous id may be a login. It is read as a visitor id, so that it cannot join two accounts.
     fields["visitor_id"] = [
         previous if kind == "alias" and not visitor and previous != user else visitor
         for kind, visitor, previous, user in fields.rows("type", "visitor_id", "previous", "user_id")
     ]
-    # On a server's call, the request came from the server.
+    # `request_ip` is the visitor's only if a browser or an app made the call, and not the site's server.
     fields["ip"] = [
         ip or (request_ip if channel in _CLIENTS or (agent and not channel) else None)
         for ip, request_ip, channel, agent in fields.rows("ip", "request_ip", "channel", "user_agent")
@@ -43,16 +43,19 @@ def _refine(fields: Fields) -> None:
     ]
     if any(fields["point"]):
         for half, name in enumerate(("lat", "lon")):
-            fields[name] = [_half(point, half) if own is None else own for own, point in fields.rows(name, "point")]
+            fields[name] = [
+                _coordinate(point, half) if value is None else value for value, point in fields.rows(name, "point")
+            ]
 
 
-def _half(point: object, half: int) -> str | None:
+def _coordinate(point: object, half: int) -> str | None:
+    """The latitude (`half` 0) or the longitude (`half` 1) of a text such as `52.5,13.4`."""
     return point[:100].partition(",")[2 * half] if isinstance(point, str) else None
 
 
 SOURCE = Source(
     names=("segment", "rudderstack"),
-    marks=("anonymousId", "previousId", "userId messageId", "userId context", f"userId {ENVELOPE}"),
+    signatures=("anonymousId", "previousId", "userId messageId", "userId context", f"userId {ENVELOPE}"),
     paths={
         "event_id": "messageId id",
         "timestamp": "timestamp",

@@ -8,7 +8,7 @@ from stitch_core.decode.source import Fields
 
 
 def correct_clock(device: Column, sent: Column, received: Column) -> Column:
-    """Times on a device's clock, moved by as much as that clock was off when it sent them, where that is known."""
+    """Correct times from a device's clock by that clock's error, `received` - `sent`, where both are known."""
     if not (any(device) and any(sent) and any(received)):
         return device
     device_us, sent_us, received_us = map(times.normalise, (device, sent, received))
@@ -18,7 +18,7 @@ def correct_clock(device: Column, sent: Column, received: Column) -> Column:
 
 
 def drop_country_points(fields: Fields) -> None:
-    """GeoIP gives one fixed point for an address of which it knows the `country` and no `city`."""
+    """Clear the positions that have a `country` and no `city`: GeoIP gives all such addresses one fixed point."""
     if not any(fields["country"]):
         return
     coarse = [country and lat and not city for country, city, lat in fields.rows("country", "city", "lat")]

@@ -6,7 +6,7 @@ from itertools import repeat
 from operator import contains
 from typing import Any
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Indices
 from stitch_core.clicks.placeholders import is_placeholder
 from stitch_core.decode.columns import ANONYMOUS, HEARTBEAT
 from stitch_core.decode.grid import Grid
@@ -40,14 +40,14 @@ _TSV_COLUMNS = {
     "derived_tstamp": 124,
     "true_tstamp": 130,
 }
-_PLACES = tuple(_TSV_COLUMNS.values())
+_COLUMN_NUMBERS = tuple(_TSV_COLUMNS.values())
 _SESSION = "contexts_com_snowplowanalytics_snowplow_client_session_1"
 _ANONYMOUS_SESSION = re.compile(r"""user_?id['"]: ?['"]00000000-0000-0000-0000-0{12}""", re.IGNORECASE)
 
 
-def _read(records: Sequence[bytes]) -> tuple[Cells, Array]:
+def _read(records: Sequence[bytes]) -> tuple[Cells, Indices]:
     grid = Grid(records if any(map(contains, records, repeat(ord("\t")))) else [], "\t", _WIDTH, Escape.NONE)
-    return lambda at: grid.column(_PLACES[at]), grid.rows
+    return lambda at: grid.column(_COLUMN_NUMBERS[at]), grid.rows
 
 
 def _fault(record: bytes) -> RejectReason | None:
@@ -61,19 +61,19 @@ def _refine(fields: Fields) -> None:
     if fields["visitor_id"] != fields["own_cookie"]:
         rows = fields.rows("visitor_id", "own_cookie", "user_id", "tracker", "platform", "url", "session")
         anonymous = [
-            visitor != own and is_placeholder(str(user or "")) and _is_anonymous(*details)
-            for visitor, own, user, *details in rows
+            visitor != first_party_cookie and is_placeholder(str(user or "")) and _is_anonymous(*details)
+            for visitor, first_party_cookie, user, *details in rows
         ]
         fields.clear(["visitor_id"], anonymous, to=ANONYMOUS)
     if "page_ping" in fields["event"]:
         fields.clear(["url"], [event == "page_ping" for event in fields["event"]])
-        # A heartbeat may be the only event to carry a login. Without one it is nobody's, so it prolongs no visit.
+        # A heartbeat may be the only event to carry a login. Any other loses its visitor, so it prolongs no visit.
         idle = [event == "page_ping" and not user for event, user in fields.rows("event", "user_id")]
         fields.clear(["visitor_id"], idle, to=HEARTBEAT)
 
 
 def _is_anonymous(tracker: Any, platform: Any, url: Any, session: Any) -> bool:
-    """Of an event with only the collector's cookie: whether its tracker has an id of its own, and withheld it.
+    """For an event with only the collector's cookie: whether its tracker deliberately withheld its own id.
 
     A browser's tracker leaves its id out under anonymous tracking, and an app's sends zeros. A pixel never has one.
     """
@@ -83,7 +83,7 @@ def _is_anonymous(tracker: Any, platform: Any, url: Any, session: Any) -> bool:
 
 SOURCE = Source(
     names=("snowplow",),
-    marks=("domain_userid", "network_userid", "collector_tstamp", "derived_tstamp"),
+    signatures=("domain_userid", "network_userid", "collector_tstamp", "derived_tstamp"),
     paths={
         "timestamp": "derived_tstamp collector_tstamp",
         "visitor_id": "domain_userid network_userid",
