@@ -16,7 +16,7 @@ from benchmarks.meter import Cost, Meter, new_process
 from benchmarks.table import check_equal
 from streams.api.options import Address, HttpOptions
 from streams.client import updates, visit_changes
-from streams.inputs import raw_by_day
+from streams.inputs.raw import raw_by_day
 from streams.kafka.cluster import Cluster
 from streams.kafka.log_levels import quiet_libraries
 from streams.kafka.options import STAGES, KafkaOptions, WorkerOptions

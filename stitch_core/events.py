@@ -1,4 +1,4 @@
-"""The records of the feed, which consumers can import without the stages."""
+"""The records of the feed. They are apart from the stages, so that a consumer can import them cheaply."""
 
 from typing import Annotated, Any
 
@@ -7,7 +7,10 @@ from msgspec import Meta
 
 
 def _one_of(*names: str) -> Meta:
-    """Only the schema lists them, so that a consumer does not fail on a name that a later release adds."""
+    """List a field's values in the JSON schema only.
+
+    Decoding accepts any text, so that a consumer does not fail on a value that a later release adds.
+    """
     return Meta(extra_json_schema={"enum": list(names)})
 
 
@@ -16,14 +19,18 @@ Basis = Annotated[str, _one_of("login", "inferred", "operator", "shared", "alone
 
 
 class Evidence(msgspec.Struct, frozen=True, gc=False):
-    """A signal that two sides have in common, and its similarity."""
+    """A signal that the two sides of a link have in common, and how similar they are in it, from 0 to 1."""
 
     signal: Annotated[str, _one_of("login", "ip", "geo", "agent", "url", "time", "neighbours")]
     value: Share
 
 
 class Event(msgspec.Struct, frozen=True, gc=False):
-    """One record of the feed. merge and split: these visitors now have this row. erase: forget them."""
+    """One record of the feed. docs/feed.md describes each field.
+
+    A `merge` or a `split` says that the visitors in `visitor_ids` now have this identity and basis. An `erase` says to
+    delete those visitors.
+    """
 
     epoch: str
     seq: Annotated[int, Meta(ge=1)]

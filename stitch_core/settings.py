@@ -1,4 +1,8 @@
-"""How a setting is declared, and the settings of the stages."""
+"""How a setting is declared, and the settings of the stages.
+
+A setting is a dataclass field made by `setting`. That one declaration gives its flag, environment variable, TOML key,
+default, help and parser. `streams.cli.settings` reads the values, and the stages receive the dataclass.
+"""
 
 import re
 from collections.abc import Callable
@@ -14,13 +18,20 @@ _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def setting(name: str, default: str, parse: Callable[[str], Value], help: str) -> Value:
-    """Declare `--name`, `STITCH_NAME` and the TOML key at once. `parse` raises ValueError with what it expects."""
+    """Declare the flag `--name`, the variable `STITCH_NAME` and the TOML key at once.
+
+    `default` is text, as a user would write it. `parse` turns text into the value. For bad text it raises a ValueError
+    whose message completes the sentence "... but must be".
+    """
     metadata: dict[str, Any] = {"name": name, "default": default, "parse": parse, "help": help}
     return field(default=parse(default), metadata=metadata)
 
 
 def secret(name: str) -> str:
-    """Declare `STITCH_NAME` and the TOML key, but no flag, which any user of the machine could read. Never shown."""
+    """Declare `STITCH_NAME` and the TOML key for a value that is never shown.
+
+    It has no flag, because any user of the machine can read a process's command line.
+    """
     return field(default="", repr=False, metadata={"name": name, "parse": str})
 
 
@@ -52,11 +63,12 @@ def yes_or_no(text: str) -> bool:
 
 
 def words(text: str) -> tuple[str, ...]:
+    """Split a comma-separated list, dropping blanks."""
     return tuple(word.strip() for word in text.split(",") if word.strip())
 
 
 def _field_map(text: str) -> tuple[tuple[str, str], ...]:
-    # A column's name may hold a comma, so only one before the next "field=" separates.
+    # A column's name may hold a comma, so split only at a comma that comes right before "field=".
     entries = [entry.partition("=") for entry in re.split(r",(?=\s*\w+\s*=)", text) if entry]
     pairs = tuple((name.strip(), path.strip()) for name, _, path in entries)
     if not all(name in CLICK_FIELDS and path for name, path in pairs):
@@ -90,7 +102,7 @@ def _encoding(text: str) -> str:
 
 @dataclass(frozen=True)
 class InputSettings:
-    """How records become clicks. Whatever reads records takes these, as part of `Settings` or alone."""
+    """How records become clicks. Code that only reads records takes these in place of the full `Settings`."""
 
     source: str = setting(
         "format", "auto", str.lower, "The source: canonical, segment, snowplow, posthog, ga4, adobe or combined."
@@ -129,6 +141,8 @@ class InputSettings:
 
 @dataclass(frozen=True)
 class Settings(InputSettings):
+    """All the settings of the stages: those of the input, and how long and on what terms visitors are kept."""
+
     window_days: int = setting("window", "30d", whole_days, "How long a click counts as evidence.")
     retention_days: int = setting("retention", "400d", whole_days, "How long a visitor is kept after its last click.")
     visit_gap_s: int = setting("visit-gap", "30m", duration_s, "A longer silence than this ends a visit.")

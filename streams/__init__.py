@@ -1,1 +1,1 @@
-"""Everything that touches the world: the command, files and Kafka."""
+"""All the I/O around `stitch_core`: the `stitch` command, files, Kafka and HTTP."""

@@ -1,1 +1,1 @@
-"""The HTTP API of a worker, and its client."""
+"""A worker's HTTP API, for lookups, health probes and metrics, and the client that the `stitch` command uses."""

@@ -16,7 +16,7 @@ from stitch_core.graph.view import GraphView, UnknownError
 
 MOST_IDS = 1000
 _PROBES = ("/healthz", "/readyz")
-_QUESTIONS = {"visitor": 1, "user": 1, "identity": 1, "explain": 2}  # and how many ids each takes
+_QUESTIONS = {"visitor": 1, "user": 1, "identity": 1, "explain": 2}  # the number of ids that each question takes
 _Ids = Annotated[list[str | int], msgspec.Meta(max_length=MOST_IDS)]
 
 
@@ -27,9 +27,11 @@ class _Lookup(msgspec.Struct, forbid_unknown_fields=True):
 
 @dataclass(frozen=True)
 class Backend:
+    """What the API needs from its worker. `view` returns None while the worker has no copy of the graph."""
+
     view: Callable[[], GraphView | None]
     is_alive: Callable[[], bool]
-    troubles: Callable[[], list[str]]  # why the worker is not ready
+    problems: Callable[[], list[str]]  # why the worker is not ready
     metrics: Callable[[], bytes]
 
 
@@ -43,7 +45,7 @@ def make_app(backend: Backend, token: str) -> web.Application:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            _admit(request, token)
+            _authorize(request, token)
             return await handler(request)
         except UnknownError as error:
             return _json({"error": str(error)}, 404)
@@ -59,7 +61,12 @@ def make_app(backend: Backend, token: str) -> web.Application:
     return app
 
 
-def _admit(request: web.Request, token: str) -> None:
+def _authorize(request: web.Request, token: str) -> None:
+    """Raise an HTTP error unless the request is allowed.
+
+    Health probes always are. With a token, all else but /metrics needs that token. Without one, the request must be
+    addressed to a loopback name.
+    """
     if request.path in _PROBES:
         return
     if token:
@@ -67,7 +74,7 @@ def _admit(request: web.Request, token: str) -> None:
         if request.path != "/metrics" and not hmac.compare_digest(given, f"Bearer {token}".encode()):
             raise web.HTTPUnauthorized(text="the token is missing or wrong. Set STITCH_TOKEN to the worker's.")
         return
-    # A web page can point its own name at loopback, but its requests still carry that name.
+    # In DNS rebinding, a web page points its own name at loopback. The Host header still shows that name.
     with suppress(ValueError):
         if is_loopback(request.url.host or ""):
             return
@@ -82,7 +89,7 @@ class _Routes:
         return _probe([] if self._backend.is_alive() else ["The worker's loop stands still."])
 
     async def readiness(self, _: web.Request) -> web.Response:
-        return _probe(self._backend.troubles())
+        return _probe(self._backend.problems())
 
     async def metrics(self, _: web.Request) -> web.Response:
         return web.Response(body=self._backend.metrics(), headers={"Content-Type": CONTENT_TYPE_LATEST})
@@ -110,8 +117,8 @@ class _Routes:
         return view
 
 
-def _probe(troubles: list[str]) -> web.Response:
-    return _json({"ok": False, "why": troubles}, 503) if troubles else _json({"ok": True})
+def _probe(problems: list[str]) -> web.Response:
+    return _json({"ok": False, "why": problems}, 503) if problems else _json({"ok": True})
 
 
 def _json(answer: object, status: int = 200) -> web.Response:

@@ -1,4 +1,4 @@
-"""Asks a worker, or a replay's folder."""
+"""Sends a lookup to a worker's API, or answers it from a replay's folder."""
 
 import json
 import sys
@@ -15,14 +15,14 @@ TIMEOUT_S = 30
 
 
 def ask(options: HttpOptions, replay: Path | None, question: str, ids: list[str]) -> Any:
-    """`question` is a method of `GraphView`, and a path of the API."""
+    """Return the answer as JSON data. `question` names both a method of `GraphView` and a path of the API."""
     if replay:
         from streams.results.graph import read_graph  # it loads numba, which asking a worker does not need
 
         return getattr(read_graph(replay), question)(*ids)
     headers = {"Authorization": f"Bearer {options.token}"} if options.token else {}
     try:
-        # No proxy and no redirect, which would each be shown the token and the ids.
+        # `HTTPConnection` uses no proxy and follows no redirect. Either would expose the token and the ids.
         with closing(HTTPConnection(*options.address, timeout=TIMEOUT_S)) as connection:
             connection.request("GET", f"/v1/{question}?{urlencode({'id': ids}, doseq=True)}", headers=headers)
             response = connection.getresponse()
@@ -37,5 +37,5 @@ def ask(options: HttpOptions, replay: Path | None, question: str, ids: list[str]
 
 
 def show(answer: Any) -> None:
-    """In ASCII, so that no id can send the terminal a command."""
+    """Print JSON, in ASCII so that an id cannot carry an escape sequence to the terminal."""
     sys.stdout.write(json.dumps(answer, indent=2) + "\n")

@@ -1,4 +1,4 @@
-"""Serves the API from a thread and a loop of its own, so that no lookup queues behind a chunk of clicks."""
+"""Serves the API on its own thread and event loop, so that no lookup queues behind a chunk of clicks."""
 
 import asyncio
 import errno
@@ -16,13 +16,16 @@ from stitch_core.errors import StitchError
 from streams.api.app import is_loopback
 from streams.api.options import Address, HttpOptions
 
-# A lookup needs the interpreter a few times, and would wait 5 ms for a stage's thread each time.
+# A lookup takes the GIL a few times. By default it would wait 5 ms for a stage's thread each time.
 SWITCH_INTERVAL_S = 0.0002
 _log = logging.getLogger(__name__)
 
 
-class _Discreet(logging.Filter):
-    """aiohttp would name the client's address, and quote a malformed request, which can hold a login."""
+class _RedactingFilter(logging.Filter):
+    """Reduces aiohttp's log lines to the type of the error.
+
+    aiohttp would log the client's address and quote a malformed request, which can hold a login.
+    """
 
     def filter(self, record: logging.LogRecord) -> bool:
         kind = record.exc_info and record.exc_info[0]
@@ -30,11 +33,11 @@ class _Discreet(logging.Filter):
         return True
 
 
-_log.addFilter(_Discreet())
+_log.addFilter(_RedactingFilter())
 
 
 def listen(options: HttpOptions) -> socket.socket:
-    """Where the default port is taken, as by another worker on this machine, a free one stands in."""
+    """Open the API's socket. If the default port is taken, as by another worker on this machine, use a free one."""
     address = options.address
     if not options.token and not is_loopback(address.host):
         raise StitchError(f"--http {address} would show identities to the network. Set STITCH_TOKEN, or use 127.0.0.1.")
@@ -48,13 +51,17 @@ def listen(options: HttpOptions) -> socket.socket:
 
 @asynccontextmanager
 async def serving(
-    app: web.Application, listener: socket.socket, beside: Callable[[], Awaitable[object]]
+    app: web.Application, listener: socket.socket, background: Callable[[], Awaitable[object]]
 ) -> AsyncIterator[asyncio.Future[None]]:
-    """`beside` runs on the server's loop, and so never during an answer. The future ends if either fails."""
+    """Serve `app` for the length of the `with` block.
+
+    `background` runs on the server's event loop, so it never changes data in the middle of an answer. The yielded
+    future finishes early if the server or `background` fails.
+    """
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     stop: Future[None] = Future()
     with ThreadPoolExecutor(1, "api") as thread:
-        served = asyncio.wrap_future(thread.submit(asyncio.run, _serve(app, listener, beside, stop)))
+        served = asyncio.wrap_future(thread.submit(asyncio.run, _serve(app, listener, background, stop)))
         try:
             yield served
         finally:
@@ -63,13 +70,13 @@ async def serving(
 
 
 async def _serve(
-    app: web.Application, listener: socket.socket, beside: Callable[[], Awaitable[object]], stop: Future[None]
+    app: web.Application, listener: socket.socket, background: Callable[[], Awaitable[object]], stop: Future[None]
 ) -> None:
     runner = web.AppRunner(app, access_log=None, logger=_log, shutdown_timeout=1)
     await runner.setup()
     try:
         await web.SockSite(runner, listener).start()
-        ends: list[asyncio.Future[Any]] = [asyncio.wrap_future(stop), asyncio.ensure_future(beside())]
+        ends: list[asyncio.Future[Any]] = [asyncio.wrap_future(stop), asyncio.ensure_future(background())]
         (await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED))[0].pop().result()
     finally:
         await runner.cleanup()

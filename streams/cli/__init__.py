@@ -1,1 +1,5 @@
-"""The `stitch` command: its flags and settings, and one module for each subcommand."""
+"""The `stitch` command.
+
+`main` lists the subcommands and parses the arguments, `settings` adds variables and the TOML file, and a module in
+`commands` does the work.
+"""

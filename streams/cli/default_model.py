@@ -1,4 +1,7 @@
-"""Rebuilds the model that ships in the package: `make model`."""
+"""Rebuilds the model that ships in the package: `make model`.
+
+The model learns from one set of simulated sites, and its threshold is tuned on another.
+"""
 
 import sys
 from dataclasses import replace
@@ -39,7 +42,7 @@ PLAN = TrainingPlan(
 
 
 def _site(seed: int) -> Site:
-    # It learns from logins like any other model. On these sites everyone has an account, so that there are many.
+    # The model learns from logins like any other. Everyone gets an account, so that there are many logins.
     site = SITES[NAMED[seed // 9 % len(NAMED)]] if seed % 9 == 0 else random_site(seed)
     site = replace(site, accounts=1.0, sign_ins=0.7)
     if seed in TRAINING_SITES:
@@ -47,7 +50,7 @@ def _site(seed: int) -> Site:
         site = replace(site, private_windows=site.private_windows / 4)
     if seed % 11:
         return site
-    # The worst case for trust: like phones behind a few addresses, on pages so many that strangers share rare ones.
+    # The hardest case: similar phones behind a few addresses, and so many pages that strangers share rare ones.
     crowded = replace(site, cities=1, carrier_addresses=1, wifi=0.1, phones=1.0, apple=0.9, visits_a_day=0.15)
     return replace(crowded, has_ip=True, has_url=True, positions="geoip", categories=1000, items=100_000, loyalty=0.2)
 
@@ -62,27 +65,27 @@ def site_windows(seed: int) -> list[Window]:
 
 
 def learned() -> Model:
-    """From each site's last moment and one of its early ones. Its cut is yet to be chosen."""
+    """Train on each site's last moment and one of its early moments. `tuned` chooses the threshold afterwards."""
     windows = []
     for seed in TRAINING_SITES:
         *others, last = site_windows(seed)
         early = [window for window in others if window.early]
         windows += [*(early[at] for at in np.random.default_rng(seed).permutation(len(early))[:1]), last]
     model = learn_scores(windows, PLAN, lambda _: None).model
-    # Its trees know pairs that share only a page, for training to start from. But only a site's logins can show that
-    # such a pair is worth trusting: to two strangers behind a relay, a quiet site's home page looks rare.
+    # The trees have seen pairs that share only a page, as a start for training on a site. But only that site's logins
+    # can show that such pairs are safe: to two strangers behind a relay, a quiet site's home page looks rare.
     return structs.replace(model, caps={kind: cap for kind, cap in model.caps.items() if kind != "page"})
 
 
 def tuning_pairs(model: Model) -> list[list[ScoredWindow]]:
-    """It will meet sites that it never saw, so its cut is chosen on such sites, each at all its moments."""
+    """Score every moment of each tuning site. These are new to the model, as a user's site will be."""
     return [
         [scored_by(model, window) for window in site_windows(seed) if window.accounts.any()] for seed in TUNING_SITES
     ]
 
 
 def _accuracy(model: Model, window: ScoredWindow) -> Accuracy:
-    """With most logins hidden, as on a real site."""
+    """Measure the model with most logins hidden, as on a real site."""
     hidden = np.random.default_rng(0).random(len(window.accounts)) > SHOWN_LOGINS
     rows = pl.DataFrame(
         {
@@ -95,18 +98,24 @@ def _accuracy(model: Model, window: ScoredWindow) -> Accuracy:
     return accuracy(rows.drop("person_id"), rows)
 
 
-def _reached(model: Model, sites: list[list[ScoredWindow]]) -> float:
-    """The precision that most sites have at their worst moment. A user has one site, and not the average of many."""
+def _precision_on_most_sites(model: Model, sites: list[list[ScoredWindow]]) -> float:
+    """The precision that a share `MOST_SITES` of the sites reach even at their worst moment.
+
+    An average would mislead, because a user has only one site.
+    """
     found = ([_accuracy(model, window) for window in windows] for windows in sites)
-    told = ([moment.precision for moment in moments if moment.claimed >= LEAST_PAIRS] for moments in found)
-    worst = [min(precisions) for precisions in told if precisions]
+    measured = ([moment.precision for moment in moments if moment.claimed >= LEAST_PAIRS] for moments in found)
+    worst = [min(precisions) for precisions in measured if precisions]
     # A plain quantile of a few dozen sites would rest on two of them. This one weighs them all.
     return float(hdquantiles(worst, [1 - MOST_SITES])[0]) if len(worst) >= LEAST_SITES else 0.0
 
 
 def tuned(model: Model, sites: list[list[ScoredWindow]]) -> Model:
-    """One curve serves every age, since few of these sites have enough links in their first days to measure."""
-    curve = curve_of(0, [_reached(model.at_threshold(threshold), sites) for threshold in THRESHOLDS])
+    """Add the precision curve and the calibration, and set the threshold for `MIN_PRECISION`.
+
+    One curve serves sites of every age, since few of these sites have enough links in their first days to measure.
+    """
+    curve = curve_of(0, [_precision_on_most_sites(model.at_threshold(threshold), sites) for threshold in THRESHOLDS])
     windows = [window for windows in sites for window in windows]
     model = structs.replace(model, curves=(curve,), calibration=calibration(model, windows))
     return model.at_precision(MIN_PRECISION) or sys.exit(f"precision {MIN_PRECISION} is out of reach")

@@ -1,4 +1,4 @@
-"""The door to the optional extra `embeddings`, which is imported only when asked for."""
+"""Loads the optional extra `embeddings` on demand, and explains how to install it if it is missing."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +18,7 @@ def need_extra(*packages: str) -> None:
 
 
 def network_trainer(options: TrainOptions) -> Callable[..., Trained]:
-    """It takes the arguments of `train`."""
+    """Return a function that is called like `train`, and also trains the network."""
     if options.rules:
         raise StitchError(
             "--embeddings adds its own rules to the usual ones, which --rules replaces. Drop one of them."

@@ -1,4 +1,8 @@
-"""The `stitch` command. It imports nothing heavy until a command runs, so that help is instant."""
+"""The table of subcommands, and the entry point of `stitch`.
+
+Nothing heavy may be imported here. Help must be instant, and `--threads` must be applied before numpy, numba and polars
+load.
+"""
 
 import argparse
 import os
@@ -54,65 +58,70 @@ _UNDO = {"--undo": {"action": "store_true", "help": "Take back what an operator 
 
 
 @dataclass(frozen=True)
-class Command:
-    """`streams.cli.commands.<name>.run` gets one object a declaration, in order, and then the arguments by name."""
+class Subcommand:
+    """One subcommand, which `streams.cli.commands.<name>.run` carries out.
+
+    `declarations` are dataclasses of settings, and `run` gets a filled instance of each, in order. `arguments` go to
+    argparse's `add_argument`, and `run` gets their values by name.
+    """
 
     help: str
     declarations: tuple[type, ...] = ()
     arguments: dict[str, dict[str, Any]] = field(default_factory=dict)
-    on_site: bool = False  # Kafka holds its `Settings`, so in their place it gets the texts of those that were given
+    # If set, the `Settings` are stored in Kafka. In their place `run` gets the text of those that the user gave.
+    on_site: bool = False
 
     @property
     def all_declarations(self) -> tuple[type, ...]:
-        """Any log may be a topic, and carries how to reach it."""
+        """Adds `--threads` and, since any log may be a topic, the Kafka settings of a command that reads logs."""
         for_logs = (TopicSpan, KafkaOptions) if "logs" in self.arguments else ()
         return tuple(dict.fromkeys((*self.declarations, *for_logs, ThreadOptions)))
 
 
 COMMANDS = {
-    "demo": Command(
+    "demo": Subcommand(
         "Simulate a shop's traffic, stitch it, and show what came out.",
         (),
         _out("DIR", "Keep the clicks and the result in this folder.", required=False),
     ),
-    "replay": Command(
+    "replay": Subcommand(
         "Stitch a log in one process.",
         (ModelChoice, PrecisionChoice, ReplayOptions, Settings, ForgetOptions),
         LOGS | _out("DIR", "The folder for the result."),
     ),
-    "train": Command(
+    "train": Subcommand(
         "Learn a model from the logins in a log.",
         (TrainOptions, Settings, ForgetOptions),
         LOGS | _out("MODEL", "The model file to write."),
     ),
-    "features": Command(
+    "features": Subcommand(
         "Measure how unique and how reliable each signal is.",
         (Settings,),
         LOGS | _out("FILE", "The plot, as .svg or .png. Default: features.svg.", required=False),
     ),
-    "experiments": Command(
+    "experiments": Subcommand(
         "Rerun the experiments of Kim et al. (2017) on a log with logins.",
         (Settings,),
         LOGS | _out("DIR", "The folder for the tables and the figure. Default: experiments.", required=False),
     ),
-    "backtest": Command(
+    "backtest": Subcommand(
         "Hide logins, replay, and report how well they were recovered. Without --model it trains one.",
         (ModelChoice, BacktestOptions, TrainOptions, ReplayOptions, Settings, ForgetOptions),
         LOGS
         | _out("DIR", "The folder for backtest.json and report.html.")
         | {"--truth": {"type": Path, "metavar": "FILE", "help": "Known owners, as CSV with visitor_id and person_id."}},
     ),
-    "rules": Command(
+    "rules": Subcommand(
         "Print the rules of a model or a preset, to edit for `stitch train --rules`.",
         (),
         {"source": {"metavar": "MODEL|PRESET", "help": "A model file, default, or a preset such as ip+geo-core-ua."}},
     ),
-    "scemnet": Command(
+    "scemnet": Subcommand(
         "Compare SCEmNet and JSCEmNet with their baseline, on the logins in a log or on the CIKM Cup 2016's folder.",
         (ComparisonOptions, Settings),
         LOGS,
     ),
-    "simulate": Command(
+    "simulate": Subcommand(
         "Write simulated clicks, and who made them.",
         (),
         _out("DIR", "The folder for clicks.jsonl.gz and truth.csv.")
@@ -127,12 +136,12 @@ COMMANDS = {
             "--seed": {"type": int, "default": 0, "metavar": "N", "help": "One seed, the same files. Default: 0."},
         },
     ),
-    "worker": Command(
+    "worker": Subcommand(
         "Run the pipeline on Kafka. A site's first worker stores its model and settings there, for all later ones.",
         (ModelChoice, PrecisionChoice, KafkaOptions, WorkerOptions, Settings, HttpOptions),
         on_site=True,
     ),
-    "rollout": Command(
+    "rollout": Subcommand(
         "Put a model in force on the live pipeline.",
         (KafkaOptions, CommandOptions, RolloutOptions, PrecisionChoice),
         {
@@ -140,23 +149,23 @@ COMMANDS = {
             "--dry-run": {"action": "store_true", "help": "Show the merges and splits that would follow, and stop."},
         },
     ),
-    "settings": Command(
+    "settings": Subcommand(
         "Show the live pipeline's settings, and what the given ones would change and erase.",
         (KafkaOptions, Settings),
         {"--apply": {"action": "store_true", "help": "Make the change."}},
         on_site=True,
     ),
-    "publish": Command(
+    "publish": Subcommand(
         "Put a log on the topic PREFIX.clicks, in order of day.",
         (KafkaOptions, InputSettings),
         LOGS | {"--again": {"action": "store_true", "help": "Also send the records that were published before."}},
     ),
-    "tail": Command(
+    "tail": Subcommand(
         "Print the feed as JSON lines, from its start, and follow it.",
         (KafkaOptions,),
         {"--to-end": {"action": "store_true", "help": "Stop at the feed's present end."}},
     ),
-    "lookup": Command(
+    "lookup": Subcommand(
         "Show a visitor's row, or the members of an identity.",
         (HttpOptions,),
         {
@@ -166,8 +175,10 @@ COMMANDS = {
         }
         | _REPLAY,
     ),
-    "explain": Command("Say why two visitors are joined, or are not.", (HttpOptions,), {"visitors": _PAIR} | _REPLAY),
-    "forget": Command(
+    "explain": Subcommand(
+        "Say why two visitors are joined, or are not.", (HttpOptions,), {"visitors": _PAIR} | _REPLAY
+    ),
+    "forget": Subcommand(
         "Erase visitors, or logins with their devices, from the live pipeline.",
         (KafkaOptions, CommandOptions),
         {
@@ -177,8 +188,8 @@ COMMANDS = {
             "--dry-run": {"action": "store_true", "help": "Give the receipt, and erase nothing."},
         },
     ),
-    "link": Command("Declare two visitors one person.", (KafkaOptions, CommandOptions), {"visitors": _PAIR} | _UNDO),
-    "unlink": Command(
+    "link": Subcommand("Declare two visitors one person.", (KafkaOptions, CommandOptions), {"visitors": _PAIR} | _UNDO),
+    "unlink": Subcommand(
         "Declare two visitors different people, or take back a model's old guesses.",
         (KafkaOptions, CommandOptions),
         {"visitors": _PAIR | {"nargs": "*"}}
@@ -224,7 +235,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _run(flags)
     except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would fail again when it flushes at exit.
+        # The program reading our output, such as `head`, has exited. Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (StitchError, OSError) as error:
         named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}."

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def progress(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
-    """Gives a function that advances the bar."""
+    """Show a bar for the length of the `with` block, and yield a function that advances it."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return

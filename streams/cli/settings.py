@@ -1,4 +1,7 @@
-"""Reads declared settings from flags, `STITCH_*` variables and a TOML file, which win in that order."""
+"""Reads declared settings from flags, `STITCH_*` variables and a TOML file, in that order of precedence.
+
+A `declaration` is a dataclass whose fields were made by `stitch_core.settings.setting`.
+"""
 
 import argparse
 import os
@@ -11,8 +14,8 @@ from typing import Any
 from stitch_core.errors import StitchError
 
 
-class _Joined(argparse.Action):
-    """A flag that takes a list can be given again, and adds to it."""
+class _AppendWithComma(argparse.Action):
+    """Lets a flag that takes a comma-separated list be repeated. Each use adds to the list."""
 
     def __call__(self, _: argparse.ArgumentParser, flags: argparse.Namespace, value: Any, __: Any = None) -> None:
         earlier = getattr(flags, self.dest)
@@ -28,12 +31,15 @@ def add_flags(parser: argparse.ArgumentParser, declaration: type) -> None:
         # A setting that is off by default is a plain switch on the command line.
         form: dict[str, Any] = {"action": "store_const", "const": "yes"} if default == "no" else {"metavar": "VALUE"}
         if isinstance(declared.default, tuple):
-            form["action"] = _Joined
+            form["action"] = _AppendWithComma
         parser.add_argument(f"--{name}", dest=name, help=text.replace("%", "%%"), **form)
 
 
 def read_file(path: str | None, declarations: Iterable[type]) -> dict[str, str]:
-    """The file's settings by name, as the text that a flag would carry. One file serves every command."""
+    """Return the file's settings by name, each as the text that its flag would take.
+
+    One file serves every command, so a key is refused only if none of `declarations` has it.
+    """
     if not path:
         return {}
     try:
@@ -55,13 +61,16 @@ def _as_flag(value: Any) -> str:
 
 
 def load(declaration: type, flags: argparse.Namespace, file: dict[str, str]) -> Any:
+    """Build an instance of `declaration` from what the user has set, with defaults for the rest."""
     texts = given(declaration, flags, file)
     named = ((declared, texts.get(declared.metadata["name"])) for declared in fields(declaration))
-    return declaration(**{it.name: it.metadata["parse"](text) for it, text in named if text is not None})
+    return declaration(
+        **{declared.name: declared.metadata["parse"](text) for declared, text in named if text is not None}
+    )
 
 
 def given(declaration: type, flags: argparse.Namespace, file: dict[str, str]) -> dict[str, str]:
-    """The text of each setting that the user has set, by name. Each is valid by itself."""
+    """Return the text of each setting that the user has set, by name. An error names where a bad value came from."""
     texts = {}
     for declared in fields(declaration):
         name = declared.metadata["name"]

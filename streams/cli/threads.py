@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from stitch_core.settings import count, setting
 
-# Each library reads its own when it is imported. The last is XLA's, under JAX.
+# Each library reads its variable when it is imported. NPROC is read by XLA, under JAX.
 VARIABLES = (
     "NUMBA_NUM_THREADS",
     "OMP_NUM_THREADS",
@@ -25,7 +25,10 @@ class ThreadOptions:
 
 
 def limit_threads(threads: int | None) -> None:
-    """Call it before those libraries are imported. Without a limit, numba's variable holds for those that have none."""
+    """Set each library's thread limit. Call this before those libraries are imported.
+
+    If `threads` is None but NUMBA_NUM_THREADS is set, that value goes to every library that has no limit of its own.
+    """
     if threads:
         os.environ.update(dict.fromkeys(VARIABLES, str(threads)))
     elif inherited := os.environ.get("NUMBA_NUM_THREADS"):

@@ -1,4 +1,8 @@
-"""For programs that consume identities and visits. It loads none of the stages."""
+"""The library for programs that consume identities and visits.
+
+`updates` yields changes to the identity table, for a program with its own store. `IdentityMap` keeps that table in
+memory. `visit_changes` reads visits. Importing this package loads none of the stages, and changes nothing in aiokafka.
+"""
 
 from stitch_core.errors import StitchError
 from stitch_core.events import Event

@@ -1,4 +1,4 @@
-"""The identity table as a stream of changes: all of it first, and then the feed."""
+"""The identity table as a stream of changes: a snapshot of the whole table first, and then the feed's events."""
 
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing, suppress
@@ -14,6 +14,8 @@ from streams.kafka.reader import LostRecordsError, Reader
 
 
 class Row(msgspec.Struct, frozen=True, gc=False):
+    """One visitor's row in the identity table."""
+
     identity_id: str
     basis: str
     user_id: str | None
@@ -22,7 +24,7 @@ class Row(msgspec.Struct, frozen=True, gc=False):
 
 
 class Position(msgspec.Struct, frozen=True):
-    """The last event taken. It is read again on resuming, which shows whether the topic is still the same."""
+    """The last event that a consumer has applied. On resuming it is read again, to check that the feed is the same."""
 
     epoch: str
     seq: int
@@ -31,12 +33,12 @@ class Position(msgspec.Struct, frozen=True):
 
 @dataclass
 class Update:
-    """Store `rows` and `position` together, and a restart loses nothing."""
+    """A batch of changes. Store `rows` and `position` in one transaction, and a restart loses nothing."""
 
     position: Position
     reset: bool = False  # drop every row first
     rows: dict[str, Row | None] = field(default_factory=dict)  # by visitor; None removes it
-    events: list[Event] = field(default_factory=list)  # what caused it, unless it is a reset
+    events: list[Event] = field(default_factory=list)  # the events behind `rows`; empty in a reset
 
 
 class _StoredRow(Row, frozen=True, gc=False):
@@ -44,7 +46,7 @@ class _StoredRow(Row, frozen=True, gc=False):
 
 
 class _GapError(Exception):
-    """The feed does not go on from a position: events are missing, or the graph was rebuilt."""
+    """The feed cannot be continued from a position: events are missing, or the graph was rebuilt."""
 
 
 _event = msgspec.json.Decoder(Event).decode
@@ -54,7 +56,12 @@ _stored_row = msgspec.json.Decoder(_StoredRow).decode
 async def updates(
     kafka: KafkaOptions, position: Position | None = None, *, logins_only: bool = False, to_end: bool = False
 ) -> AsyncGenerator[Update, None]:
-    """What has changed since `position`. Without one, or if the feed cannot go on from it, a reset comes first."""
+    """Yield what has changed since `position`.
+
+    Without a position, or if the feed cannot be continued from it, the next update is a reset that holds the whole
+    table. With `logins_only`, visitors that are not joined by a login count as removed. With `to_end`, it stops at the
+    feed's present end.
+    """
     async with Cluster.connect(kafka) as cluster:
         (feed,) = cluster.partitions(cluster.topics.merges.name)
         while True:
@@ -84,6 +91,7 @@ async def _follow(
 
 
 def _fold(position: Position, records: Iterable[ConsumerRecord]) -> Update:
+    """Combine the events after `position` into one update. Raises `_GapError` if one is missing."""
     update = Update(position)
     for record in records:
         event, last = _event(record.value), update.position
@@ -97,9 +105,10 @@ def _fold(position: Position, records: Iterable[ConsumerRecord]) -> Update:
 
 
 async def _snapshot(cluster: Cluster, feed: TopicPartition) -> Update:
-    """The whole table, as of one event.
+    """Return the whole table, as of a single event.
 
-    Rows go on changing while they are read. The events since the read began say how, so they are folded in too.
+    Rows go on changing while the identities topic is read. So the feed's position is taken first, and the events since
+    then are applied on top.
     """
     position = await _last_position(cluster, feed)
     epochs: dict[str, dict[str, Row | None]] = {}
@@ -112,7 +121,7 @@ async def _snapshot(cluster: Cluster, feed: TopicPartition) -> Update:
             stored = _stored_row(record.value)
             epochs.setdefault(stored.epoch, {})[record.key.decode()] = _row_of(stored)
             newest = max(newest, (record.timestamp, stored.epoch))
-    # Rows of an earlier graph stay in the topic. The feed names the present one, unless all of it has expired.
+    # Rows of earlier epochs stay in the topic. Use the feed's epoch or, if the feed has expired, the newest row's.
     position = Position(position.epoch or newest[1], position.seq, position.offset)
     rows = epochs.get(position.epoch, {})
     async for update in _follow(cluster, feed, position, to_end=True):
@@ -122,7 +131,10 @@ async def _snapshot(cluster: Cluster, feed: TopicPartition) -> Update:
 
 
 async def _last_position(cluster: Cluster, feed: TopicPartition) -> Position:
-    """Markers and aborted records take offsets too, so it looks ever further back."""
+    """Find the feed's last event.
+
+    Transaction markers and aborted records take up offsets too, so the search goes further back until it finds one.
+    """
     end, back = (await cluster.ends([feed]))[feed], 16
     first = (await cluster.beginnings([feed]))[feed]
     while True:

@@ -18,7 +18,10 @@ class _Saved(msgspec.Struct):
 
 
 class IdentityMap:
-    """Use it from the event loop that runs `follow`. It never shows half of an event."""
+    """Every visitor's row and every identity's members, kept current by `follow`.
+
+    Read it only from the event loop that runs `follow`. Then it never shows half of an event.
+    """
 
     def __init__(self, *, logins_only: bool = False) -> None:
         self.logins_only = logins_only
@@ -30,7 +33,7 @@ class IdentityMap:
         return len(self._rows)
 
     def get(self, visitor_id: str) -> Row | None:
-        """None for a visitor that the feed never named, which is alone."""
+        """Return the visitor's row. None means that the feed never named this visitor, so it is joined to nobody."""
         return self._rows.get(visitor_id)
 
     def members(self, identity_id: str) -> frozenset[str]:
@@ -55,14 +58,14 @@ class IdentityMap:
         self.position = update.position
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Only its owner can read the file, and an older one is replaced only by a whole one."""
+        """Write the map to a file that only its owner can read. An existing file is replaced atomically."""
         with tempfile.NamedTemporaryFile(dir=Path(path).parent, delete=False) as file:
             file.write(msgspec.json.encode(_Saved(self.logins_only, self.position, dict(self._rows))))
         Path(file.name).replace(path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, logins_only: bool = False) -> "IdentityMap":
-        """The map that `save` wrote. It starts empty if there is none, or if that had the other `logins_only`."""
+        """Read what `save` wrote. The map starts empty if the file is missing, or has the other `logins_only`."""
         loaded = cls(logins_only=logins_only)
         if Path(path).exists():
             try:

@@ -20,9 +20,9 @@ _visit = msgspec.json.Decoder(Visit).decode
 
 
 async def visit_changes(kafka: KafkaOptions, offsets: dict[int, int]) -> AsyncIterator[tuple[str, Visit | None]]:
-    """Visits by id, up to the topic's present end. None withdraws one.
+    """Yield (visit id, visit) up to the topic's present end. A visit of None means that it was withdrawn.
 
-    It starts at `offsets`, by partition, and moves them on, so the next call gives only what is new.
+    Reading starts at `offsets`, by partition. That dict is updated in place, so the next call yields only what is new.
     """
     async with Cluster.connect(kafka) as cluster:
         async for record in cluster.records(cluster.topics.visits.name, offsets):

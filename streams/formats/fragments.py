@@ -1,4 +1,4 @@
-"""Payloads of any size, as records that fit Kafka's default limit of 1 MB."""
+"""Splits a payload of any size into records that fit Kafka's default limit of 1 MB, and joins them again."""
 
 import struct
 from collections.abc import Hashable
@@ -19,7 +19,7 @@ class Assembler:
         self._open: dict[Hashable, tuple[int, list[bytes]]] = {}
 
     def add(self, sender: Hashable, offset: int, fragment: bytes) -> bytes | None:
-        """The payload that this fragment completes, if any. One whose start was never added is passed over."""
+        """Return the payload if this fragment completes one. A payload whose first fragment was missed is skipped."""
         index, count = _HEADER.unpack_from(fragment)
         if index == 0:
             self._open[sender] = (offset, [])
@@ -29,5 +29,5 @@ class Assembler:
         return b"".join(self._open.pop(sender)[1]) if index == count - 1 else None
 
     def resume_offset(self, offset: int) -> int:
-        """Where a successor must start reading to see whole all the payloads that end at `offset` or later."""
+        """Where to read from after a restart: the start of the earliest unfinished payload, or else `offset`."""
         return min((start for start, _ in self._open.values()), default=offset)

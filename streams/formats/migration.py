@@ -1,6 +1,6 @@
-"""Brings what an earlier release stored up to today's layouts.
+"""Converts the rows that an earlier release stored to today's dtypes ("layouts").
 
-A layout may gain fields, which start at zero. Any other change is refused, and needs a migration of its own here.
+A layout may gain fields, which are filled with zeros. Any other change is refused, and needs its own migration here.
 """
 
 from collections.abc import Mapping
@@ -35,7 +35,7 @@ def current_message(message: Message) -> Message:
 
 
 def current_patches(patches: Mapping[str, Patch], tables: Mapping[str, Table]) -> dict[str, Patch]:
-    """The patches, fit to load into the tables of the same names."""
+    """Convert each patch to the layouts of the table with the same name."""
     current = {}
     for name, patch in patches.items():
         what = f"the stored table {name!r}"
@@ -53,6 +53,7 @@ def _current(value: Array | Ragged | None, layout: np.dtype[Any], what: str) -> 
 
 
 def _widened(stored: Array, layout: np.dtype[Any], what: str) -> Array:
+    """Copy rows into `layout`, which may have more fields. `what` names the data in an error."""
     if stored.dtype == layout:
         return stored
     if not stored.dtype.names or not set(stored.dtype.names) <= set(layout.names or ()):

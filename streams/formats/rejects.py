@@ -25,7 +25,7 @@ def reject_line(place: str, reason: str, record: bytes) -> bytes:
 
 
 def forgotten_line(place: str, reason: str) -> bytes:
-    """Stands for the record of someone who was to be forgotten."""
+    """The line for a rejected record of someone who was to be forgotten. It leaves the record out."""
     return _line(place, reason, {"record": "", "forgotten": True})
 
 
@@ -40,10 +40,14 @@ QUOTED_BYTES = 100_000  # with JSON's escapes and a copy in base64, this much st
 
 
 class RejectedLines(list[bytes]):
-    """A batch for the rejected topic: records that a worker could not judge without their file."""
+    """Lines that `publish` sends straight to the rejected topic.
+
+    A worker could not reject these records itself, because that takes the file that they came from.
+    """
 
 
 def rejected_record(place: str, reason: str, record: bytes) -> bytes:
+    """Like `reject_line`, but cut short enough to fit in a Kafka record."""
     line = reject_line(place, reason, record[:QUOTED_BYTES])
     if len(record) <= QUOTED_BYTES:
         return line

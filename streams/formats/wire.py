@@ -1,4 +1,7 @@
-"""Messages and patches as bytes: MessagePack, with arrays as extensions. Reading them runs no code."""
+"""Messages and table patches as bytes: a format number, then MessagePack with arrays as extensions.
+
+Unlike with pickle, reading them runs no code.
+"""
 
 from collections.abc import Sequence
 from functools import cache
@@ -13,14 +16,14 @@ from stitch_core.messages import Message
 from streams.formats.migration import current_message
 
 FORMAT = 2
-OLDEST_FORMAT = 1  # that this release still reads
+OLDEST_FORMAT = 1  # the oldest that this release still reads
 Value = TypeVar("Value")
 _NUMBERS, _TEXTS = 1, 2
 _MESSAGES = {kind.__name__: kind for kind in get_args(Message)}
 
 
 def pack(value: object) -> bytes:
-    """Any nest of dataclasses, structs, containers and arrays. An array of objects holds `str` or None."""
+    """Encode any nesting of dataclasses, structs, containers and arrays. An object array may hold `str` or None."""
     return bytes([FORMAT]) + msgpack.encode(value, enc_hook=_to_extension)
 
 
@@ -58,7 +61,7 @@ def _from_extension(code: int, data: memoryview) -> object:
     if code == _TEXTS:
         return np.array(msgpack.decode(data, type=list[str | None]), object)
     dtype, shape, content = msgpack.decode(data, type=tuple[bytes, list[int], bytearray])
-    # Over a bytearray it is writable. numba would compile everything again for read-only arrays.
+    # An array over a bytearray is writable. For read-only arrays numba would compile everything again.
     return np.frombuffer(content, _unpack_dtype(dtype)).reshape(shape)
 
 
@@ -68,7 +71,11 @@ def _pack_dtype(dtype: np.dtype[Any]) -> bytes:
 
 @cache
 def _described(dtype: np.dtype[Any], aligned: bool) -> bytes:
-    """Two dtypes that differ only in `aligned` are equal to numpy, and so to the cache, but not to numba."""
+    """Encode a dtype.
+
+    `aligned` is an argument so that it is part of the cache's key. numpy calls two dtypes equal if they differ only in
+    that, but numba does not.
+    """
     if dtype.subdtype:
         return msgpack.encode([_pack_dtype(dtype.base), dtype.shape])
     if not dtype.fields:

@@ -1,1 +1,5 @@
-"""Talking to Kafka: connections, topics, and transactional reading and writing."""
+"""Everything that uses aiokafka directly.
+
+`Cluster` manages topics and asks for offsets, `Reader` reads one partition, `writer` sends batches, and `Topics` names
+a site's topics. Readers see only committed transactions.
+"""

@@ -17,12 +17,12 @@ _TOPIC_ID = (("id_high", Int64), ("id_low", Int64))
 
 
 class TopicState(NamedTuple):
-    id: str  # a topic that is deleted and created again gets another. It is empty before Kafka 2.8.
+    id: str  # changes when a topic is deleted and created again; empty before Kafka 2.8
     partitions: int
 
 
 class _MetadataResponse(Response):  # type: ignore[misc]
-    """Version 10 is the first that has the ids."""
+    """Version 10 of Kafka's Metadata response, the first that has topic ids. aiokafka does not define it."""
 
     API_KEY, API_VERSION = 3, 10
     _BROKERS = CompactArray(("node_id", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT), _TAGS)
@@ -75,7 +75,7 @@ class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
     _last_to_answer: int | None = None
 
     async def topic_states(self, names: Sequence[str]) -> dict[str, TopicState]:
-        """Those of the topics that exist. Asking creates none."""
+        """Return the state of each named topic that exists. The request never creates a topic."""
         try:
             response = await self._send_request(_DescribeTopics(names))
         except NotImplementedError:  # the broker is too old for that version
@@ -87,7 +87,10 @@ class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
         }
 
     async def _send_request(self, request: Request, node_id: int | None = None) -> Response:
-        """Where any broker will do, aiokafka asks one at random, and fails if that one is down. This asks the next."""
+        """For a request that any broker can answer, try each broker in turn, starting with the last that answered.
+
+        aiokafka picks one at random, and fails if that one is down.
+        """
         if node_id is not None:
             return await super()._send_request(request, node_id)
         nodes = [broker.nodeId for broker in self._client.cluster.brokers()]
@@ -98,7 +101,7 @@ class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
         try:
             return await self._ask(request, last)
         except NodeNotReadyError:
-            await self._client.bootstrap()  # --broker may name some that have come since
+            await self._client.bootstrap()  # --broker may name brokers that have started since
             return await super()._send_request(request)
 
     async def _ask(self, request: Request, node: int) -> Response:

@@ -19,15 +19,19 @@ from streams.kafka.topics import Topic, Topics
 
 CONNECT_TIMEOUT_S = 15
 CREATE_TIMEOUT_S = 60
-NEVER = 2**62
+NEVER = 2**62  # later than any real offset or turn
 
 
-class Progress(msgspec.Struct, frozen=True):
-    """What a task commits to the consumer group, for others to see."""
+class TaskProgress(msgspec.Struct, frozen=True):
+    """What a task stores, as JSON, beside its offset in the consumer group, so that other processes can read it.
+
+    `next_turn` and `horizon` are for `streams.worker.day_barrier`. Together they promise that no record from `offset`
+    up to `horizon` belongs to a turn before `next_turn`.
+    """
 
     offset: int = 0
-    next_turn: int = NEVER  # among the records from `offset`...
-    horizon: int = 0  # ...up to this offset, none belongs to an earlier turn
+    next_turn: int = NEVER
+    horizon: int = 0
     counts: dict[str, int] = {}
 
 
@@ -35,6 +39,8 @@ Offsets = dict[TopicPartition, int]
 
 
 class Cluster:
+    """A connection to Kafka for one site. Open it with `connect`, which turns Kafka's errors into `StitchError`."""
+
     def __init__(self, options: KafkaOptions) -> None:
         self.servers = Servers.of(options)
         self.topics = Topics(options.prefix, options.input_topic)
@@ -65,9 +71,10 @@ class Cluster:
                 await self._offsets.start()
                 await self.refresh()
         except (KafkaError, TimeoutError):
-            raise await self.servers.explain_silence() from None
+            raise await self.servers.connection_error() from None
 
     async def refresh(self) -> None:
+        """Read every topic's number of partitions into `sizes`."""
         # Asking for a topic by name could make the broker create it, with the wrong settings.
         described = await self._admin.describe_topics()
         self.sizes = {topic["topic"]: len(topic["partitions"]) for topic in described if not topic["error_code"]}
@@ -75,8 +82,8 @@ class Cluster:
     async def topic_states(self, names: Sequence[str]) -> dict[str, TopicState]:
         return await self._admin.topic_states(names)
 
-    async def answers(self) -> bool:
-        """Whether any broker does."""
+    async def is_reachable(self) -> bool:
+        """Whether any broker answers."""
         try:
             await asyncio.wait_for(self.topic_states([]), CONNECT_TIMEOUT_S)
         except (KafkaError, TimeoutError):
@@ -96,15 +103,15 @@ class Cluster:
     async def ensure(self, topics: Sequence[Topic]) -> None:
         """Create the topics that are missing. Those that exist keep their settings."""
         self._check_sizes(topics)
-        await self._check_policies(
-            [it for it in topics if it.fixed_policy and it.name in self.sizes.keys() - {self.topics.own_input}]
-        )
+        existing = self.sizes.keys() - {self.topics.external_input}
+        await self._check_policies([topic for topic in topics if topic.fixed_policy and topic.name in existing])
         if missing := [topic for topic in topics if topic.name not in self.sizes]:
             await self._create(missing)
             await self._await_sizes({topic.name: 1 for topic in missing})
             self._check_sizes(topics)
 
     async def grow(self, topic: str, partitions: int) -> None:
+        """Give a topic at least this many partitions."""
         if self.sizes[topic] < partitions:
             with suppress(InvalidPartitionsError):  # another worker was first
                 await self._admin.create_partitions({topic: NewPartitions(partitions)})
@@ -125,7 +132,7 @@ class Cluster:
                 )
 
     async def settings(self, names: Sequence[str]) -> dict[str, dict[str, str]]:
-        """Each topic's configuration. One that this client may not describe has none."""
+        """Return each topic's configuration. It is empty for a topic that this client may not describe."""
         asked = [ConfigResource(ConfigResourceType.TOPIC, name) for name in names]
         return {
             name: {entry[0]: entry[1] for entry in entries}
@@ -134,7 +141,10 @@ class Cluster:
         }
 
     async def _check_policies(self, topics: Sequence[Topic]) -> None:
-        """A broker that creates topics on demand gives them its own policy, under which state would expire."""
+        """Refuse a topic with the wrong cleanup.policy.
+
+        A broker that creates topics on demand gives them its default policy, under which state would expire.
+        """
         settings = await self.settings([topic.name for topic in topics]) if topics else {}
         for topic in topics:
             needed = topic.config["cleanup.policy"]
@@ -163,7 +173,7 @@ class Cluster:
         raise StitchError(f"Kafka did not create {', '.join(least)} in {CREATE_TIMEOUT_S} s. See the broker's log.")
 
     async def ends(self, partitions: Sequence[TopicPartition]) -> Offsets:
-        """The offset after all that was written, open transactions included."""
+        """Return the offset after each partition's last record, including records of open transactions."""
         return dict(await self._offsets.end_offsets(partitions))
 
     async def starts(self, partitions: Sequence[TopicPartition], time_ms: int) -> Offsets:
@@ -177,7 +187,10 @@ class Cluster:
     async def records(
         self, topic: str, offsets: Mapping[int, int] | None = None, only: int | None = None
     ) -> AsyncIterator[ConsumerRecord]:
-        """The committed records that the topic still has, a partition at a time, from `offsets` to its present end."""
+        """Yield a topic's committed records up to its present end, one partition after another.
+
+        `offsets` gives the start in each partition, by default the oldest record. `only` picks a single partition.
+        """
         partitions = [partition for partition in self.partitions(topic) if only in (None, partition.partition)]
         for partition, end in (await self.ends(partitions)).items():
             offset = (offsets or {}).get(partition.partition, 0)
@@ -186,8 +199,11 @@ class Cluster:
                     for record in await reader.read():
                         yield record
 
-    async def progress(self, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, Progress]:
-        """Each task's last commit. While the group's coordinator is away, every task seems to be at its start."""
+    async def progress(self, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, TaskProgress]:
+        """Return the last commit of each input partition's task.
+
+        While the group's coordinator is unavailable, every task is reported as being at offset 0.
+        """
         committed = {}
         try:
             if self._coordinator is None:
@@ -199,9 +215,12 @@ class Cluster:
         if not committed:
             self._coordinator = None
         notes = {partition: commit.metadata for partition, commit in committed.items()}
-        return {partition: msgspec.json.decode(notes.get(partition) or "{}", type=Progress) for partition in partitions}
+        return {
+            partition: msgspec.json.decode(notes.get(partition) or "{}", type=TaskProgress) for partition in partitions
+        }
 
     async def has_reached(self, ends: Offsets) -> bool:
+        """Whether the tasks of these input partitions have all committed these offsets."""
         progress = await self.progress(list(ends))
         return all(progress[partition].offset >= end for partition, end in ends.items())
 
@@ -213,7 +232,7 @@ class Cluster:
                 await asyncio.sleep(0.1)
 
     async def catch_up_unless(self, ended: asyncio.Event, stages: Sequence[str]) -> bool:
-        """`catch_up` for a task, which must not outwait its own end. Gives whether the stages caught up."""
+        """Like `catch_up`, but give up when `ended` is set. Returns whether the stages caught up."""
         passed = asyncio.create_task(self.catch_up(stages))
         try:
             while not ended.is_set():

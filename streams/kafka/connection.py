@@ -37,11 +37,11 @@ class Servers:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """For any of aiokafka's consumer, producer and admin client."""
+        """The keyword arguments that connect an aiokafka consumer, producer or admin client."""
         return {"bootstrap_servers": self.addresses, **self.security}
 
-    async def explain_silence(self) -> StitchError:
-        """aiokafka only logs why it could not connect, so this tries the first server once more."""
+    async def connection_error(self) -> StitchError:
+        """Find out why connecting failed, by trying the first server once more. aiokafka only logs the reason."""
         host, port, _ = collect_hosts(self.addresses, randomize=False)[0]
         try:
             (await asyncio.wait_for(create_conn(host, port, **self.security), _PROBE_TIMEOUT_S)).close()

@@ -8,7 +8,11 @@ from streams.kafka.cluster import Cluster
 from streams.kafka.writer import Records
 
 
-def to_all(cluster: Cluster, sender: str, stage: str, messages: Sequence[Message]) -> list[Records]:
+def broadcast(cluster: Cluster, sender: str, stage: str, messages: Sequence[Message]) -> list[Records]:
+    """Return the records that take `messages` to every partition of a stage.
+
+    There are none if the messages are all `Arrival`s, which only say when other messages' clicks came in.
+    """
     if all(isinstance(message, Arrival) for message in messages):
         return []
     keys, values = envelope(sender, messages)
@@ -17,6 +21,9 @@ def to_all(cluster: Cluster, sender: str, stage: str, messages: Sequence[Message
 
 
 def envelope(sender: str, messages: Sequence[Message]) -> tuple[list[bytes], list[bytes]]:
-    """Messages that reach a stage in one step. The key names the sender, whose fragments belong together."""
+    """Return the keys and values of the records for messages that a stage must receive in one step.
+
+    The key is the sender's name, by which the receiver joins the fragments.
+    """
     parts = fragments.split(wire.pack_messages(messages))
     return [sender.encode()] * len(parts), parts

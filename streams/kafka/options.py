@@ -82,7 +82,7 @@ class KafkaOptions:
 
     @property
     def protocol(self) -> str:
-        """A password goes out unencrypted only when that is asked for by name."""
+        """The security protocol to use. A password is sent unencrypted only if SASL_PLAINTEXT is asked for."""
         implied = "SASL_SSL" if self.sasl_user else "SSL" if self.tls_ca or self.tls_cert else "PLAINTEXT"
         return self.security_protocol or implied
 

@@ -82,7 +82,7 @@ class _ZstdBatch(BatchBuilder):  # type: ignore[misc]
 def _compressed(plain: bytearray) -> bytearray:
     """Compress a batch's records, and update the length, the codec and the checksum in its header."""
     header_bytes, view = _FORMAT.HEADER_STRUCT.size, memoryview(plain)
-    batch = bytearray(view[:header_bytes]) + zstd_encode(view[header_bytes:], _ZSTD_LEVEL)
+    batch: bytearray = bytearray(view[:header_bytes]) + zstd_encode(view[header_bytes:], _ZSTD_LEVEL)
     struct.pack_into(">i", batch, _FORMAT.AFTER_LEN_OFFSET - 4, len(batch) - _FORMAT.AFTER_LEN_OFFSET)
     batch[_FORMAT.ATTRIBUTES_OFFSET + 1] |= _FORMAT.CODEC_ZSTD  # the low byte of a big-endian 16-bit field
     struct.pack_into(">I", batch, _FORMAT.CRC_OFFSET, calc_crc32c(memoryview(batch)[_FORMAT.ATTRIBUTES_OFFSET :]))

@@ -23,16 +23,23 @@ class LostRecordsError(StitchError):
 
 
 async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
-    """`stop` can raise the cancellation of one of the consumer's own tasks, which would pass for the caller's."""
+    """Stop a consumer and close its connections.
+
+    aiokafka's `stop` can raise the `CancelledError` of one of its own tasks, which would look as if the caller had been
+    cancelled. So its errors are dropped.
+    """
     await asyncio.gather(consumer.stop(), return_exceptions=True)
     await consumer._client.close()
 
 
 class Reader:
-    """It holds two chunks and one fetch at most, so a task that stops reading fills no memory and delays no other."""
+    """Reads one partition in chunks.
+
+    It holds at most two chunks and one fetch, so a task that stops reading neither fills memory nor delays others.
+    """
 
     def __init__(self, consumer: AIOKafkaConsumer, partition: TopicPartition, offset: int, may_skip: bool) -> None:
-        self.position = offset  # all before it was returned, aborted, or a transaction's marker
+        self.position = offset  # every earlier record was returned, was aborted, or is a transaction's marker
         self._consumer, self._partition, self._may_skip = consumer, partition, may_skip
 
     @classmethod
@@ -40,9 +47,10 @@ class Reader:
     async def open(
         cls, servers: Servers, partition: TopicPartition, offset: int = 0, *, may_skip: bool = False, bare: bool = False
     ) -> AsyncIterator["Reader"]:
-        """With `may_skip`, records that Kafka deleted before they were read are a warning and not an error.
+        """Open a reader at `offset`.
 
-        `bare` records have no topic and no partition.
+        With `may_skip`, records that Kafka deleted before they were read cause a warning and not a `LostRecordsError`.
+        With `bare`, records are cheaper to read, and have no `topic` and no `partition`.
         """
         consumer = PatchedConsumer(
             **servers.arguments,
@@ -65,10 +73,10 @@ class Reader:
         return bool(self.position < (self._consumer.last_stable_offset(self._partition) or 0))
 
     async def read(self, wait_s: float = 0.25) -> list[ConsumerRecord]:
-        """The next chunk. `position` can move although it is empty."""
+        """Return the next chunk. Even if that is empty, `position` may have moved past markers or aborted records."""
         records = await self._fetched(wait_s)
         if records and not self.has_backlog:
-            # That was fetched while the caller worked on the last chunk. What came since would wait a whole round.
+            # These were fetched while the caller worked on the last chunk. Add newer ones, so they need not wait.
             records += await self._fetched(_TOP_UP_S)
         return records
 

@@ -14,11 +14,14 @@ class Topic:
     name: str
     partitions: int
     config: dict[str, str] = field(default_factory=dict)
-    fixed: bool = False  # state or order depends on the number of partitions
+    fixed: bool = False  # whether the number of partitions must never change, since state or order depends on it
 
     @property
     def fixed_policy(self) -> bool:
-        """Whether no other cleanup.policy will do: state must not expire, and compaction would thin out a stream."""
+        """Whether the topic must have exactly this cleanup.policy.
+
+        State must not expire, and compaction would drop records from a stream.
+        """
         return self.config.get("cleanup.policy") in ("compact", "delete")
 
 
@@ -27,15 +30,21 @@ def _kept(days: int) -> dict[str, str]:
     return {"cleanup.policy": "delete", "retention.ms": str(days * _DAY_MS), "segment.ms": str(_DAY_MS)}
 
 
-# Without a limit on the lag, an erased value could wait for ever until enough others had changed.
+# Kafka compacts only when enough has changed. Without a limit on the lag, an erased value could stay for ever.
 _PROMPT = {"max.compaction.lag.ms": str(_DAY_MS), "delete.retention.ms": str(_DAY_MS)}
 _COMPACTED = {"cleanup.policy": "compact", "segment.ms": str(_DAY_MS), "segment.bytes": str(128 << 20)} | _PROMPT
 
 
 @dataclass(frozen=True)
 class Topics:
+    """The topics of the site with this prefix.
+
+    Each stage has an input topic and a changelog. Besides the four in `STAGES` there are two minor stages: "commands"
+    passes on operators' commands, and "backfill" decodes what `publish` wrote if "decode" reads an external topic.
+    """
+
     prefix: str
-    own_input: str = ""  # a topic that the site had before
+    external_input: str = ""  # from --input-topic: a topic of clicks that the user manages
 
     @property
     def group(self) -> str:
@@ -43,7 +52,7 @@ class Topics:
 
     @property
     def clicks(self) -> Topic:
-        """Where `publish` writes. Workers read it even if the site has a topic of its own."""
+        """The topic that `publish` writes to. Workers read it even if the site also has an external input."""
         return Topic(f"{self.prefix}.clicks", CLICK_PARTITIONS, _kept(7) | {"message.timestamp.type": "LogAppendTime"})
 
     @property
@@ -61,6 +70,7 @@ class Topics:
 
     @property
     def published(self) -> Topic:
+        """The hashes of the records that `publish` has sent, so that none is sent twice."""
         return Topic(f"{self.prefix}.published", 1, _kept(400), fixed=True)
 
     @property
@@ -93,16 +103,16 @@ class Topics:
 
     def input(self, stage: str) -> str:
         if stage == "decode":
-            return self.own_input or self.clicks.name
+            return self.external_input or self.clicks.name
         return self.clicks.name if stage == "backfill" else f"{self.prefix}.{stage}.input"
 
     def changelog(self, stage: str) -> str:
-        if stage == "decode" and self.own_input:  # it holds offsets, which mean nothing in another topic
-            return f"{self.prefix}.decode.{self.own_input}.changelog"
+        if stage == "decode" and self.external_input:  # the changelog holds offsets, which are valid in one topic only
+            return f"{self.prefix}.decode.{self.external_input}.changelog"
         return f"{self.prefix}.{'decode' if stage == 'backfill' else stage}.changelog"
 
     def transactional_id(self, stage: str, partition: int) -> str:
-        """One for each partition of a changelog, so that its writers fence each other and nobody else."""
+        """One id for each partition of a changelog, so that a new writer fences only that partition's last one."""
         return f"{self.changelog(stage).removesuffix('.changelog')}-{partition}"
 
     def of_stage(self, stage: str, partitions: int) -> list[Topic]:
@@ -112,6 +122,7 @@ class Topics:
         ]
 
     def of_worker(self, options: WorkerOptions) -> list[Topic]:
+        """All the topics that a worker creates at its start."""
         return [
             *(self.clicks, self.rejected, self.visits, self.merges, self.identities),
             *self.click_changelogs,

@@ -1,4 +1,4 @@
-"""Sends columns of records in whole batches, with no future and no coroutine a record."""
+"""Sends records in whole batches, which avoids the cost of a future and a coroutine for each record."""
 
 import asyncio
 from collections import defaultdict
@@ -20,6 +20,8 @@ START_TIMEOUT_S = 15
 
 
 class Records(NamedTuple):
+    """Records for one partition, as parallel columns. A value of None is a tombstone."""
+
     topic: str
     partition: int
     keys: Sequence[bytes | None]
@@ -31,7 +33,7 @@ def unkeyed(topic: str, partition: int, values: Sequence[bytes]) -> Records:
 
 
 def by_key(topic: str, partitions: int, keys: Sequence[bytes], values: Sequence[bytes | None]) -> list[Records]:
-    """Spread records as Kafka's Java client does."""
+    """Assign records to partitions by key, as Kafka's Java client does."""
     if partitions == 1:
         return [Records(topic, 0, keys, values)]
     choose, every = DefaultPartitioner(), range(partitions)
@@ -43,7 +45,10 @@ def by_key(topic: str, partitions: int, keys: Sequence[bytes], values: Sequence[
 
 @asynccontextmanager
 async def open_producer(servers: Servers, transactional_id: str | None = None) -> AsyncIterator[AIOKafkaProducer]:
-    """Opening it fences every earlier producer with this id, and ends the transaction that one left open."""
+    """Open a producer. A `transactional_id` fences every earlier producer with that id.
+
+    Fencing means that Kafka ends the earlier producer's open transaction, and refuses its further writes.
+    """
     producer = PatchedProducer(
         **servers.arguments,
         enable_idempotence=True,
@@ -55,19 +60,19 @@ async def open_producer(servers: Servers, transactional_id: str | None = None) -
         await _start(producer, servers)
         yield producer
     except (IllegalOperation, AssertionError):
-        # A producer that was fenced between two calls only says that the next is out of turn, and not why.
+        # If it was fenced between two calls, aiokafka only says that the second is illegal. Raise the real cause.
         if (transactions := producer._txn_manager).is_fatal_error():
             raise transactions.wait_for_transaction_end().exception() from None
         raise
     finally:
-        # Whatever matters was acknowledged. A fenced or cut-off producer would try forever to send the rest.
+        # `send` has awaited all that matters. A fenced or disconnected producer would try for ever to send the rest.
         with suppress(KafkaError, TimeoutError):
             await asyncio.wait_for(producer.stop(), 2)
         await producer.client.close()
 
 
 async def _start(producer: AIOKafkaProducer, servers: Servers) -> None:
-    """aiokafka would look for a coordinator of transactions for ever."""
+    """Start with a timeout, because aiokafka would look for a transaction coordinator for ever."""
     try:
         await asyncio.wait_for(producer.start(), START_TIMEOUT_S)
     except TimeoutError:
@@ -85,9 +90,10 @@ def describe_failure(error: KafkaError | TimeoutError) -> str:
 
 
 async def send(producer: AIOKafkaProducer, outputs: Sequence[Records]) -> list[int]:
-    """Send in order, and wait for every acknowledgement. Gives the offset of the last batch of each of `outputs`.
+    """Send in order, and wait for every acknowledgement.
 
-    aiokafka would commit a transaction in which a batch failed, so no commit may start before this has returned.
+    Returns the offset of the last batch of each item in `outputs`, or -1 for an empty item. aiokafka would commit a
+    transaction in which a batch failed, so no commit may start before this has returned.
     """
     sent: list[list[asyncio.Future[RecordMetadata]]] = []
     try:

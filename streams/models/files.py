@@ -15,7 +15,10 @@ DEFAULT = "default"
 
 
 def load_model(name: str, predicates: Sequence[str] = (), min_precision: float | None = None) -> Model:
-    """`predicates` is the setting of that name. A model that needs a function which it lacks is refused."""
+    """Read a model, and bind the Python functions that its rules use.
+
+    `predicates` is the value of `--predicates`, and must name each such function. `min_precision` moves the threshold.
+    """
     model = read_model(name)
     if min_precision and model.rules.evidence:
         model = _at_precision(model, name, min_precision)
@@ -37,7 +40,7 @@ def _at_precision(model: Model, name: str, min_precision: float) -> Model:
 
 
 def read_model(name: str) -> Model:
-    """For whatever scores no pair, and so needs no function."""
+    """Read a model by its path or built-in name, without binding functions. That is enough unless it scores pairs."""
     if name == "logins-only":
         return LOGINS_ONLY
     if name == DEFAULT:
@@ -48,7 +51,7 @@ def read_model(name: str) -> Model:
 
 
 def save_model(model: Model, path: Path) -> None:
-    """An existing file is replaced only by a whole one."""
+    """Write a model. An existing file is replaced atomically."""
     partial = path.with_name(path.name + ".partial")
     partial.write_bytes(model.encode() + b"\n")
     partial.replace(path)

@@ -28,12 +28,13 @@ def load_rules(name: str, predicates: Sequence[str]) -> Rules:
 
 
 def rules_of(model: Model) -> str:
+    """Return a model's rules as the text of a rule file."""
     learned = f"# Learned with these: k = {model.closeness_a_km} a km, and the threshold {model.cut.threshold}.\n"
     return format_rules(model.rules) + learned
 
 
 def load_functions(predicates: Sequence[str]) -> dict[str, Callable[..., Any]]:
-    """Runs the files and modules that the setting names."""
+    """Run the files and modules that `--predicates` names, and return the functions by predicate name."""
     functions: dict[str, Callable[..., Any]] = {}
     for entry in predicates:
         if not (found := re.fullmatch(rf"({NAME})\s*=\s*(.+):(\w+)", entry)):

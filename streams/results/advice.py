@@ -12,8 +12,8 @@ from stitch_core.decode.sources.categories import NOT_LISTED
 from stitch_core.settings import InputSettings
 from streams.inputs.survey import Survey
 
-# With fewer visitors, one busy household can make most of the clicks.
-_CROWD = 50
+# Below this many visitors, one busy household can make most of the clicks, so a dominant address proves nothing.
+_MANY_VISITORS = 50
 _CLIENTS_ADDRESS = "log the client's address, not the load balancer's or the CDN's."
 _LIKELY_NAMES = {
     "user_id": "userid user login loginid username customerid accountid memberid",
@@ -37,7 +37,7 @@ def advice(survey: Survey, settings: InputSettings, visitors: int) -> list[str]:
 
 
 def share(count: int, total: int) -> str:
-    """Only none is 0%, and only all is 100%."""
+    """Format a share in whole percents, never rounding to 0% or to 100%."""
     percent = round(100 * count / total)
     return "under 1%" if count and not percent else f"{min(percent, 99) if count < total else 100}%"
 
@@ -71,7 +71,7 @@ def _on_visitors(survey: Survey, settings: InputSettings, visitors: int) -> Iter
         )
     if not survey.signals["visitor_id"]:
         yield "No click has a usable visitor id, so there is nothing to link. Name its field: --map visitor_id=FIELD."
-    elif visitors >= _CROWD and visitors == survey.signals["visitor_id"]:
+    elif visitors >= _MANY_VISITORS and visitors == survey.signals["visitor_id"]:
         yield "No visitor has a second click. Check that visitor_id is a cookie, and not a request's id."
 
 
@@ -89,7 +89,9 @@ def _on_addresses(survey: Survey, settings: InputSettings, visitors: int) -> Ite
         )
     for ip, count in survey.busy_ips.most_common(1):
         note = ips.reader(settings).normalise([ip])["note"][0]
-        if 2 * count > survey.clicks and (note == Note.NOT_PUBLIC or (note == Note.NONE and visitors >= _CROWD)):
+        if 2 * count > survey.clicks and (
+            note == Note.NOT_PUBLIC or (note == Note.NONE and visitors >= _MANY_VISITORS)
+        ):
             shown = ascii(ip)[1:-1]
             yield f"{share(count, survey.clicks)} of clicks come from {shown[:80]}: {_CLIENTS_ADDRESS}"
             return

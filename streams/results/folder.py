@@ -1,4 +1,4 @@
-"""An output folder that changes only when its new content is whole."""
+"""Writes an output folder so that its files change only once all the new ones are complete."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -23,7 +23,10 @@ def make_folder(folder: Path) -> None:
 
 @contextmanager
 def replacing(folder: Path, last: str) -> Iterator[Path]:
-    """A scratch folder, whose files move into `folder` on success. The file `last` marks a result as complete."""
+    """Yield a scratch folder, whose files move into `folder` on success.
+
+    The file named `last` is deleted first and moved last, so its presence shows that the result is complete.
+    """
     existed = folder.is_dir()
     make_folder(folder)
     try:

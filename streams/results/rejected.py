@@ -10,8 +10,11 @@ from typing import IO
 from streams.formats.rejects import forgotten_line, reject_line
 
 
-class Rejects:
-    """Keeps the records until the whole log is read, since only then are a forgotten login's devices known."""
+class RejectSpool:
+    """Holds rejected records in a temporary file until the whole log is read.
+
+    Only then is it known which devices belong to a forgotten login, and so which records must be left out.
+    """
 
     def __init__(self, scratch: IO[bytes]) -> None:
         self._scratch, self.count = scratch, 0
@@ -30,6 +33,6 @@ class Rejects:
 
 
 @contextmanager
-def kept_rejects(folder: Path) -> Iterator[Rejects]:
+def kept_rejects(folder: Path) -> Iterator[RejectSpool]:
     with TemporaryFile(dir=folder) as scratch:
-        yield Rejects(scratch)
+        yield RejectSpool(scratch)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import polars as pl
 
 from stitch_core.settings import InputSettings
-from streams.inputs import ClicksByDay
+from streams.inputs.clicks import ClicksByDay
 from streams.models.files import DEFAULT
 from streams.results.advice import advice, share
 
 
 @dataclass(frozen=True)
-class Summary:
+class ReplaySummary:
     read: int
     accepted: int
     rejected: int
@@ -67,9 +67,9 @@ def summarise(
     placeholder_logins: list[str],
     model: tuple[str, str],
     settings: InputSettings,
-) -> Summary:
+) -> ReplaySummary:
     """`model` is its name and its fingerprint."""
-    return Summary(
+    return ReplaySummary(
         read=log.read,
         accepted=counts["accepted"],
         rejected=log.rejected,

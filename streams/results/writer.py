@@ -1,4 +1,4 @@
-"""Writes what the stages say into a replay's files."""
+"""Writes the stages' output into a replay's files."""
 
 from collections import Counter
 from pathlib import Path
@@ -8,19 +8,21 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Keys
 from stitch_core.messages import Feed, Message, Tally, Visits
-from streams.formats.visits import published, visit_frame
+from streams.formats.visits import public_columns, visit_frame
 
 _VISITS_A_WRITE = 100_000
 
 
 class ResultWriter:
+    """Writes feed events as they come. Visits are held until the end, since a later click can change one."""
+
     def __init__(self, merges: BinaryIO) -> None:
         self.counts: Counter[str] = Counter()
         self._merges, self._encoder = merges, msgspec.json.Encoder()
         self._visits: list[pl.DataFrame] = []
-        self._absorbed: list[Array] = []
+        self._absorbed: list[Keys] = []  # the ids of visits that became part of another
 
     def take(self, message: Message) -> None:
         if isinstance(message, Tally):
@@ -33,14 +35,14 @@ class ResultWriter:
             self.counts.update(event.type for event in message.events)
 
     def write_visits(self, path: Path) -> None:
-        """Each visit once, as it ended up, in order of start."""
+        """Write the final version of each visit, in order of start."""
         with path.open("wb") as file:
             if self._visits:
                 visits = pl.concat(self._visits).unique("id", keep="last")
                 visits = visits.filter(~np.isin(visits["id"].to_numpy(), np.concatenate(self._absorbed)))
                 self.counts["visits"] = len(visits)
                 for part in visits.sort("start", "id").iter_slices(_VISITS_A_WRITE):
-                    published(part).write_ndjson(file)
+                    public_columns(part).write_ndjson(file)
 
 
 def identity_frame(rows: dict[str, list[str | float | None]]) -> pl.DataFrame:
@@ -48,6 +50,10 @@ def identity_frame(rows: dict[str, list[str | float | None]]) -> pl.DataFrame:
 
 
 def write_csv(frame: pl.DataFrame, path: Path) -> None:
-    """A cell that a spreadsheet would run gets an apostrophe, and so does one that would look as if it had got one."""
+    """Write a CSV file that is safe to open in a spreadsheet.
+
+    A cell that would run as a formula gets a leading apostrophe. So does a cell that already looks escaped in this way,
+    so that readers can always undo it.
+    """
     with path.open("wb") as file:
         frame.with_columns(pl.col(pl.String).str.replace(r"^('*[=+\-@\t\r])", "'${1}")).write_csv(file)

@@ -13,9 +13,11 @@ from streams.kafka.writer import Records, open_producer, send
 _LEAST_CHARACTERS = 16
 
 
-class _Offer(msgspec.Struct):
-    check: str
-    key: str  # empty where the operator keeps it
+class _KeyProposal(msgspec.Struct):
+    """A record of the key's topic. Workers that start together may each write one, and the first counts."""
+
+    check: str  # a hash of the key
+    key: str  # empty if the operator supplies the key
 
 
 def _derived(text: str, purpose: bytes) -> bytes:
@@ -23,20 +25,24 @@ def _derived(text: str, purpose: bytes) -> bytes:
 
 
 async def agree_on_key(cluster: Cluster, given: str) -> bytes:
-    """The first record of the key's topic decides. It holds a random key, or only a check of a given one."""
+    """Return the site's key, and store one if this is the first worker. `given` is the value of `--hash-key`.
+
+    The first record of the key's topic decides. It holds a random key or, if the operator gave one, only a hash to
+    check that key against.
+    """
     if 0 < len(given) < _LEAST_CHARACTERS:
         raise StitchError(f"--hash-key has under {_LEAST_CHARACTERS} characters. Make one with `openssl rand -hex 32`.")
     (partition,) = cluster.partitions(cluster.topics.key.name)
     if not (await cluster.ends([partition]))[partition]:
         made = "" if given else secrets.token_hex(32)
-        offer = msgspec.json.encode(_Offer(_derived(given or made, b"check").hex(), made))
+        proposal = msgspec.json.encode(_KeyProposal(_derived(given or made, b"check").hex(), made))
         async with open_producer(cluster.servers) as producer:
-            # Under a name of its own, so that compaction never lets a later offer replace the first.
-            await send(producer, [Records(partition.topic, 0, [secrets.token_hex(8).encode()], [offer])])
+            # A random record key, so that compaction never lets a later proposal replace the first.
+            await send(producer, [Records(partition.topic, 0, [secrets.token_hex(8).encode()], [proposal])])
     async with Reader.open(cluster.servers, partition) as reader:
         while not (records := await reader.read()):
             pass
-    first = msgspec.json.decode(records[0].value, type=_Offer)
+    first = msgspec.json.decode(records[0].value, type=_KeyProposal)
     if _derived(given or first.key, b"check").hex() != first.check:
         fix = f"Unset it, to use the one in {partition.topic}" if first.key else "Set STITCH_HASH_KEY to that one"
         raise StitchError(

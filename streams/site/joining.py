@@ -1,4 +1,8 @@
-"""How a starting worker comes by its site: it founds one, takes over one that release 0.1.0 ran, or checks itself."""
+"""How a starting worker gets its site's record.
+
+If Kafka has one, the worker's settings are checked against it. Otherwise the worker stores one: for a new site, or for
+a site that release 0.1.0 ran without a record.
+"""
 
 import logging
 
@@ -15,15 +19,15 @@ from streams.inputs.decoders import open_decoder
 from streams.kafka.cluster import Cluster
 from streams.kafka.options import WorkerOptions
 from streams.site.previews import losses_under
-from streams.site.record import Site, Texts
+from streams.site.record import SettingTexts, SiteRecord
 from streams.site.topic import change_site, read_site
 from streams.storage.changelogs import load_tables
 
 _log = logging.getLogger(__name__)
 
 
-def check_start(cluster: Cluster, model: Model | None, given: Texts, options: WorkerOptions) -> None:
-    """Refuse what cannot work, before any topic is made with this worker's numbers of partitions."""
+def check_start(cluster: Cluster, model: Model | None, given: SettingTexts, options: WorkerOptions) -> None:
+    """Refuse a start that cannot work, before any topic is created with this worker's numbers of partitions."""
     check_input_exists(cluster)
     if cluster.topics.changelog("match") not in cluster.sizes:
         check_partitions(_needed(model), options.match_partitions)
@@ -31,14 +35,14 @@ def check_start(cluster: Cluster, model: Model | None, given: Texts, options: Wo
 
 
 def check_input_exists(cluster: Cluster) -> None:
-    if (own := cluster.topics.own_input) and own not in cluster.sizes:
+    if (topic := cluster.topics.external_input) and topic not in cluster.sizes:
         raise StitchError(
-            f"--input-topic is {own!r}, but Kafka at {cluster.servers} has no such topic. Check the name."
+            f"--input-topic is {topic!r}, but Kafka at {cluster.servers} has no such topic. Check the name."
         )
 
 
-async def join_site(cluster: Cluster, model: Model | None, given: Texts) -> Site:
-    """Only the first worker's model, settings and input topic are stored. No later start changes them."""
+async def join_site(cluster: Cluster, model: Model | None, given: SettingTexts) -> SiteRecord:
+    """Return the site's record. Only the first worker's model, settings and input topic are stored in it."""
     if not (site := await read_site(cluster)):
         site = await change_site(cluster, lambda stored: stored, await _first_site(cluster, model, given))
     site.check(given, cluster.topics)
@@ -51,9 +55,9 @@ async def join_site(cluster: Cluster, model: Model | None, given: Texts) -> Site
     return site
 
 
-def _checked_site(cluster: Cluster, given: Texts, model_text: str) -> Site:
-    site = Site.new(given, model_text, cluster.topics.own_input)
-    open_decoder(site.settings(given))  # which refuses a --format or a --geoip that no worker could use
+def _checked_site(cluster: Cluster, given: SettingTexts, model_text: str) -> SiteRecord:
+    site = SiteRecord.new(given, model_text, cluster.topics.external_input)
+    open_decoder(site.settings(given))  # raises for a --format or a --geoip that no worker could use
     return site
 
 
@@ -66,11 +70,12 @@ def _needed(model: Model | None) -> Model:
     return model
 
 
-async def _first_site(cluster: Cluster, model: Model | None, given: Texts) -> Site:
+async def _first_site(cluster: Cluster, model: Model | None, given: SettingTexts) -> SiteRecord:
+    """Build the record for a site that has none. If release 0.1.0 ran here, its model is kept."""
     if not (adopted := await _last_adopted(cluster)):
         check_partitions(model := _needed(model), cluster.sizes[cluster.topics.input("match")])
         return _checked_site(cluster, given, model.encode().decode())
-    # That release stored no settings. Its state still shows a window or a retention that is too short.
+    # Release 0.1.0 stored no settings, but its state shows whether the given window or retention is too short.
     site = _checked_site(cluster, given, adopted)
     if any(losses := await losses_under(cluster, site.settings(given))):
         raise StitchError(
@@ -84,6 +89,7 @@ async def _first_site(cluster: Cluster, model: Model | None, given: Texts) -> Si
 
 
 async def _has_stated_consent(cluster: Cluster) -> bool:
+    """Whether any stored visitor has ever granted or refused consent."""
     tables = GraphStage(LOGINS_ONLY, Settings(), epoch="").tables
     await load_tables(cluster, "graph", 0, tables)
     visitors = tables["visitors"].rows
@@ -91,7 +97,7 @@ async def _has_stated_consent(cluster: Cluster) -> bool:
 
 
 async def _last_adopted(cluster: Cluster) -> str | None:
-    """The last model that the match stage was given, whether it has read it yet or not."""
+    """Return the text of the last model sent to the match stage, whether or not the stage has read it yet."""
     tables, assembler = MatchStage(LOGINS_ONLY).tables, Assembler()
     checkpoint = await load_tables(cluster, "match", 0, tables)
     adopted: str | None = tables["model"].texts[0] if len(tables["model"]) else None

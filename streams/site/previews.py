@@ -16,10 +16,10 @@ from streams.storage.changelogs import load_tables
 
 
 class Losses(NamedTuple):
-    """In visitors, as of the site's present day."""
+    """How many visitors would lose data under shorter settings, as of the site's present day."""
 
-    erased: int  # past the retention
-    losing_evidence: int  # with clicks that count now, and are outside the window
+    erased: int  # their last click is older than the retention
+    losing_evidence: int  # they have clicks that count now, and would be outside the window
 
 
 async def losses_under(cluster: Cluster, settings: Settings) -> Losses:
@@ -41,7 +41,7 @@ async def losses_under(cluster: Cluster, settings: Settings) -> Losses:
 async def events_under(
     cluster: Cluster, model: Model, settings: Settings, functions: Mapping[str, Callable[..., Any]]
 ) -> list[Event]:
-    """What the feed would say if this model went in now."""
+    """Return the events that the feed would publish if this model were rolled out now."""
     partitions = cluster.sizes[cluster.topics.changelog("match")]
     rescored: list[Message] = []
     for partition in range(partitions):

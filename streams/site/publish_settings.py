@@ -1,4 +1,7 @@
-"""The settings by which `publish` reads logs for a site. No worker maps a converted record again, so these decide."""
+"""The settings with which `publish` reads logs for a site.
+
+`publish` converts records to canonical clicks and no worker maps them again, so it must apply the site's settings.
+"""
 
 import shlex
 from dataclasses import fields, replace
@@ -6,11 +9,14 @@ from dataclasses import fields, replace
 from stitch_core.decode.record_table import fold
 from stitch_core.errors import StitchError
 from stitch_core.settings import InputSettings
-from streams.site.record import Site
+from streams.site.record import SiteRecord
 
 
-def history_settings(site: Site, given: InputSettings) -> InputSettings:
-    """The site's, but for those that `given` has at another value than the default. `--map` goes field by field."""
+def history_settings(site: SiteRecord, given: InputSettings) -> InputSettings:
+    """Return the site's settings, overridden by those in `given` that differ from their defaults.
+
+    `--map` is overridden field by field.
+    """
     stored = site.settings({})
     category = stored.consent_category
     if category and fold(given.consent_category or category) != fold(category):
@@ -19,19 +25,19 @@ def history_settings(site: Site, given: InputSettings) -> InputSettings:
             "would be missed. Leave it unset. If these logs have that consent elsewhere, give --map consent=PATH."
         )
     chosen = {
-        it.name: getattr(stored if getattr(given, it.name) == it.default else given, it.name)
-        for it in fields(InputSettings)
+        field.name: getattr(stored if getattr(given, field.name) == field.default else given, field.name)
+        for field in fields(InputSettings)
     }
     inherited_map = tuple(entry for entry in stored.field_map if entry[0] not in dict(given.field_map))
     return replace(InputSettings(**chosen), field_map=given.field_map + inherited_map)
 
 
 def describe_inherited(settings: InputSettings, given: InputSettings) -> str:
-    """A sentence on what `settings` took from the site. Empty if nothing."""
+    """Return a sentence that lists what `settings` took from the site, or "" if it took nothing."""
     flags = [f"--map {shlex.quote(f'{name}={path}')}" for name, path in settings.field_map[len(given.field_map) :]]
     flags += [
-        f"--{it.metadata['name']}"
-        for it in fields(InputSettings)
-        if it.name != "field_map" and getattr(settings, it.name) != getattr(given, it.name)
+        f"--{field.metadata['name']}"
+        for field in fields(InputSettings)
+        if field.name != "field_map" and getattr(settings, field.name) != getattr(given, field.name)
     ]
     return f"The logs were read with the site's {', '.join(flags)}." if flags else ""

@@ -1,4 +1,4 @@
-"""What all of a site's workers run by: its settings and its model. Kafka holds it, and only commands change it."""
+"""The settings and the model that all of a site's workers use."""
 
 import shlex
 from collections.abc import Iterable, Mapping
@@ -13,10 +13,10 @@ from stitch_core.model.model import LOGINS_ONLY, Model, decode_model
 from stitch_core.settings import Settings
 from streams.kafka.topics import Topics
 
-Texts = Mapping[str, str]  # settings by name, each as its flag would carry it
+SettingTexts = Mapping[str, str]  # settings by name, each as the text that its flag would take
 # These name files on a worker's own machine. Every other setting is the site's.
 LOCAL = ("geoip", "predicates")
-# A profile takes these in at its visitor's first click, so a change would pass over everyone who is known.
+# These are applied once, at a visitor's first click, so a change would miss every known visitor.
 _FIXED = ("assume-consent",)
 _DECLARED: dict[str, Field[Any]] = {declared.metadata["name"]: declared for declared in fields(Settings)}
 _DEFAULTS = {
@@ -27,22 +27,30 @@ _DEFAULTS = {
 
 
 class Difference(NamedTuple):
+    """A setting whose given text means something other than the site's."""
+
     name: str
     stored: str
     given: str
 
 
 @dataclass(frozen=True)
-class Site:
+class SiteRecord:
+    """A site's settings and model, as stored on the topic PREFIX.site. The `with_` methods return changed copies.
+
+    `model` is the model that was chosen, and `in_force` is the one that runs. They differ while `--map consent=` has
+    matched no record: until it does, the site joins by login only.
+    """
+
     stored_settings: dict[str, str]
     model_text: str
-    paused_text: str = ""  # while the model guesses nothing, the last one that did
+    paused_text: str = ""  # while the model is logins-only, the last model that inferred links
     matched_consent: tuple[str, ...] = ()  # the paths of --map at which a record has had its consent
     input_topic: str = ""  # the site's own topic of clicks, if it has one
 
     @classmethod
-    def new(cls, given: Texts, model_text: str, input_topic: str = "") -> "Site":
-        """Defaults are stored too, so that a release with other defaults changes no site."""
+    def new(cls, given: SettingTexts, model_text: str, input_topic: str = "") -> "SiteRecord":
+        """Build a new site's record. Defaults are stored too, so that a release with other defaults changes no site."""
         return cls({}, model_text, input_topic=input_topic).with_settings(given)
 
     @property
@@ -55,7 +63,10 @@ class Site:
 
     @property
     def unmatched_consent(self) -> tuple[str, ...]:
-        """The paths of `--map consent=`, until a record has a value there. A wrong one would make everyone consent."""
+        """The paths of `--map consent=` if no record has had a value there yet, otherwise empty.
+
+        With a mistyped path no refusal would be seen, and everyone would seem to consent.
+        """
         paths = consent_paths(_parsed("map", self.texts["map"]))
         return () if paths == self.matched_consent else paths
 
@@ -69,17 +80,20 @@ class Site:
 
     @cached_property
     def browsing(self) -> Browsing | None:
-        """Profiles go on reading trails through a spell of logins-only, so that the way back finds them whole."""
+        """The browsing network that the profile stage runs, if any.
+
+        While the site is on logins-only, this is the previous model's. So profiles stay complete for a switch back.
+        """
         paused = decode_model(self.paused_text.encode(), "the last model") if self.paused_text else LOGINS_ONLY
         return self.model.browsing or paused.browsing
 
-    def settings(self, given: Texts) -> Settings:
-        """The site's, and those of `given` that are a worker's own."""
+    def settings(self, given: SettingTexts) -> Settings:
+        """Return the site's settings, with those in `LOCAL` taken from `given`."""
         texts = {**given, **self.texts}
         return Settings(**{_DECLARED[name].name: _parsed(name, texts[name]) for name in texts if name in _DECLARED})
 
-    def differences(self, given: Texts) -> list[Difference]:
-        """A setting that is not given differs from nothing."""
+    def differences(self, given: SettingTexts) -> list[Difference]:
+        """Compare the settings in `given` with the site's. Settings that were not given are not compared."""
         return [
             Difference(name, self.texts[name], text)
             for name, text in given.items()
@@ -91,41 +105,47 @@ class Site:
 
     def input_difference(self, given: Topics) -> Difference | None:
         stored = self.topics(given.prefix).input("decode")
-        return Difference("input-topic", stored, given.own_input) if given.own_input not in ("", stored) else None
+        return (
+            Difference("input-topic", stored, given.external_input)
+            if given.external_input not in ("", stored)
+            else None
+        )
 
-    def check_changeable(self, given: Texts) -> None:
-        for name, stored, own in self.differences(given):
+    def check_changeable(self, given: SettingTexts) -> None:
+        """Refuse a change to a setting that is fixed for the life of a site."""
+        for name, stored, asked in self.differences(given):
             if name in _FIXED:
                 raise StitchError(
-                    f"--{name} is {own!r}, but this site runs with {stored!r}, and a change would not reach the "
+                    f"--{name} is {asked!r}, but this site runs with {stored!r}, and a change would not reach the "
                     "visitors that it knows. Leave it unset, or rebuild: start workers with it under a new --prefix, "
                     "and `stitch publish` the history there."
                 )
 
-    def check(self, given: Texts, topics: Topics | None = None) -> None:
+    def check(self, given: SettingTexts, topics: Topics | None = None) -> None:
         """Refuse a worker whose settings or input topic are not the site's."""
         self.check_changeable(given)
         other_input = self.input_difference(topics) if topics else None
-        for name, stored, own in [other_input] if other_input else self.differences(given):
+        for name, stored, asked in [other_input] if other_input else self.differences(given):
             raise StitchError(
-                f"--{name} is {own!r}, but this site runs with {stored!r}. Leave it unset, or change the site's with "
-                f"`stitch settings --{name} {shlex.quote(own)}`."
+                f"--{name} is {asked!r}, but this site runs with {stored!r}. Leave it unset, or change the site's with "
+                f"`stitch settings --{name} {shlex.quote(asked)}`."
             )
 
-    def with_settings(self, given: Texts) -> "Site":
+    def with_settings(self, given: SettingTexts) -> "SiteRecord":
         site = replace(self, stored_settings=self.texts | {name: given[name] for name in given if name in _DEFAULTS})
-        site.settings({})  # which refuses settings that do not go together
+        site.settings({})  # raises for settings that contradict each other
         return site
 
-    def with_input(self, given: Topics) -> "Site":
+    def with_input(self, given: Topics) -> "SiteRecord":
         if not self.input_difference(given):
             return self
-        return replace(self, input_topic="" if given.own_input == given.clicks.name else given.own_input)
+        return replace(self, input_topic="" if given.external_input == given.clicks.name else given.external_input)
 
-    def with_consent_at(self, paths: tuple[str, ...]) -> "Site":
+    def with_consent_at(self, paths: tuple[str, ...]) -> "SiteRecord":
+        """Note that a record had a value at these consent paths. Ignored if the site's paths have changed since."""
         return replace(self, matched_consent=paths) if paths and paths == self.unmatched_consent else self
 
-    def with_model(self, model: Model) -> "Site":
+    def with_model(self, model: Model) -> "SiteRecord":
         last_to_guess = self.model_text if self.model.rules.evidence else self.paused_text
         paused_text = "" if model.rules.evidence else last_to_guess
         return replace(self, model_text=model.encode().decode(), paused_text=paused_text)
@@ -135,7 +155,7 @@ def consent_paths(field_map: Iterable[tuple[str, str]]) -> tuple[str, ...]:
     return tuple(path for name, path in field_map if name == "consent" and path != NOWHERE)
 
 
-def describe_unmatched(site: Site) -> str:
+def describe_unmatched(site: SiteRecord) -> str:
     return (
         f"No record has had a value at --map consent={site.unmatched_consent[0]} yet, so nothing is guessed until one "
         "has. If the path is wrong, change it with `stitch settings --map`."

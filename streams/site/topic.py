@@ -11,25 +11,28 @@ from stitch_core.errors import StitchError
 from stitch_core.messages import Adopt
 from streams.formats import fragments, wire
 from streams.kafka.cluster import Cluster
-from streams.kafka.envelopes import to_all
+from streams.kafka.envelopes import broadcast
 from streams.kafka.writer import TRANSACTION_TIMEOUT_S, Records, open_producer, send
-from streams.site.record import Site
+from streams.site.record import SiteRecord
 
 _ATTEMPTS = 10
 FOUNDING_TIMEOUT_S = 60
 
 
-async def read_site(cluster: Cluster) -> Site | None:
+async def read_site(cluster: Cluster) -> SiteRecord | None:
     if cluster.topics.site.name not in cluster.sizes:
         return None
     assembler, latest = fragments.Assembler(), None
     async for record in cluster.records(cluster.topics.site.name):
         latest = assembler.add(None, record.offset, record.value) or latest
-    return wire.unpack(latest, Site) if latest else None
+    return wire.unpack(latest, SiteRecord) if latest else None
 
 
-async def site_once_founded(cluster: Cluster) -> Site | None:
-    """None if no worker has started. A first worker creates the topics a moment before it stores the site."""
+async def site_once_founded(cluster: Cluster) -> SiteRecord | None:
+    """Return the site's record, or None if no worker has started.
+
+    The first worker creates the topics a moment before it stores the record, so this waits if only the topic exists.
+    """
     if cluster.topics.site.name not in cluster.sizes:
         return None
     until_s = time.monotonic() + FOUNDING_TIMEOUT_S
@@ -44,7 +47,7 @@ async def site_once_founded(cluster: Cluster) -> Site | None:
     return site
 
 
-async def existing_site(cluster: Cluster) -> Site:
+async def existing_site(cluster: Cluster) -> SiteRecord:
     if site := await read_site(cluster):
         return site
     raise StitchError(
@@ -52,11 +55,13 @@ async def existing_site(cluster: Cluster) -> Site:
     )
 
 
-async def change_site(cluster: Cluster, change: Callable[[Site], Site], first: Site | None = None) -> Site:
-    """Store what `change` makes of the site, or `first` if there is none yet, and give the result.
+async def change_site(
+    cluster: Cluster, change: Callable[[SiteRecord], SiteRecord], first: SiteRecord | None = None
+) -> SiteRecord:
+    """Store `change(record)`, or `first` if there is no record yet, and return what is stored.
 
-    A new model goes to every match partition in the same transaction. Writers share one transactional id, and each
-    reads the site only after it has fenced the others, so no change overwrites one that it has not seen.
+    A new model is sent to every match partition in the same transaction. All writers share one transactional id, and
+    each reads the record only after it has fenced the others. So no writer overwrites a change that it has not seen.
     """
     for attempt in range(1, _ATTEMPTS):
         try:
@@ -72,7 +77,7 @@ async def record_consent_match(cluster: Cluster, paths: tuple[str, ...]) -> None
         await change_site(cluster, lambda stored: stored.with_consent_at(paths))
 
 
-async def _change(cluster: Cluster, change: Callable[[Site], Site], first: Site | None) -> Site:
+async def _change(cluster: Cluster, change: Callable[[SiteRecord], SiteRecord], first: SiteRecord | None) -> SiteRecord:
     async with (
         asyncio.timeout(TRANSACTION_TIMEOUT_S),
         open_producer(cluster.servers, f"{cluster.topics.prefix}.model") as producer,
@@ -82,10 +87,10 @@ async def _change(cluster: Cluster, change: Callable[[Site], Site], first: Site 
         assert new
         if new != old:
             parts = fragments.split(wire.pack(new))
-            # Keyed by position, so that compaction leaves the last record's fragments.
+            # The key is the fragment's index, so compaction keeps the fragments of the latest record.
             outputs = [Records(cluster.topics.site.name, 0, [b"%d" % at for at in range(len(parts))], parts)]
             if not old or new.text_in_force != old.text_in_force:
-                outputs += to_all(cluster, "model", "match", [Adopt(new.text_in_force)])
+                outputs += broadcast(cluster, "model", "match", [Adopt(new.text_in_force)])
             await producer.begin_transaction()
             await send(producer, outputs)
             await producer.commit_transaction()

@@ -18,7 +18,7 @@ class GapError(StitchError):
     """Compaction removed a segment before it was read."""
 
 
-class Unread:
+class ChangelogBuffer:
     """Records of a changelog, held until the commit that they belong to is whole."""
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class Unread:
                 self._fragments[record.key] = record.value
 
     def take(self, first: int) -> list[bytes]:
-        """The fragments of whole commits, from this number on."""
+        """Return the fragments of complete commits from number `first` on, and drop them from the buffer."""
         try:
             taken = [self._fragments[key_of(number)] for number in range(first, self.live.stop)]
         except KeyError:
@@ -48,10 +48,10 @@ class Unread:
 
 async def load_tables(cluster: Cluster, stage: str, partition: int, tables: dict[str, Table]) -> Checkpoint:
     """Fill a new stage's tables as of a task's last commit."""
-    changelog, unread = TopicPartition(cluster.topics.changelog(stage), partition), Unread()
+    changelog, buffer = TopicPartition(cluster.topics.changelog(stage), partition), ChangelogBuffer()
     end = (await cluster.ends([changelog]))[changelog]
     async with Reader.open(cluster.servers, changelog, may_skip=True) as reader:
         while reader.position < end:
-            unread.add(await reader.read())
-    await asyncio.to_thread(Segments(tables).load, unread.live, unread.take(unread.live.start))
-    return unread.checkpoint
+            buffer.add(await reader.read())
+    await asyncio.to_thread(Segments(tables).load, buffer.live, buffer.take(buffer.live.start))
+    return buffer.checkpoint

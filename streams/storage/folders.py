@@ -1,4 +1,4 @@
-"""Deletes the RocksDB copies of partitions that went to another worker. No erasure would ever reach them."""
+"""Deletes the RocksDB copies of partitions that moved to another worker, since no erasure would reach them."""
 
 import asyncio
 import fcntl

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stitch_core.base.arrays import distinct
-from stitch_core.base.types import Array
+from stitch_core.base.types import Counts, Keys
 from stitch_core.state.index import ABSENT
 from stitch_core.state.table import Patch, Table
 from streams.formats import fragments, wire
@@ -109,7 +109,7 @@ class Segments:
     def _measure(self) -> None:
         self.table_bytes = sum(_bytes(table, len(table), table.items.sizes) for table in self._tables.values())
 
-    def _add_swept(self, keys: dict[str, Array], *, urgent: bool) -> None:
+    def _add_swept(self, keys: dict[str, Keys], *, urgent: bool) -> None:
         live_bytes = SMALL_BYTES + self.table_bytes
         if self._sweep is None:
             if self._logged_bytes <= SLACK * live_bytes and not urgent:
@@ -137,12 +137,12 @@ class Segments:
         return old
 
 
-def _bytes(table: Table, keys: int, item_counts: Array) -> int:
+def _bytes(table: Table, keys: int, item_counts: Counts) -> int:
     """Roughly what a patch of so many keys takes."""
     key_bytes = 16 + table.rows.itemsize + (32 if len(table.texts) else 0)
     return keys * key_bytes + int(item_counts.sum()) * table.items.heap.itemsize
 
 
-def _bytes_of_keys(table: Table, keys: Array) -> int:
+def _bytes_of_keys(table: Table, keys: Keys) -> int:
     slots, sizes = table.find(keys), table.items.sizes
     return _bytes(table, len(keys), sizes[slots[(slots != ABSENT) & (slots < len(sizes))]])

@@ -24,19 +24,19 @@ _PURGED = b"purged"  # the key of the first fragment, as of the last purge
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
-    """The last record of every commit."""
+    """Where a task stands. It is the last record of every commit to the changelog."""
 
     lineage: str  # tells this changelog from a deleted one of the same name
     offset: int = 0  # the input before it has had its effect
     resume_offset: int = 0  # earlier than `offset` if a message in fragments straddles that
-    turn: int = -1
-    fragments: tuple[int, int] = (0, 0)
+    turn: int = -1  # the last turn that a decode task took: see `streams.worker.day_barrier`
+    fragments: tuple[int, int] = (0, 0)  # the range of the numbers of the fragments that rebuild the tables
     counts: dict[str, int] = {}
-    topic_id: str = ""  # of a topic of clicks, in which the offsets hold
+    topic_id: str = ""  # the id of the topic of clicks that the offsets refer to
 
 
 class _Mark(msgspec.Struct, frozen=True):
-    """The copy holds all of the changelog before `offset`, which is at or before the checkpoint that it holds."""
+    """How far the local copy has come: it holds the changelog before `offset`, which is at or before its checkpoint."""
 
     lineage: str = ""
     offset: int = 0

@@ -14,13 +14,14 @@ from stitch_core.errors import StitchError
 from streams.kafka.cluster import Cluster
 from streams.kafka.options import WorkerOptions
 from streams.kafka.writer import describe_failure
-from streams.worker.faust_app import Agent, Lease, WorkerApp
-from streams.worker.stalls import Stalls
+from streams.worker.faust_app import Lease, StageAgent, WorkerApp
+from streams.worker.stalls import StallTracker
 from streams.worker.task import Task
 
-# Longer than a heartbeat: a task that was fenced by a new owner should learn of that before it fences back.
+# Longer than a heartbeat, so that a fenced task learns that its partition has moved before it fences the new owner.
 RETRY_PAUSE_S = 3
-HOPELESS = (
+# No retry can fix these, so they stop the worker.
+FATAL_ERRORS = (
     errors.GroupAuthorizationFailedError,
     errors.MessageSizeTooLargeError,
     errors.TopicAuthorizationFailedError,
@@ -35,19 +36,22 @@ _log = logging.getLogger(__name__)
 Runner = Callable[[Task, asyncio.Event], Awaitable[None]]
 
 
-async def work(
+async def run_tasks(
     cluster: Cluster,
     options: WorkerOptions,
     runners: Mapping[str, Runner],
     stop: asyncio.Event,
-    stalls: Stalls | None = None,
+    stalls: StallTracker | None = None,
 ) -> None:
-    """Serve the chosen stages, or else all in `runners`, whose topics exist, until `stop` is set."""
-    stalls, agents = stalls or Stalls(), {}
-    with _own(Path(options.state_dir, cluster.topics.prefix)) as folder:
+    """Run a task for each assigned partition until `stop` is set.
+
+    The stages are those in `options.stages`, or else all in `runners`. Their topics must exist.
+    """
+    stalls, agents = stalls or StallTracker(), {}
+    with _locked(Path(options.state_dir, cluster.topics.prefix)) as folder:
         for stage in options.stages or runners:
             topic, serve = cluster.topics.input(stage), partial(_serve, cluster, folder, stage, runners[stage], stalls)
-            agents[stage] = Agent(topic, cluster.sizes[topic], serve)
+            agents[stage] = StageAgent(topic, cluster.sizes[topic], serve)
         stalls.failing(_GROUP, _NO_GROUP)
         joined = partial(stalls.moved, _GROUP)
         try:
@@ -61,8 +65,13 @@ async def work(
             ) from None
 
 
-async def _serve(cluster: Cluster, folder: Path, stage: str, runner: Runner, stalls: Stalls, lease: Lease) -> None:
-    """After any trouble with Kafka a task starts over from its last commit, which is right whatever went wrong."""
+async def _serve(
+    cluster: Cluster, folder: Path, stage: str, runner: Runner, stalls: StallTracker, lease: Lease
+) -> None:
+    """Run one task until its lease ends.
+
+    After a Kafka error the task starts over from its last commit, which is safe whatever went wrong.
+    """
     name = f"{stage}-{lease.partition}"
     while not lease.ended.is_set():
         stalls.waiting(name, "it is loading its state.")
@@ -70,7 +79,7 @@ async def _serve(cluster: Cluster, folder: Path, stage: str, runner: Runner, sta
             async with Task.take_over(cluster, stage, lease.partition, folder) as task:
                 _log.info("%s starts at offset %d.", name, task.checkpoint.offset)
                 await runner(task, lease.ended)
-        except HOPELESS:
+        except FATAL_ERRORS:
             raise
         except (errors.KafkaError, TimeoutError) as error:
             _log.warning("%s gives up its uncommitted work: %s", name, describe_failure(error))
@@ -82,7 +91,8 @@ async def _serve(cluster: Cluster, folder: Path, stage: str, runner: Runner, sta
 
 
 @contextmanager
-def _own(folder: Path) -> Iterator[Path]:
+def _locked(folder: Path) -> Iterator[Path]:
+    """Hold the state folder's lock, so that no second worker can use the folder."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         try:

@@ -1,4 +1,8 @@
-"""The way of an operator's command: onto its own topic, behind the clicks to the graph, and back as a receipt."""
+"""Carries an operator's command, such as `forget` or `link`, to the graph, and its receipt back.
+
+`submit` writes the command to the commands topic. In a worker, `run_commands` holds it until all earlier clicks have
+reached the graph, and then passes it on. The graph answers on the receipts topic.
+"""
 
 import asyncio
 import logging
@@ -11,19 +15,19 @@ from stitch_core.messages import Command, Forget, Receipt
 from streams.formats import wire
 from streams.formats.fragments import Assembler
 from streams.kafka.cluster import Cluster
-from streams.kafka.envelopes import to_all
+from streams.kafka.envelopes import broadcast
 from streams.kafka.log_levels import quiet_libraries
 from streams.kafka.options import CommandOptions, KafkaOptions
 from streams.kafka.reader import Reader
 from streams.kafka.writer import open_producer, send, unkeyed
-from streams.worker.task import Task, Work
+from streams.worker.task import ChunkResult, Task
 
 _decode = msgspec.json.Decoder(Command).decode
 _log = logging.getLogger(__name__)
 
 
 def submit(kafka: KafkaOptions, options: CommandOptions, commands: Sequence[Command]) -> list[Receipt]:
-    """Send commands and wait until they have had their effect. A refusal is an error."""
+    """Send commands, wait until they have taken effect, and return their receipts. Raises if one was refused."""
     quiet_libraries()
     receipts = asyncio.run(_submit(kafka, options.wait_s, commands))
     if refusal := next((receipt.refusal for receipt in receipts if receipt.refusal), None):
@@ -63,7 +67,7 @@ async def _receipts(reader: Reader, ids: list[str]) -> list[Receipt]:
 
 
 async def run_commands(task: Task, ended: asyncio.Event) -> None:
-    """Passes commands on once the clicks from before them are at the graph, so that they find every login."""
+    """Pass each command on once all earlier clicks have reached the graph, so that it sees every earlier login."""
     async with Reader.open(task.cluster.servers, task.input, task.checkpoint.offset, may_skip=True) as reader:
         while not ended.is_set():
             commands = []
@@ -76,5 +80,5 @@ async def run_commands(task: Task, ended: asyncio.Event) -> None:
             if commands and not await task.cluster.catch_up_unless(ended, ("decode", "profile", "match")):
                 return
             if reader.position > task.checkpoint.offset:
-                outputs = to_all(task.cluster, task.name, "graph", commands)
-                await task.commit(Work(reader.position, reader.position, outputs))
+                outputs = broadcast(task.cluster, task.name, "graph", commands)
+                await task.commit(ChunkResult(reader.position, reader.position, outputs))

@@ -1,11 +1,20 @@
-"""Keeps a backfill in order of day across partitions, so that days leave the window as they do in a replay.
+"""Keeps the input partitions in step, day by day, while old clicks are loaded (a backfill).
 
-Day d has two turns. In turn 2d its census goes to the profile partitions, which may expire an old day. In turn 2d + 1
-its clicks go. A decode task takes a new turn only when the other input partitions have nothing earlier and the
-profile partitions have committed all that was sent. So the match partitions see each expiry between two days.
+The window moves with the clicks' own times. If one partition ran weeks ahead of another, days would expire before the
+slower partition's clicks had arrived, and the result would differ from a replay's. So all decode tasks go through the
+same numbered steps, called *turns*. Day d has two:
 
-Nothing deadlocks: profile tasks never wait, a decode task commits its next turn before it waits, and the earliest of
-those can go. Clicks of a day whose turns were taken, which is all live traffic, do not wait.
+- Turn 2d sends the day's census, a summary of who clicked on which day, to every profile partition. That may move their
+  clocks, and expire an old day.
+- Turn 2d + 1 sends the day's clicks.
+
+Before a task takes a new turn, it waits at a `DayBarrier` until no other input partition has an earlier turn left, and
+the profile partitions have committed all that was sent to them. So the match stage sees each expiry between two days,
+and never in the middle of one.
+
+This cannot deadlock. Profile tasks never wait, a decode task commits the number of its next turn before it waits, and
+the task with the lowest number can always go. Clicks of a day whose turns were already taken do not wait, so live
+traffic passes straight through.
 """
 
 import asyncio
@@ -15,45 +24,50 @@ from dataclasses import dataclass
 import numpy as np
 from aiokafka import TopicPartition
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Counts, Days, Integers
 from stitch_core.base.units import day_of
 from stitch_core.clicks.batch import Clicks
 from streams.kafka.cluster import NEVER, Cluster, Offsets
 
-LOOKAHEAD = 256  # with fewer records in hand, the first may only seem to be of a later day
+LOOKAHEAD = 256  # records to read before choosing the next day, so that a few stray clicks do not decide it
 
 
 @dataclass(frozen=True)
-class Piece:
-    """What goes to the profile partitions in one commit."""
+class TurnOutput:
+    """What a decode task sends to the profile partitions in one commit. The default is nothing."""
 
     counted: Clicks | None = None  # the clicks to take a census of
-    sent: Clicks | None = None
-    begun_day: int = 0  # in a census turn, its day, even if one visitor's late clicks outnumber that day's
+    sent: Clicks | None = None  # the clicks to send; None in a census turn
+    begun_day: int = 0  # the day of a census turn. It begins even if one visitor's late clicks outnumber its own.
 
 
 class Backlog:
-    """What a decode task has read and not passed on.
+    """The clicks that a decode task has read and not yet sent, in the order of their offsets.
 
-    A day's share ends where the fewest clicks are left on the wrong side. So a clock that is ahead holds nothing up,
-    and a late click pulls nothing forward. A run of one visitor's clicks on one day counts as one.
+    Clicks are only roughly in order of day, but must leave in order of offset. So the boundary after a day is put where
+    the fewest clicks end up on the wrong side of it. Then one click from a fast clock holds nothing up, and one late
+    click does not pull later days forward. A run of one visitor's clicks on one day counts as a single click.
     """
 
     def __init__(self, offset: int, turn: int) -> None:
-        self.end = offset
-        self.turn = turn  # the last one taken
+        self.end = offset  # the offset after the last record that was read
+        self.turn = turn  # the last turn taken
         self._clicks: Clicks | None = None
-        self._first = 0  # the clicks before it have gone, and are not in the three arrays
-        self._offsets: Array = np.zeros(0, np.int64)
-        self._days: Array = np.zeros(0, np.int64)
-        self._weights: Array = np.zeros(0, np.int64)
+        self._first = 0  # earlier rows of `_clicks` were sent. The three arrays below have an entry for each later row.
+        self._offsets: Integers = np.zeros(0, np.int64)
+        self._days: Days = np.zeros(0, np.int64)
+        self._weights: Counts = np.zeros(0, np.int64)  # 0 if the click before has the same visitor and day, else 1
         self._next_day: int | None = None
         self._rejects: list[tuple[int, bytes]] = []
 
     def __len__(self) -> int:
         return len(self._offsets) + len(self._rejects)
 
-    def add(self, clicks: Clicks, offsets: Array, rejects: list[tuple[int, bytes]], today: int) -> None:
+    def add(self, clicks: Clicks, offsets: Integers, rejects: list[tuple[int, bytes]], today: int) -> None:
+        """Append clicks, with the offset of each, and rejected records as (offset, line).
+
+        A click from after `today` is treated as today's.
+        """
         held = self._next(len(self._offsets))
         self._clicks, self._first = Clicks.concat([held, clicks]) if held else clicks, 0
         self._offsets = np.concatenate([self._offsets, offsets])
@@ -63,19 +77,22 @@ class Backlog:
         self._days, self._weights, self._next_day = days, np.ones(len(days), np.int64), None
         self._weights[1:] = (days[1:] != days[:-1]) | (visitors[1:] != visitors[:-1])
         if len(days) >= LOOKAHEAD and np.median(days) < self._open_day:
-            self.turn = -1  # a backfill, after a trial click or a wrong clock took a later turn
+            # A backfill has begun after a test click or a wrong clock took a later turn, so start the turns again.
+            self.turn = -1
 
     @property
     def offset(self) -> int:
-        """Where the first click still held came from."""
+        """The offset of the first click still held, or `end` if there is none. It is the offset to commit."""
         return int(self._offsets[0]) if len(self._offsets) else self.end
 
     @property
     def _open_day(self) -> int:
+        """The last day whose clicks may be sent without waiting."""
         return (self.turn - 1) // 2
 
     @property
     def next_turn(self) -> int:
+        """The turn that the first clicks need, or `NEVER` if there are no clicks."""
         if not len(self._offsets):
             return NEVER
         if self._next_day is None:
@@ -90,32 +107,40 @@ class Backlog:
 
     @property
     def horizon(self) -> int:
-        """The offset up to which `next_turn` holds."""
+        """The offset up to which no record needs a turn before `next_turn`.
+
+        With `LOOKAHEAD` records in hand, the task vouches for the whole partition. Otherwise only for what it has read.
+        """
         return NEVER if len(self._offsets) and len(self) >= LOOKAHEAD else self.end
 
-    def take_turn(self) -> Piece:
+    def take_turn(self) -> TurnOutput:
+        """Take `next_turn`, and return what to send. If `must_wait`, pass the barrier first.
+
+        A census turn leaves the clicks in the backlog, and a click turn removes them.
+        """
         turn = self.next_turn
         if self.must_wait:
             self.turn = turn
         if turn % 2 == 0:
             day, counted = turn // 2, self._next(self._count_until(turn // 2))
-            has_begun = counted is not None and (day_of(counted.rows["time_us"]) == day).any()  # not by a fast clock
-            return Piece(counted, None, day if has_begun else 0)
+            # A click from the future is filed under today, but does not show that today has begun.
+            has_begun = counted is not None and (day_of(counted.rows["time_us"]) == day).any()
+            return TurnOutput(counted, None, day if has_begun else 0)
         count = self._count_until(self._open_day)
         clicks = self._next(count)
         self._first += count
         self._offsets, self._days, self._weights = self._offsets[count:], self._days[count:], self._weights[count:]
         self._next_day = None
-        return Piece(clicks, clicks)
+        return TurnOutput(clicks, clicks)
 
     def take_rejects(self) -> list[bytes]:
-        """The lines for the rejected records before `offset`."""
+        """Remove and return the lines for the rejected records before `offset`."""
         count = bisect_left(self._rejects, (self.offset, b""))
         taken, self._rejects = self._rejects[:count], self._rejects[count:]
         return [line for _, line in taken]
 
     def _count_until(self, day: int) -> int:
-        """How many clicks go with this day. Those of one record go together, since they share an offset."""
+        """How many of the first clicks to send with `day` or earlier. Clicks that share an offset stay together."""
         misplaced = np.append(0, np.cumsum(np.where(self._days > day, self._weights, -self._weights)))
         count = len(self._days) - int(misplaced[::-1].argmin())
         return count and int(np.searchsorted(self._offsets, self._offsets[count - 1], "right"))
@@ -127,23 +152,26 @@ class Backlog:
         return self._clicks if whole else self._clicks.take(np.arange(self._first, self._first + count))
 
 
-class Gate:
-    """Stands before one turn of one task. It waits only for what was written before it was first asked."""
+class DayBarrier:
+    """Tells one decode task when it may take one turn.
 
-    def __init__(self, cluster: Cluster, own: TopicPartition, turn: int) -> None:
+    It reads each topic's end offsets only once, so that records which keep arriving cannot keep it closed.
+    """
+
+    def __init__(self, cluster: Cluster, partition: TopicPartition, turn: int) -> None:
         self.turn = turn
         self._cluster = cluster
-        self._siblings = [partition for partition in cluster.inputs("decode") if partition != own]
+        self._siblings = [other for other in cluster.inputs("decode") if other != partition]
         self._sibling_ends: Offsets | None = None
         self._profile_ends: Offsets | None = None
-        self._asked = 0
+        self._polls = 0
 
-    async def opens_soon(self) -> bool:
-        """Whether the turn may be taken. If not, it pauses first: briefly at the start, as most waits are short."""
+    async def poll(self) -> bool:
+        """Return whether the turn may be taken. If not, sleep first: briefly at the start, as most waits are short."""
         if await self._is_open():
             return True
-        self._asked += 1
-        await asyncio.sleep(min(0.2, 0.004 + 0.001 * self._asked))
+        self._polls += 1
+        await asyncio.sleep(min(0.2, 0.004 + 0.001 * self._polls))
         return False
 
     async def _is_open(self) -> bool:
@@ -155,6 +183,7 @@ class Gate:
         return await self._cluster.has_reached(self._profile_ends)
 
     async def _siblings_are_ready(self) -> bool:
+        """Whether each other input partition is read to its end, or has only this turn and later ones left."""
         ends = self._sibling_ends = self._sibling_ends or await self._cluster.ends(self._siblings)
         progress = await self._cluster.progress(self._siblings)
         return all(

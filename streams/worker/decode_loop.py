@@ -1,4 +1,4 @@
-"""Runs one partition of the input: decodes its records, and passes them on a turn at a time."""
+"""The loop of a decode task: it decodes one input partition, and sends the clicks on as `day_barrier` allows."""
 
 import asyncio
 import logging
@@ -20,11 +20,12 @@ from streams.kafka.cluster import NEVER
 from streams.kafka.reader import LostRecordsError, Reader
 from streams.kafka.writer import unkeyed
 from streams.worker import routes
-from streams.worker.day_barrier import LOOKAHEAD, Backlog, Gate, Piece
-from streams.worker.task import Task, Work
+from streams.worker.day_barrier import LOOKAHEAD, Backlog, DayBarrier, TurnOutput
+from streams.worker.task import ChunkResult, Task
 
 _LOG_APPEND_TIME = 1
-# Each commit here causes one in every later task, and a commit costs as much as a few hundred clicks.
+# A commit here causes one in every later task, and each costs as much as a few hundred clicks.
+# So after a round with few records, the loop pauses until `_PACE_S` has passed.
 _PACE_S, _FEW_RECORDS = 0.12, 500
 _log = logging.getLogger(__name__)
 
@@ -35,9 +36,12 @@ OnConsent = Callable[[], Awaitable[None]]
 async def run_decode(
     task: Task, ended: asyncio.Event, decoder: Decoder, key: bytes, on_consent: OnConsent | None = None
 ) -> None:
-    """`on_consent` is awaited once, when the first record with a value at `--map consent=` has passed the profiles.
+    """Decode until `ended` is set. `key` is the key of the address hashes.
 
-    In a topic that was deleted and created again the old offsets mean nothing. Then it commits offset 0, and returns.
+    `on_consent` is awaited once, when the first record with a value at `--map consent=` has passed the profile stage.
+
+    If the topic was deleted and created again, the stored offset is meaningless. Then this commits offset 0 and
+    returns, and the caller starts the task again.
     """
     known_id, topic_id = task.checkpoint.topic_id, await _topic_id(task)
     if not known_id or topic_id in ("", known_id):
@@ -47,7 +51,7 @@ async def run_decode(
             return
     _log.warning("%s was replaced, so %s reads it from its start.", task.input.topic, task.name)
     task.checkpoint = msgspec.structs.replace(task.checkpoint, topic_id=await _topic_id(task))
-    await task.commit(Work(0, 0))
+    await task.commit(ChunkResult(0, 0))
 
 
 async def _topic_id(task: Task) -> str:
@@ -62,7 +66,7 @@ async def _decode_until(
     async with Reader.open(
         task.cluster.servers, task.input, task.checkpoint.offset, may_skip=True, bare=True
     ) as reader:
-        running = _Decoder(task, reader, decoder, key)
+        running = _DecodeLoop(task, reader, decoder, key)
         while not ended.is_set():
             next_s, offset = time.monotonic() + _PACE_S, task.checkpoint.offset
             await running.read()
@@ -76,19 +80,20 @@ async def _decode_until(
                 await asyncio.sleep(next_s - time.monotonic())
 
 
-class _Decoder:
+class _DecodeLoop:
     def __init__(self, task: Task, reader: Reader, decoder: Decoder, key: bytes) -> None:
         self._key, self._arrival = key, Arrival(0)
         self._task, self._reader, self._decoder = task, reader, decoder
         self._backlog = Backlog(task.checkpoint.offset, task.checkpoint.turn)
         self._today = 0
         self.consent_offset = NEVER  # of the first record that matched `--map consent=`
-        self._gate: Gate | None = None
-        self._announced: tuple[int, int, int] | None = None
-        # Known by the chunk and not by the record, so a crash within a chunk counts some of these twice.
+        self._barrier: DayBarrier | None = None
+        self._committed_position: tuple[int, int, int] | None = None
+        # Ignored fields are counted by chunk and not by record, so a crash within a chunk counts some twice.
         self._ignored: Counter[str] = Counter()
 
     async def read(self) -> None:
+        """Fill the backlog until it has `LOOKAHEAD` records, or the partition has no more."""
         while len(self._backlog) < LOOKAHEAD:
             may_block = not len(self._backlog) or self._reader.has_backlog
             if records := await (self._reader.read() if may_block else self._reader.read(wait_s=0)):
@@ -98,23 +103,25 @@ class _Decoder:
                 return
 
     async def pass_on(self) -> None:
+        """Take the next turn and commit it, if the barrier allows."""
         backlog = self._backlog
         if not backlog.must_wait or await self._may_take_turn():
-            self._gate = self._task.waits_for = None
-            if len(backlog) or self._standing() != self._announced:
+            self._barrier = self._task.waits_for = None
+            if len(backlog) or self._position() != self._committed_position:
                 await self._commit(await asyncio.to_thread(backlog.take_turn))
 
     async def _may_take_turn(self) -> bool:
-        if self._gate is None or self._gate.turn != self._backlog.next_turn:
-            self._gate = Gate(self._task.cluster, self._task.input, self._backlog.next_turn)
+        """Ask the barrier. While it is closed, commit this task's position, which other tasks may be waiting for."""
+        if self._barrier is None or self._barrier.turn != self._backlog.next_turn:
+            self._barrier = DayBarrier(self._task.cluster, self._task.input, self._backlog.next_turn)
             self._task.waits_for = "earlier days to pass the other partitions and the profile stage"
-        if await self._gate.opens_soon():
+        if await self._barrier.poll():
             return True
-        if self._standing() != self._announced:
-            await self._commit(Piece())
+        if self._position() != self._committed_position:
+            await self._commit(TurnOutput())
         return False
 
-    def _standing(self) -> tuple[int, int, int]:
+    def _position(self) -> tuple[int, int, int]:
         return self._backlog.offset, self._backlog.next_turn, self._backlog.horizon
 
     def _decode(self, records: list[ConsumerRecord]) -> None:
@@ -135,16 +142,16 @@ class _Decoder:
         self._backlog.add(decoded.clicks, offsets[decoded.sources], rejects, self._today)
         self._ignored.update({f"ignored {field}": count for field, count in decoded.ignored.items()})
 
-    async def _commit(self, piece: Piece) -> None:
-        outputs = await asyncio.to_thread(routes.from_decode, self._task, piece, self._today, self._key, self._arrival)
+    async def _commit(self, output: TurnOutput) -> None:
+        outputs = await asyncio.to_thread(routes.from_decode, self._task, output, self._today, self._key, self._arrival)
         rejects = self._backlog.take_rejects()
         outputs.append(unkeyed(self._task.cluster.topics.rejected.name, 0, rejects))
         counts, self._ignored = self._ignored + Counter(rejected=len(rejects)), Counter()
         counts.update(f"rejected: {msgspec.json.decode(line)['reason']}" for line in rejects)
-        offset, next_turn, horizon = self._announced = self._standing()
-        await self._task.commit(Work(offset, offset, outputs, counts, self._backlog.turn, next_turn, horizon))
+        offset, next_turn, horizon = self._committed_position = self._position()
+        await self._task.commit(ChunkResult(offset, offset, outputs, counts, self._backlog.turn, next_turn, horizon))
 
 
 def _broker_time_s(record: ConsumerRecord) -> float:
-    """A time that the producer set may be as wrong as its clicks', so the worker's own stands in for it."""
+    """When the broker received the record, or else the time now. A producer's timestamp may be wrong."""
     return record.timestamp / 1000 if record.timestamp_type == _LOG_APPEND_TIME else time.time()

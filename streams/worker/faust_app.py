@@ -1,8 +1,9 @@
-"""The worker as a Faust app, with every override of Faust.
+"""The worker as a Faust app. Every override of Faust is in this file.
 
-Faust keeps the worker in its group, from a thread of its own, and runs an agent a stage, with an actor a partition.
-Its fetcher, tables, producer and offset commits are left out: they drop queued records at a rebalance, and cannot
-share one transaction. So an agent's stream brings it partitions, which its actors read from their own checkpoints.
+Faust keeps the worker in its consumer group, from a thread of its own. It runs one agent for each stage, with one actor
+for each partition. Faust's fetcher, tables, producer and offset commits are not used: they drop queued records at a
+rebalance, and cannot share one transaction. So an agent's stream carries a `Lease` for each assigned partition, and no
+records. The actor that gets a lease reads that partition itself, from the task's checkpoint.
 """
 
 import asyncio
@@ -26,13 +27,17 @@ class Lease(NamedTuple):
     ended: asyncio.Event
 
 
-class Agent(NamedTuple):
+class StageAgent(NamedTuple):
+    """What Faust needs to run a stage: its input topic, and the function that serves one partition of it."""
+
     topic: str
     partitions: int
     serve: Callable[[Lease], Awaitable[None]]
 
 
 class _Listener(driver.ConsumerRebalanceListener):
+    """Pauses each partition as it is assigned, so that Faust fetches nothing from it."""
+
     async def on_partitions_assigned(self, assigned: Iterable[Any]) -> None:
         self._thread._ensure_consumer().pause(*assigned)
         await super().on_partitions_assigned(assigned)
@@ -44,7 +49,7 @@ class _Member(driver.Consumer):
     RebalanceListener = _Listener
 
     def verify_event_path(self, now: float, tp: TP) -> None:
-        """Faust would log that the paused partitions are stuck."""
+        """Do nothing. Faust would log that the paused partitions are stuck."""
 
     async def poll(self) -> None:
         """Show the group that the worker's loop is alive, and raise what the group's coordinator refused."""
@@ -56,6 +61,8 @@ class _Transport(driver.Transport):
 
 
 class _Boot(BootStrategy):
+    """Starts only Faust's consumer and agents."""
+
     def server(self) -> list[Any]:
         return [self.app.consumer, self.app.agents]
 
@@ -76,7 +83,12 @@ class WorkerApp(faust.App):
     BootStrategy = _Boot
 
     def __init__(
-        self, servers: Servers, group: str, timeout_s: int, stages: Mapping[str, Agent], on_join: Callable[[], None]
+        self,
+        servers: Servers,
+        group: str,
+        timeout_s: int,
+        stages: Mapping[str, StageAgent],
+        on_join: Callable[[], None],
     ) -> None:
         super().__init__(
             group,
@@ -117,7 +129,7 @@ class WorkerApp(faust.App):
             await self._end_leases()
             await self.stop()
 
-    def _add_agent(self, name: str, agent: Agent) -> None:
+    def _add_agent(self, name: str, agent: StageAgent) -> None:
         async def serve(leases: AsyncIterable[Lease]) -> None:
             async for lease in leases:
                 try:
@@ -154,7 +166,7 @@ class WorkerApp(faust.App):
             await asyncio.wait(waits, timeout=STOP_TIMEOUT_S)
 
     async def _on_partitions_revoked(self, revoked: set[TP]) -> None:
-        """Work goes on through a rebalance: most partitions stay, and the new owner of another fences this one."""
+        """Keep working through a rebalance. Most partitions stay, and a moved one's new owner fences our task."""
 
     async def _on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
         self._on_join()
@@ -170,11 +182,11 @@ class WorkerApp(faust.App):
         return _Transport(self.conf.broker_consumer, self)
 
     def _init_fixups(self) -> list[Any]:
-        """Faust would load Django wherever DJANGO_SETTINGS_MODULE is set."""
+        """Load no extensions. Faust would load Django wherever DJANGO_SETTINGS_MODULE is set."""
         return []
 
     def _create_directories(self) -> None:
-        """Faust stores nothing."""
+        """Do nothing, since Faust stores nothing here."""
 
     async def on_stop(self) -> None:
-        """Faust has no fetcher to stop and no producer to flush."""
+        """Do nothing, since Faust has no fetcher to stop and no producer to flush."""

@@ -1,4 +1,4 @@
-"""The stages, wired to their topics, and what runs beside them in a worker."""
+"""Starts a worker: wires the stages to their topics, and runs the HTTP API and the monitor beside them."""
 
 import asyncio
 import gc
@@ -29,18 +29,18 @@ from streams.kafka.writer import describe_failure
 from streams.models.rules import load_functions
 from streams.site.hash_key import agree_on_key
 from streams.site.joining import check_start, join_site
-from streams.site.record import Site, Texts
+from streams.site.record import SettingTexts, SiteRecord
 from streams.site.topic import record_consent_match
 from streams.storage.folders import delete_unused
 from streams.worker import routes
-from streams.worker.assignments import HOPELESS, RETRY_PAUSE_S, Runner, work
+from streams.worker.assignments import FATAL_ERRORS, RETRY_PAUSE_S, Runner, run_tasks
 from streams.worker.commands import run_commands
 from streams.worker.decode_loop import run_decode
 from streams.worker.monitor import START, Monitor
 from streams.worker.open_files import reserve_files
-from streams.worker.plans import Plan, PlanWatch
-from streams.worker.replica import Replica
+from streams.worker.replica import GraphReplica
 from streams.worker.stage_loop import run_stage
+from streams.worker.task_config import TaskConfig, TaskConfigWatcher
 
 Result = TypeVar("Result")
 _log = logging.getLogger(__name__)
@@ -50,39 +50,42 @@ async def run_pipeline(
     cluster: Cluster,
     model: Model | None,
     options: WorkerOptions,
-    given: Texts,
+    given: SettingTexts,
     stop: asyncio.Event,
     http: HttpOptions | None = None,
 ) -> None:
-    """`model` and the settings in `given` found a new site. At a site that exists, they are only checked."""
+    """Run a worker until `stop` is set.
+
+    `model` and the settings in `given` are stored if the site is new. Otherwise they are only checked against it.
+    """
     http = http or HttpOptions()
     check_start(cluster, model, given, options)
     with listen(http) as listener:
         await cluster.ensure(cluster.topics.of_worker(options))
         stages = _stages(cluster, options)
         _reserve_files(cluster, stages)
-        plans, replica = PlanWatch(cluster), Replica(cluster)
-        monitor = Monitor(cluster, plans)
+        configs, replica = TaskConfigWatcher(cluster), GraphReplica(cluster)
+        monitor = Monitor(cluster, configs)
 
-        def troubles() -> list[str]:
+        def problems() -> list[str]:
             is_loading = options.lookups and replica.view is None
-            return monitor.troubles() or ["The copy of the graph is not loaded yet."] * is_loading
+            return monitor.problems() or ["The copy of the graph is not loaded yet."] * is_loading
 
-        backend = Backend(lambda: replica.view, monitor.is_alive, troubles, monitor.metrics)
-        worker = _Worker(cluster, options, given, plans, monitor, stop)
-        # A chunk's records set off full collections, which would each walk all that numba and Faust have loaded.
+        backend = Backend(lambda: replica.view, monitor.is_alive, problems, monitor.metrics)
+        worker = _Worker(cluster, options, given, configs, monitor, stop)
+        # A chunk's records trigger full garbage collections. Keep all that numba and Faust have loaded out of them.
         gc.freeze()
         _log.info("The HTTP API is on port %d.", listener.getsockname()[1])
         follow = replica.follow if options.lookups else asyncio.Event().wait
         async with serving(make_app(backend, http.token), listener, follow) as served:
-            beside = [asyncio.shield(served), monitor.poll(), plans.follow()]
+            background = [asyncio.shield(served), monitor.poll(), configs.follow()]
             if stages:
-                beside.append(delete_unused(Path(options.state_dir, cluster.topics.prefix), options.scrub_after_s))
-            await _with_helpers(worker.run(model), beside, stop)
+                background.append(delete_unused(Path(options.state_dir, cluster.topics.prefix), options.scrub_after_s))
+            await _with_background(worker.run(model), background, stop)
 
 
 def _stages(cluster: Cluster, options: WorkerOptions) -> tuple[str, ...]:
-    """Those that were chosen, and those that go with them."""
+    """The stages to run: those in `--stages`, with "backfill" beside decode if needed, and "commands" beside graph."""
     chosen = () if options.stages == NO_STAGES else options.stages or STAGES
     companions = {"decode": cluster.topics.click_stages, "graph": ("graph", "commands")}
     return tuple(stage for name in chosen for stage in companions.get(name, (name,)))
@@ -96,46 +99,49 @@ def _reserve_files(cluster: Cluster, stages: Sequence[str]) -> None:
 class _Worker:
     cluster: Cluster
     options: WorkerOptions
-    given: Texts
-    plans: PlanWatch
+    given: SettingTexts
+    configs: TaskConfigWatcher
     monitor: Monitor
     stop: asyncio.Event
 
     async def run(self, model: Model | None) -> None:
-        """Work until `stop` is set. Whenever the plan changes, all tasks are given up and built anew."""
+        """Work until `stop` is set. Whenever the `TaskConfig` changes, all tasks are stopped and built again."""
         if not (key := await self._unless_stopped(partial(self._join, model))):
             return
         if self.options.stages == NO_STAGES:
             await self.stop.wait()
-        while not self.stop.is_set() and (plan := await self._unless_stopped(self._prepare)):
+        while not self.stop.is_set() and (config := await self._unless_stopped(self._prepare)):
             options = replace(self.options, stages=_stages(self.cluster, self.options))
             _reserve_files(self.cluster, options.stages)
-            runners = _runners(self.cluster, plan.site, plan.site.settings(self.given), options, key)
+            runners = _runners(self.cluster, config.site, config.site.settings(self.given), options, key)
             runners = {stage: self.monitor.watching(stage, runner) for stage, runner in runners.items()}
             ended = asyncio.Event()
-            ends = [self.stop.wait(), self.plans.until_outdated(plan)]
-            await _with_helpers(work(self.cluster, options, runners, ended, self.monitor.stalls), ends, ended)
+            ends = [self.stop.wait(), self.configs.until_outdated(config)]
+            await _with_background(run_tasks(self.cluster, options, runners, ended, self.monitor.stalls), ends, ended)
 
     async def _join(self, model: Model | None) -> bytes:
-        """Gives the key of the site's hashes."""
+        """Join the site, and return the key of its address hashes."""
         key = await agree_on_key(self.cluster, self.options.hash_key)
-        if self.options.stages == NO_STAGES:  # one that only answers lookups founds no site
-            await self.plans.current()
+        if self.options.stages == NO_STAGES:  # a worker that only answers lookups waits for another to found the site
+            await self.configs.current()
         await join_site(self.cluster, model, self.given)
         return key
 
-    async def _prepare(self) -> Plan:
-        """Turn to the site's topics of clicks, and give each of their partitions one in its changelog."""
-        plan = await self.plans.current()
-        self.cluster.topics = topics = plan.site.topics(self.cluster.topics.prefix)
+    async def _prepare(self) -> TaskConfig:
+        """Switch to the site's topics of clicks, and grow their changelogs to the same number of partitions."""
+        config = await self.configs.current()
+        self.cluster.topics = topics = config.site.topics(self.cluster.topics.prefix)
         await self.cluster.ensure(topics.click_changelogs)
         for stage in topics.click_stages:
-            self.cluster.sizes[topics.input(stage)] = partitions = plan.inputs[topics.input(stage)].partitions
+            self.cluster.sizes[topics.input(stage)] = partitions = config.inputs[topics.input(stage)].partitions
             await self.cluster.grow(topics.changelog(stage), partitions)
-        return plan
+        return config
 
     async def _unless_stopped(self, step: Callable[[], Awaitable[Result]]) -> Result | None:
-        """Try a step of the start until Kafka lets it through. Meanwhile the probes say why it has not."""
+        """Retry a step of the start until it succeeds, or return None once `stop` is set.
+
+        Meanwhile /readyz reports the reason for the delay.
+        """
         trying, stopping = asyncio.create_task(self._keep_trying(step)), asyncio.create_task(self.stop.wait())
         await asyncio.wait([trying, stopping], return_when=asyncio.FIRST_COMPLETED)
         stopping.cancel()
@@ -149,7 +155,7 @@ class _Worker:
         while True:
             try:
                 result = await step()
-            except HOPELESS:
+            except FATAL_ERRORS:
                 raise
             except (KafkaError, TimeoutError) as error:
                 _log.warning("The worker cannot start yet: %s", describe_failure(error))
@@ -160,7 +166,9 @@ class _Worker:
                 return result
 
 
-def _runners(cluster: Cluster, site: Site, settings: Settings, options: WorkerOptions, key: bytes) -> dict[str, Runner]:
+def _runners(
+    cluster: Cluster, site: SiteRecord, settings: Settings, options: WorkerOptions, key: bytes
+) -> dict[str, Runner]:
     matchers, functions = options.match_partitions, load_functions(settings.predicates)
     run = partial(run_stage, scrub_after_s=options.scrub_after_s)
 
@@ -175,7 +183,7 @@ def _runners(cluster: Cluster, site: Site, settings: Settings, options: WorkerOp
         "decode": partial(run_decode, decoder=open_decoder(settings), key=key, on_consent=on_consent),
         "backfill": partial(run_decode, decoder=open_decoder(canonical), key=key),
         "profile": partial(run, build=lambda _: ProfileStage(settings, key, site.browsing), route=routes.from_profile),
-        "match": partial(run, build=match, route=routes.from_match, gathers=True),
+        "match": partial(run, build=match, route=routes.from_match, merge_chunks=True),
         "graph": partial(
             run,
             build=lambda _: GraphStage(site.in_force, settings, uuid.uuid4().hex[:12], matchers, key),
@@ -185,9 +193,15 @@ def _runners(cluster: Cluster, site: Site, settings: Settings, options: WorkerOp
     }
 
 
-async def _with_helpers(main: Awaitable[object], helpers: Sequence[Awaitable[object]], stop: asyncio.Event) -> None:
-    """When a helper ends, `stop` is set, which ends `main` in good order. If the helper failed, that is raised."""
-    tasks = [asyncio.ensure_future(helper) for helper in helpers]
+async def _with_background(
+    main: Awaitable[object], background: Sequence[Awaitable[object]], stop: asyncio.Event
+) -> None:
+    """Await `main` while `background` runs.
+
+    When a background job ends, `stop` is set, so that `main` ends in good order. If that job failed, its error is
+    raised.
+    """
+    tasks = [asyncio.ensure_future(job) for job in background]
     for task in tasks:
         task.add_done_callback(lambda _: stop.set())
     try:

@@ -12,9 +12,9 @@ from stitch_core.decode.results import RejectReason
 from streams.kafka.cluster import Cluster
 from streams.kafka.options import STAGES
 from streams.worker.assignments import Runner
-from streams.worker.plans import PlanWatch
-from streams.worker.stalls import Stalls
-from streams.worker.task import Task, Work
+from streams.worker.stalls import StallTracker
+from streams.worker.task import ChunkResult, Task
+from streams.worker.task_config import TaskConfigWatcher
 
 START = "the worker's start"
 POLL_INTERVAL_S = 2
@@ -26,11 +26,14 @@ _log = logging.getLogger(__name__)
 
 
 class Monitor:
-    """Counters cover what this process committed, and gauges the tasks that it holds, so both add up over workers."""
+    """Measures this worker's tasks, for /healthz, /readyz and /metrics.
 
-    def __init__(self, cluster: Cluster, plans: PlanWatch) -> None:
-        self.stalls = Stalls()
-        self._cluster, self._plans = cluster, plans
+    Counters cover what this process committed, and gauges the tasks that it holds, so both can be summed over workers.
+    """
+
+    def __init__(self, cluster: Cluster, configs: TaskConfigWatcher) -> None:
+        self.stalls = StallTracker()
+        self._cluster, self._configs = cluster, configs
         self._has_broker, self._ticked_s, self._warned_s = True, time.monotonic(), 0.0
         self._offsets: dict[str, int] = {}  # by task, as of the last poll
         self._site_progress = 0  # the sum of all tasks' offsets, in every worker
@@ -69,12 +72,12 @@ class Monitor:
     def is_alive(self) -> bool:
         return time.monotonic() - self._ticked_s < _STALLED_AFTER_S
 
-    def troubles(self) -> list[str]:
-        """Why the worker is not ready. No line holds an id."""
+    def problems(self) -> list[str]:
+        """Return the reasons why the worker is not ready. They are shown without a token, so none may hold an id."""
         if not self._has_broker:
             return [f"Kafka at {self._cluster.servers} does not answer. Work goes on when it does."]
         return [
-            *(f"{topic} is gone. Work goes on when it is created again." for topic in self._plans.missing),
+            *(f"{topic} is gone. Work goes on when it is created again." for topic in self._configs.missing),
             *(f"No progress in {name}: {reason}" for name, reason in self.stalls.reasons().items()),
         ]
 
@@ -82,6 +85,8 @@ class Monitor:
         return generate_latest(self._registry)
 
     def watching(self, stage: str, runner: Runner) -> Runner:
+        """Wrap a runner, so that its task is measured while it runs."""
+
         async def run(task: Task, ended: asyncio.Event) -> None:
             self._tasks[task], task.on_commit = (stage, task.input.partition), self._count
             try:
@@ -94,26 +99,26 @@ class Monitor:
         return run
 
     async def poll(self) -> None:
-        """Runs until it is cancelled."""
+        """Check the broker and each task's lag, and log any problems, until cancelled."""
         while True:
             self._ticked_s = time.monotonic()
-            self._has_broker = await self._cluster.answers()
-            self._name_model()
+            self._has_broker = await self._cluster.is_reachable()
+            self._update_model_gauge()
             try:
                 await asyncio.wait_for(self._measure(), _POLL_TIMEOUT_S)
             except (KafkaError, TimeoutError):
                 for task in self._tasks:
                     self.stalls.failing(task.name, "Kafka does not say where the inputs end.")
-            if (troubles := self.troubles()) and time.monotonic() - self._warned_s > _REPEAT_WARNINGS_S:
+            if (problems := self.problems()) and time.monotonic() - self._warned_s > _REPEAT_WARNINGS_S:
                 self._warned_s = time.monotonic()
-                _log.warning("%s", " ".join(troubles))
+                _log.warning("%s", " ".join(problems))
             await asyncio.sleep(POLL_INTERVAL_S)
 
-    def _name_model(self) -> None:
-        if (plan := self._plans.plan) and plan.site.text_in_force != self._model_text:
-            self._model_text = plan.site.text_in_force
+    def _update_model_gauge(self) -> None:
+        if (config := self._configs.config) and config.site.text_in_force != self._model_text:
+            self._model_text = config.site.text_in_force
             self._model.clear()
-            self._model.labels(plan.site.in_force.fingerprint()).set(1)
+            self._model.labels(config.site.in_force.fingerprint()).set(1)
 
     async def _measure(self) -> None:
         ends = await self._cluster.ends([task.input for task in self._tasks])
@@ -134,17 +139,18 @@ class Monitor:
             self._offsets[task.name] = offset
 
     async def _has_site_moved(self) -> bool:
+        """Whether any task, in any worker, has committed a new offset since the last call."""
         inputs = [partition for stage in STAGES for partition in self._cluster.inputs(stage)]
         before = self._site_progress
         self._site_progress = sum(task.offset for task in (await self._cluster.progress(inputs)).values())
         return self._site_progress != before
 
-    def _count(self, work: Work) -> None:
-        for name, count in work.counts.items():
+    def _count(self, result: ChunkResult) -> None:
+        for name, count in result.counts.items():
             if name in self._counters:
                 self._counters[name].inc(count)
             elif name.startswith("rejected: "):
                 self._rejects.labels(name.removeprefix("rejected: ")).inc(count)
-        if work.arrival_s is not None:
-            for _ in range(work.counts["merge"]):
-                self._delay.observe(max(time.time() - work.arrival_s, 0))
+        if result.arrival_s is not None:
+            for _ in range(result.counts["merge"]):
+                self._delay.observe(max(time.time() - result.arrival_s, 0))

@@ -10,7 +10,10 @@ _AMPLE_FILES = 10_240  # the most that macOS always grants
 
 
 def reserve_files(tasks: int) -> None:
-    """Without enough of them, sockets fail as if Kafka were away. A process may raise its own soft limit."""
+    """Raise the soft limit on open files, and refuse to start if it is still too low for this many tasks.
+
+    With too low a limit, sockets fail in a way that looks like an outage of Kafka.
+    """
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     needed = _FILES_A_WORKER + _FILES_A_TASK * tasks
     if soft == resource.RLIM_INFINITY:

@@ -1,4 +1,4 @@
-"""Where each message goes."""
+"""Turns each stage's output messages into records for the right topics and partitions."""
 
 from dataclasses import replace
 
@@ -9,9 +9,9 @@ from stitch_core.messages import Arrival, Erasure, Event, Feed, Message, Receipt
 from stitch_core.window.clock import census
 from streams.formats import fragments, wire
 from streams.formats.visits import visit_records
-from streams.kafka.envelopes import envelope, to_all
+from streams.kafka.envelopes import broadcast, envelope
 from streams.kafka.writer import Records, by_key, unkeyed
-from streams.worker.day_barrier import Piece
+from streams.worker.day_barrier import TurnOutput
 from streams.worker.task import Task
 
 _json = msgspec.json.Encoder().encode
@@ -28,22 +28,25 @@ class _Row(msgspec.Struct, gc=False):
     seq: int
 
 
-def from_decode(task: Task, piece: Piece, today: int, key: bytes, arrival: Arrival) -> list[Records]:
-    """Addresses get their keyed hashes here, before anything stores them."""
-    if piece.counted is None:
+def from_decode(task: Task, output: TurnOutput, today: int, key: bytes, arrival: Arrival) -> list[Records]:
+    """Send the census to every profile partition, and each click to its visitor's partition.
+
+    Addresses get their keyed hashes here, before anything stores them.
+    """
+    if output.counted is None:
         return []
-    seen, topic = census(piece.counted, today), task.cluster.topics.input("profile")
-    if piece.sent is None:
-        return to_all(task.cluster, task.name, "profile", [replace(seen, begun_day=piece.begun_day)])
+    day_census, topic = census(output.counted, today), task.cluster.topics.input("profile")
+    if output.sent is None:
+        return broadcast(task.cluster, task.name, "profile", [replace(day_census, begun_day=output.begun_day)])
     return [
-        Records(topic, partition, *envelope(task.name, [seen, share, arrival] if len(share) else [seen]))
-        for partition, share in enumerate(sealed(piece.sent, key).split(task.cluster.sizes[topic]))
+        Records(topic, partition, *envelope(task.name, [day_census, share, arrival] if len(share) else [day_census]))
+        for partition, share in enumerate(sealed(output.sent, key).split(task.cluster.sizes[topic]))
     ]
 
 
 def from_profile(task: Task, messages: list[Message]) -> list[Records]:
     onward = [message for message in messages if not isinstance(message, Visits | Tally)]
-    outputs = to_all(task.cluster, task.name, "match", onward)
+    outputs = broadcast(task.cluster, task.name, "match", onward)
     topic = task.cluster.topics.visits.name
     for message in messages:
         if isinstance(message, Visits):
@@ -52,7 +55,7 @@ def from_profile(task: Task, messages: list[Message]) -> list[Records]:
 
 
 def from_match(task: Task, messages: list[Message]) -> list[Records]:
-    return to_all(task.cluster, task.name, "graph", messages)
+    return broadcast(task.cluster, task.name, "graph", messages)
 
 
 def from_graph(task: Task, messages: list[Message]) -> list[Records]:
@@ -62,13 +65,19 @@ def from_graph(task: Task, messages: list[Message]) -> list[Records]:
     return [
         unkeyed(merges, 0, list(map(_json, events))),
         *by_key(identities, task.cluster.sizes[identities], [key.encode() for key in rows], list(rows.values())),
-        *to_all(task.cluster, task.name, "profile", [message for message in messages if isinstance(message, Erasure)]),
+        *broadcast(
+            task.cluster, task.name, "profile", [message for message in messages if isinstance(message, Erasure)]
+        ),
         *_receipts(task, [message for message in messages if isinstance(message, Receipt)]),
     ]
 
 
-def pulse(task: Task) -> list[Records]:
-    """A tombstone for the empty key, which is nobody's. Kafka compacts a partition only while it is written to."""
+def compaction_nudge(task: Task) -> list[Records]:
+    """Return a tombstone for each partition of the compacted topic that this stage writes, if it has one.
+
+    Kafka compacts a partition only while it is written to, so erased values would otherwise stay on a quiet site. The
+    tombstones have the empty key, which no visitor or visit has. Only a stage's first task sends them.
+    """
     cluster, topics = task.cluster, task.cluster.topics
     keyed = {topics.input("profile"): topics.visits, topics.input("graph"): topics.identities}.get(task.input.topic)
     partitions = cluster.partitions(keyed.name) if keyed and not task.input.partition else []

@@ -1,4 +1,4 @@
-"""Runs one partition of a stage that has tables: a chunk in, one step, one commit."""
+"""The loop of a profile, match or graph task: read a chunk, run one step of the stage, commit."""
 
 import asyncio
 import logging
@@ -15,11 +15,11 @@ from streams.formats.fragments import Assembler
 from streams.kafka.reader import CHUNK_BYTES, Reader
 from streams.kafka.writer import Records
 from streams.worker import routes
-from streams.worker.task import Task, Work
+from streams.worker.task import ChunkResult, Task
 
 Route = Callable[[Task, list[Message]], list[Records]]
-PULSE_INTERVAL_S = 3600
-# Input older than this is a backlog, and nobody is waiting for the answer to its last click.
+PULSE_INTERVAL_S = 3600  # how often `routes.compaction_nudge` is sent
+# Input older than this is a backlog, where throughput matters more than the delay of one click.
 _BEHIND_S = 2
 _GATHER_S, _GATHER_BYTES = 3, 4 * CHUNK_BYTES
 _log = logging.getLogger(__name__)
@@ -31,11 +31,13 @@ async def run_stage(
     build: Callable[[int], Stage],
     route: Route,
     scrub_after_s: float = 0,
-    gathers: bool = False,
+    merge_chunks: bool = False,
 ) -> None:
-    """Stage code runs in a thread, so that other partitions go on while it computes or compiles.
+    """Run the stage that `build` makes for this partition, until `ended` is set.
 
-    One that `gathers` takes several chunks of a backlog as one, for when a step costs about the same either way.
+    Stage code runs in a thread, so that other partitions go on while it computes or compiles. With `merge_chunks`,
+    several chunks of a backlog go into one step, which suits a stage whose step costs about the same either way.
+    `scrub_after_s` is how soon after an erasure the stored state is rewritten without the erased data.
     """
     stage = await asyncio.to_thread(_restored, task, build)
     assembler, start = Assembler(), task.checkpoint
@@ -54,21 +56,21 @@ async def run_stage(
             messages += await asyncio.to_thread(unpack, records)
             size += sum(len(record.value) for record in records)
             is_fresh = time.time() - (_arrival_s(messages) or time.time()) < _BEHIND_S
-            if not gathers or is_fresh or size >= _GATHER_BYTES or time.monotonic() >= until_s:
+            if not merge_chunks or is_fresh or size >= _GATHER_BYTES or time.monotonic() >= until_s:
                 break
         return messages
 
-    def step(messages: list[Message], offset: int) -> Work:
+    def step(messages: list[Message], offset: int) -> ChunkResult:
         if any(isinstance(message, Erasure) for message in messages):
             task.segments.note_erasure(time.time() + scrub_after_s)
         arrival_s = _arrival_s(messages)
         results = stage.step([message for message in messages if not isinstance(message, Arrival)]) if messages else []
         _log_demotions(results)
         outputs = route(task, [*results, Arrival(arrival_s)] if results and arrival_s else results)
-        return Work(offset, assembler.resume_offset(offset), outputs, _counts(results), arrival_s=arrival_s)
+        return ChunkResult(offset, assembler.resume_offset(offset), outputs, _counts(results), arrival_s=arrival_s)
 
-    # The group forgets offsets after a week without workers, and decode tasks wait on them.
-    await task.commit(Work(start.offset, start.resume_offset))
+    # Commit at once: Kafka drops a group's offsets after a week without workers, and decode tasks wait for them.
+    await task.commit(ChunkResult(start.offset, start.resume_offset))
     pulse_s = time.monotonic() + PULSE_INTERVAL_S
     async with Reader.open(task.cluster.servers, task.input, start.resume_offset) as reader:
         while not ended.is_set():
@@ -77,17 +79,20 @@ async def run_stage(
                 await task.commit(await asyncio.to_thread(step, messages, reader.position))
             if time.monotonic() >= pulse_s:
                 pulse_s = time.monotonic() + PULSE_INTERVAL_S
-                await task.commit(Work(task.checkpoint.offset, task.checkpoint.resume_offset, routes.pulse(task)))
+                await task.commit(
+                    ChunkResult(task.checkpoint.offset, task.checkpoint.resume_offset, routes.compaction_nudge(task))
+                )
             elif not messages and task.segments.is_overdue:
-                await task.commit(Work(task.checkpoint.offset, task.checkpoint.resume_offset))
+                await task.commit(ChunkResult(task.checkpoint.offset, task.checkpoint.resume_offset))
 
 
 def _arrival_s(messages: list[Message]) -> float | None:
+    """When the broker received the oldest click behind these messages, if they say."""
     return min((message.time_s for message in messages if isinstance(message, Arrival)), default=None)
 
 
 def _log_demotions(results: list[Message]) -> None:
-    """A login can be personal data, so the line gives the identity by which to ask for it."""
+    """Log each login that became a placeholder. A login can be personal data, so only its identity id is logged."""
     for result in results:
         if isinstance(result, Demotion):
             _log.warning(

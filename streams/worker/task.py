@@ -14,15 +14,18 @@ from aiokafka.structs import OffsetAndMetadata
 
 from stitch_core.state.table import Table
 from streams.formats import wire
-from streams.kafka.cluster import NEVER, Cluster, Progress
+from streams.kafka.cluster import NEVER, Cluster, TaskProgress
 from streams.kafka.writer import TRANSACTION_TIMEOUT_S, Records, open_producer, send
 from streams.storage.segments import ChangelogRecords, Segments
 from streams.storage.store import CHECKPOINT, Checkpoint, Store
 
 
 @dataclass(frozen=True)
-class Work:
-    """What came of the input before `offset`. `Checkpoint` and `Progress` explain the other fields."""
+class ChunkResult:
+    """The result of processing the input up to `offset`, ready for `Task.commit`.
+
+    `Checkpoint` explains `resume_offset` and `turn`, and `TaskProgress` explains `next_turn` and `horizon`.
+    """
 
     offset: int
     resume_offset: int
@@ -31,23 +34,28 @@ class Work:
     turn: int = -1
     next_turn: int = NEVER
     horizon: int = 0
-    arrival_s: float | None = None  # when the broker got the oldest click behind it
+    arrival_s: float | None = None  # when the broker received the oldest click behind the outputs
 
 
 class Task:
+    """One stage on one partition, with the transactional producer and the store that it alone writes to.
+
+    `checkpoint` is always the last commit. Only `commit` writes to Kafka, and it writes everything in one transaction.
+    """
+
     def __init__(self, cluster: Cluster, stage: str, partition: int, producer: AIOKafkaProducer, store: Store) -> None:
         self.cluster = cluster
         self.name = f"{stage}-{partition}"
         self.input = TopicPartition(cluster.topics.input(stage), partition)
         self.checkpoint = Checkpoint(lineage=uuid.uuid4().hex)
         self._producer, self._store, self.segments = producer, store, Segments({})
-        self.on_commit: Callable[[Work], None] = lambda _: None
-        self.waits_for: str | None = None  # set while it is other tasks that must move first
+        self.on_commit: Callable[[ChunkResult], None] = lambda _: None
+        self.waits_for: str | None = None  # what the task is waiting for, while other tasks must move first
 
     @classmethod
     @asynccontextmanager
     async def take_over(cls, cluster: Cluster, stage: str, partition: int, folder: Path) -> AsyncIterator["Task"]:
-        """Fence the last owner, and only then read what it committed, so that it can add nothing afterwards."""
+        """Fence the partition's last owner, and only then read its commits, so that it cannot add to them later."""
         name = f"{stage}-{partition}"
         async with open_producer(cluster.servers, cluster.topics.transactional_id(stage, partition)) as producer:
             with closing(Store(folder / name, TopicPartition(cluster.topics.changelog(stage), partition))) as store:
@@ -61,7 +69,7 @@ class Task:
         self.segments = Segments(tables)
         self.segments.load(live, self._store.fragments(live))
 
-    async def commit(self, work: Work) -> None:
+    async def commit(self, result: ChunkResult) -> None:
         """Make a chunk's outputs, the changes to the tables and the input offset true together, or not at all.
 
         The stage has already run, so however long that took, no transaction was open. After a crash:
@@ -74,31 +82,33 @@ class Task:
 
         If this raises, the tables in memory are ahead of the changelog, and the task must be given up.
         """
-        changes, checkpoint = await asyncio.to_thread(self._changes, work)
+        changes, checkpoint = await asyncio.to_thread(self._changes, result)
         topic, partition = self._store.changelog
         changelog = Records(topic, partition, list(changes), list(changes.values()))
         async with asyncio.timeout(TRANSACTION_TIMEOUT_S):
             await self._producer.begin_transaction()
-            offsets = await send(self._producer, [*work.outputs, changelog])
-            await self._producer.send_offsets_to_transaction(self._note(work, checkpoint), self.cluster.topics.group)
+            offsets = await send(self._producer, [*result.outputs, changelog])
+            await self._producer.send_offsets_to_transaction(
+                self._group_offsets(result, checkpoint), self.cluster.topics.group
+            )
             await self._producer.commit_transaction()
         await asyncio.to_thread(self._store.write_committed, changes, checkpoint, offsets[-1])
         self.checkpoint = checkpoint
-        self.on_commit(work)
+        self.on_commit(result)
 
-    def _changes(self, work: Work) -> tuple[ChangelogRecords, Checkpoint]:
+    def _changes(self, result: ChunkResult) -> tuple[ChangelogRecords, Checkpoint]:
         changes = self.segments.take_changes()
         checkpoint = Checkpoint(
             lineage=self.checkpoint.lineage,
-            offset=work.offset,
-            resume_offset=work.resume_offset,
-            turn=work.turn,
+            offset=result.offset,
+            resume_offset=result.resume_offset,
+            turn=result.turn,
             fragments=(self.segments.live.start, self.segments.live.stop),
-            counts=dict(Counter(self.checkpoint.counts) + work.counts),
+            counts=dict(Counter(self.checkpoint.counts) + result.counts),
             topic_id=self.checkpoint.topic_id,
         )
         return changes | {CHECKPOINT: wire.pack(checkpoint)}, checkpoint
 
-    def _note(self, work: Work, checkpoint: Checkpoint) -> dict[TopicPartition, OffsetAndMetadata]:
-        progress = Progress(work.offset, work.next_turn, work.horizon, checkpoint.counts)
-        return {self.input: OffsetAndMetadata(work.offset, msgspec.json.encode(progress).decode())}
+    def _group_offsets(self, result: ChunkResult, checkpoint: Checkpoint) -> dict[TopicPartition, OffsetAndMetadata]:
+        progress = TaskProgress(result.offset, result.next_turn, result.horizon, checkpoint.counts)
+        return {self.input: OffsetAndMetadata(result.offset, msgspec.json.encode(progress).decode())}

@@ -49,10 +49,10 @@ def test_help_gives_each_setting_with_its_default(stitch):
 
 COUNT_THREADS = """
 import sys
-from streams.cli import main
+from streams.cli.main import main
 main(sys.argv[1:])
 import polars, sklearn.ensemble, threadpoolctl
-from stitch_core.parallel import CORES
+from stitch_core.base.parallel import CORES
 pools = threadpoolctl.threadpool_info()
 assert {pool["user_api"] for pool in pools} == {"blas", "openmp"}
 print({CORES, polars.thread_pool_size(), *(pool["num_threads"] for pool in pools)})

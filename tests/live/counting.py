@@ -14,7 +14,7 @@ from streams.kafka import log_levels
 from streams.kafka.cluster import Cluster
 from streams.kafka.options import KafkaOptions, WorkerOptions
 from streams.kafka.writer import Records, unkeyed
-from streams.worker.assignments import work
+from streams.worker.assignments import run_tasks
 from streams.worker.stage_loop import run_stage
 
 STAGE = "count"
@@ -66,7 +66,7 @@ run_counting = partial(run_stage, build=CountingStage, route=route)
 async def main(broker, prefix, folder):
     log_levels.log_worker()
     async with Cluster.connect(KafkaOptions(broker, prefix)) as cluster:
-        await work(cluster, WorkerOptions(folder, group_timeout_s=6), {STAGE: run_counting}, asyncio.Event())
+        await run_tasks(cluster, WorkerOptions(folder, group_timeout_s=6), {STAGE: run_counting}, asyncio.Event())
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from streams.kafka.topics import STAGES
 from streams.kafka.writer import open_producer, send
 from streams.models.files import load_model
 from streams.site.publishing import publish
-from streams.worker.assignments import work
+from streams.worker.assignments import run_tasks
 from streams.worker.stage_loop import run_stage
 from tests.live import counting
 from tests.live.answers import shop_days
@@ -96,7 +96,7 @@ def test_a_slow_stage_leaves_its_backlog_in_kafka(kafka, tmp_path):
             tracemalloc.start()
             try:
                 async with asyncio.TaskGroup() as group:
-                    group.create_task(work(cluster, WorkerOptions(str(tmp_path)), runners, stop))
+                    group.create_task(run_tasks(cluster, WorkerOptions(str(tmp_path)), runners, stop))
                     await cluster.catch_up([counting.STAGE])
                     stop.set()
                 return tracemalloc.get_traced_memory()[1]

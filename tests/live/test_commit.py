@@ -14,7 +14,7 @@ from streams.kafka.cluster import Cluster
 from streams.kafka.writer import open_producer, send, unkeyed
 from streams.storage import segments
 from streams.storage.store import Store
-from streams.worker.task import Task, Work
+from streams.worker.task import ChunkResult, Task
 from tests.live import counting
 from tests.live.counting import STAGE, CountingStage
 from tests.live.processes import EAGER_COMPACTION, read_all, run, until
@@ -34,7 +34,7 @@ async def owner(cluster, folder):
 
 async def count(task, stage, keys):
     offset = task.checkpoint.offset + 1
-    await task.commit(Work(offset, offset, counting.route(task, stage.step([counting.message(keys)]))))
+    await task.commit(ChunkResult(offset, offset, counting.route(task, stage.step([counting.message(keys)]))))
 
 
 async def totals(cluster):
@@ -123,7 +123,7 @@ def test_a_refused_output_commits_nothing(kafka, tmp_path):
             async with owner(cluster, tmp_path) as (task, stage):
                 stage.step([counting.message([1])])
                 with pytest.raises(KafkaError):
-                    await task.commit(Work(1, 1, [too_large]))
+                    await task.commit(ChunkResult(1, 1, [too_large]))
             async with owner(cluster, tmp_path) as (task, stage):
                 return task.checkpoint.offset, stage.total
 
@@ -174,7 +174,7 @@ def test_state_comes_back_from_a_compacted_changelog(kafka, tmp_path, monkeypatc
                 written = await read_all(cluster, changelog.name)
 
                 async def is_cleaned():
-                    await task.commit(Work(task.checkpoint.offset, task.checkpoint.offset))
+                    await task.commit(ChunkResult(task.checkpoint.offset, task.checkpoint.offset))
                     left = await read_all(cluster, changelog.name)
                     return all(record.value is not None for record in left) and left[0].offset > written[0].offset
 

@@ -21,7 +21,7 @@ from streams.kafka.cluster import NEVER, Cluster
 from streams.kafka.options import WorkerOptions
 from streams.kafka.writer import open_producer, send, unkeyed
 from streams.worker import routes
-from streams.worker.assignments import work
+from streams.worker.assignments import run_tasks
 from streams.worker.day_barrier import LOOKAHEAD, Backlog
 from streams.worker.decode_loop import run_decode
 from streams.worker.stage_loop import run_stage
@@ -126,7 +126,7 @@ async def echoing(cluster, options):
     }
     stop = asyncio.Event()
     async with asyncio.TaskGroup() as group:
-        group.create_task(work(cluster, options, runners, stop))
+        group.create_task(run_tasks(cluster, options, runners, stop))
         yield
         stop.set()
 

@@ -8,7 +8,7 @@ from stitch_core.clicks.batch import Consent
 from stitch_core.decode import Decoder
 from streams.kafka.options import WorkerOptions
 from streams.models.files import save_model
-from streams.site.record import Site
+from streams.site.record import SiteRecord
 from streams.site.topic import change_site, read_site
 from tests.live.desk import at_desk
 from tests.live.processes import read_all
@@ -22,7 +22,7 @@ MAPPED = {"map": "consent=privacy.ok"}
 
 async def found_site(cluster, settings):
     await cluster.ensure(cluster.topics.of_worker(WorkerOptions()))
-    await change_site(cluster, lambda it: it, Site.new(settings, ip_model().encode().decode()))
+    await change_site(cluster, lambda it: it, SiteRecord.new(settings, ip_model().encode().decode()))
 
 
 async def as_a_worker_reads(cluster):

@@ -18,7 +18,7 @@ from streams.kafka.cluster import Cluster
 from streams.kafka.options import WorkerOptions
 from streams.kafka.writer import Records, open_producer, send
 from streams.models.files import save_model
-from streams.site.record import LOCAL, Site
+from streams.site.record import LOCAL, SiteRecord
 from streams.site.topic import change_site, read_site
 from tests.live.desk import at_desk, metrics
 from tests.live.processes import read_all, run, until
@@ -195,19 +195,19 @@ def test_writers_at_one_moment_lose_no_change_and_found_one_site(kafka):
             await cluster.ensure(cluster.topics.of_worker(WorkerOptions()))
             await asyncio.gather(
                 *(
-                    change_site(cluster, lambda it, own=own: it.with_settings(own), Site.new(own, large))
+                    change_site(cluster, lambda it, own=own: it.with_settings(own), SiteRecord.new(own, large))
                     for own in changes
                 )
             )
             return await read_site(cluster), await read_all(cluster, cluster.topics.input("match"))
 
     site, announced = run(scenario())
-    assert site == Site.new(changes[0] | changes[1] | changes[2], large)
+    assert site == SiteRecord.new(changes[0] | changes[1] | changes[2], large)
     assert len(announced) == 3, "one model, in three fragments"
 
 
 def test_every_setting_is_the_sites_or_a_workers_own_and_is_compared_by_value():
-    site = Site.new({"visit-gap": "60m", "geoip": "here.mmdb"}, "")
+    site = SiteRecord.new({"visit-gap": "60m", "geoip": "here.mmdb"}, "")
     assert {*site.stored_settings, *LOCAL} == {field.metadata["name"] for field in fields(Settings)}
     site.check({"visit-gap": "1h", "geoip": "there.mmdb"})
     assert site.settings({"geoip": "there.mmdb"}) == Settings(visit_gap_s=3600, geoip="there.mmdb")
@@ -217,6 +217,6 @@ def test_every_setting_is_the_sites_or_a_workers_own_and_is_compared_by_value():
 
 def test_profiles_go_on_reading_trails_while_the_model_is_logins_only():
     browsing = Browsing(neighbours=3)
-    site = Site.new({}, msgspec.structs.replace(MODEL, browsing=browsing).encode().decode())
+    site = SiteRecord.new({}, msgspec.structs.replace(MODEL, browsing=browsing).encode().decode())
     paused = site.with_model(LOGINS_ONLY).with_model(LOGINS_ONLY)
     assert (site.browsing, paused.browsing, paused.with_model(MODEL).browsing) == (browsing, browsing, None)

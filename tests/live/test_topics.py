@@ -12,7 +12,7 @@ from streams.kafka.cluster import Cluster
 from streams.kafka.options import WorkerOptions
 from streams.kafka.writer import open_producer, send
 from streams.models.files import load_model, save_model
-from streams.worker.task import Task, Work
+from streams.worker.task import ChunkResult, Task
 from tests.live import counting
 from tests.live.processes import flags, read_all, run, worker_command
 
@@ -80,7 +80,7 @@ def test_a_worker_refuses_another_format_and_publishes_nothing(kafka, processes,
             await cluster.ensure(cluster.topics.of_worker(WorkerOptions()))
             if place == "state":
                 async with Task.take_over(cluster, "graph", 0, tmp_path / "elsewhere") as task:
-                    await task.commit(Work(0, 0))
+                    await task.commit(ChunkResult(0, 0))
             else:
                 await send(producer, [counting.records(cluster, 0, [1])._replace(topic=cluster.topics.input("graph"))])
 

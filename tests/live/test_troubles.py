@@ -121,7 +121,7 @@ def test_one_dead_broker_of_three_is_no_outage(processes, tmp_path, capsys):
         await desk.sees(worker, "phone", "login")
         answering = desk.cluster._admin._last_to_answer
         next(broker for broker in brokers if broker.node_id == answering).stop(grace_s=0)
-        assert all([await desk.cluster.answers() for _ in range(20)])
+        assert all([await desk.cluster.is_reachable() for _ in range(20)])
         await desk.put(desk.cluster.topics.clicks.name, LOGINS[1:])
         seen = asyncio.create_task(desk.sees(worker, "laptop", "login"))
         while not (await asyncio.wait([seen], timeout=0.2))[0]:

@@ -1,1 +1,1 @@
-"""One module a `stitch` command, each with a `run` function. A module is imported only when its command runs."""
+"""One module for each subcommand, with a `run` function. A module is imported only when its command runs."""

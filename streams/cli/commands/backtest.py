@@ -20,7 +20,7 @@ from streams.inputs.owners import read_owners, require_overlap
 from streams.models.files import load_model
 from streams.results.folder import replacing
 from streams.results.report.page import render
-from streams.results.report.verdict import verdict
+from streams.results.report.recommendation import recommend
 
 
 def run(
@@ -29,13 +29,13 @@ def run(
     training: TrainOptions,
     replaying: ReplayOptions,
     settings: Settings,
-    listed: ForgetOptions,
+    forget_options: ForgetOptions,
     logs: Sequence[Log],
     out: Path,
     truth: Path | None,
 ) -> None:
     entries, owners = _entries(choice, options, training, settings), read_owners(truth) if truth else None
-    forgotten = read_ids(listed.forget)
+    forgotten = read_ids(forget_options.forget)
     with replacing(out, last="backtest.json") as folder, open_logs(logs, settings) as log:
         print(f"Read {log.read:,} records, of which {log.rejected:,} were rejected.")
         with progress("Backtesting", 1) as advance:
@@ -45,10 +45,16 @@ def run(
                 require_overlap(owners, roster.ids, truth)
             replayer = Replayer(kept, roster, settings, today(), replaying.step_s, owners)
             findings = backtest(replayer, entries, options.folds or default_folds(roster), advance)
-        said = verdict(findings, training.least_precision)
-        (folder / "report.html").write_text(render(findings, said, replaying.step_s), encoding="utf-8")
+        recommendation = recommend(findings, training.least_precision)
+        (folder / "report.html").write_text(render(findings, recommendation, replaying.step_s), encoding="utf-8")
         (folder / "backtest.json").write_bytes(msgspec.json.format(msgspec.json.encode(findings)) + b"\n")
-    print(said.headline, *said.reasons, *said.cautions, f"The report is {out / 'report.html'}.", sep="\n")
+    print(
+        recommendation.headline,
+        *recommendation.reasons,
+        *recommendation.cautions,
+        f"The report is {out / 'report.html'}.",
+        sep="\n",
+    )
 
 
 def _entries(

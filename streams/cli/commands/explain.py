@@ -1,4 +1,4 @@
-"""`stitch explain`."""
+"""`stitch explain`: say why two visitors are joined, or are not."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`stitch forget`."""
+"""`stitch forget`: erase visitors, or logins with their devices, from the live pipeline."""
 
 import time
 import uuid
@@ -12,7 +12,7 @@ from streams.inputs.id_lists import read_ids
 from streams.kafka.options import CommandOptions, KafkaOptions
 from streams.worker.commands import submit
 
-_CHARACTERS_A_COMMAND = 100_000  # at six bytes each, within Kafka's limit on a record
+_CHARACTERS_A_COMMAND = 100_000  # JSON needs up to six bytes for each, which still fits in a Kafka record
 
 
 def run(
@@ -23,7 +23,7 @@ def run(
     if not visitor_ids and not user_ids:
         raise StitchError("nobody is named. Give --visitor ID, --user ID, or a --file of ids.")
     name, time_us = uuid.uuid4().hex, time.time_ns() // 1000
-    # Logins go first: once a device is erased, it no longer shows that its login was known.
+    # Logins go first. If a login's devices were erased before it, the receipt would call that login unknown.
     parts = [*(([], part) for part in _parts(user_ids)), *((part, []) for part in _parts(visitor_ids))]
     commands = [Forget(f"{name}-{n}", time_us, visitors, users, dry_run) for n, (visitors, users) in enumerate(parts)]
     receipts = submit(kafka, options, commands)
@@ -48,5 +48,6 @@ def run(
 
 
 def _parts(ids: list[str]) -> Iterator[list[str]]:
+    """Split the ids into lists that each fit in one command."""
     size = max(1, _CHARACTERS_A_COMMAND // (max(map(len, ids), default=0) + 1))
     return (ids[start : start + size] for start in range(0, len(ids), size))

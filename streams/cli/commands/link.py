@@ -1,4 +1,4 @@
-"""`stitch link`."""
+"""`stitch link`: declare two visitors one person."""
 
 import uuid
 
@@ -6,7 +6,7 @@ from stitch_core.messages import Verdict
 from streams.kafka.options import CommandOptions, KafkaOptions
 from streams.worker.commands import submit
 
-_SAID = {True: "are linked", False: "are unlinked", None: "are left to logins and the model again"}
+_OUTCOMES = {True: "are linked", False: "are unlinked", None: "are left to logins and the model again"}
 
 
 def run(kafka: KafkaOptions, options: CommandOptions, visitors: list[str], undo: bool) -> None:
@@ -14,6 +14,7 @@ def run(kafka: KafkaOptions, options: CommandOptions, visitors: list[str], undo:
 
 
 def declare(kafka: KafkaOptions, options: CommandOptions, visitors: list[str], same: bool | None) -> None:
+    """Send an operator's verdict on two visitors. `same=None` takes back an earlier verdict."""
     first, second = visitors
     submit(kafka, options, [Verdict(uuid.uuid4().hex, (first, second), same)])
-    print(f"{first!r} and {second!r} {_SAID[same]}.")
+    print(f"{first!r} and {second!r} {_OUTCOMES[same]}.")

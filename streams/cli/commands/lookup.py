@@ -1,4 +1,4 @@
-"""`stitch lookup`."""
+"""`stitch lookup`: show a visitor's row, or the members of an identity."""
 
 from pathlib import Path
 

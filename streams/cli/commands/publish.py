@@ -1,4 +1,4 @@
-"""`stitch publish`."""
+"""`stitch publish`: put logs on the site's topic of clicks, in order of day."""
 
 import asyncio
 import sys
@@ -7,8 +7,8 @@ from functools import partial
 
 from stitch_core.errors import StitchError
 from stitch_core.settings import InputSettings
-from streams.inputs import raw_by_day
 from streams.inputs.options import Log
+from streams.inputs.raw import raw_by_day
 from streams.kafka.cluster import Cluster
 from streams.kafka.log_levels import quiet_libraries
 from streams.kafka.options import KafkaOptions
@@ -51,6 +51,7 @@ async def _publish(kafka: KafkaOptions, given: InputSettings, logs: list[Log], a
 
 
 def _days(logs: list[Log], settings: InputSettings, inherited: str) -> Iterator[list[bytes]]:
+    """Yield the records of each day. An error also names the settings that were taken from the site."""
     try:
         yield from raw_by_day(logs, settings)
     except StitchError as error:
@@ -63,8 +64,12 @@ def _days(logs: list[Log], settings: InputSettings, inherited: str) -> Iterator[
 
 
 async def _record_match(cluster: Cluster, paths: tuple[str, ...], knows_visitors: bool) -> None:
-    """Logs give no click unless a record has its consent at `paths`. Workers cannot see that in converted records."""
-    if knows_visitors:  # whose refusals may be among these clicks, and must come before the first guess
+    """Record that the site's `--map consent=` paths are right, which puts its model in force.
+
+    Logs yield no click unless some record has a value at `paths`, so the first published click proves them right.
+    Workers cannot see that for themselves, because published records are already converted.
+    """
+    if knows_visitors:  # these clicks may hold their refusals, which must arrive before the first guess
         print("Waiting for the workers to read the first clicks, before the model comes into force.", file=sys.stderr)
         await cluster.catch_up(("decode", "profile"))
     await record_consent_match(cluster, paths)

@@ -18,7 +18,7 @@ from streams.models.files import DEFAULT, load_model
 from streams.results.folder import replacing
 from streams.results.graph import write_graph
 from streams.results.rejected import kept_rejects
-from streams.results.summary import Summary, summarise
+from streams.results.summary import ReplaySummary, summarise
 from streams.results.writer import ResultWriter, identity_frame, write_csv
 
 
@@ -27,11 +27,13 @@ def run(
     goal: PrecisionChoice,
     options: ReplayOptions,
     settings: Settings,
-    listed: ForgetOptions,
+    forget_options: ForgetOptions,
     logs: Sequence[Log],
     out: Path,
 ) -> None:
-    print(replay(logs, out, choice.model or DEFAULT, options.step_s, settings, listed.forget, goal.min_precision))
+    print(
+        replay(logs, out, choice.model or DEFAULT, options.step_s, settings, forget_options.forget, goal.min_precision)
+    )
     print(f"The result is in {out}.")
 
 
@@ -43,7 +45,7 @@ def replay(
     settings: Settings,
     forget: str = "",
     min_precision: float | None = None,
-) -> Summary:
+) -> ReplaySummary:
     forgotten = read_ids(forget)
     model = load_model(model_name, settings.predicates, min_precision)
     pipeline = Pipeline(model, settings, today())

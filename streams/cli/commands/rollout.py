@@ -1,4 +1,4 @@
-"""`stitch rollout`."""
+"""`stitch rollout`: put a model in force on the live pipeline, or preview what it would change."""
 
 import asyncio
 import sys
@@ -49,7 +49,11 @@ async def _roll_out(kafka: KafkaOptions, wait_s: int, predicates: Sequence[str],
         if dry_run:
             events = await events_under(cluster, model, site.settings({}), load_functions(predicates))
             show(
-                answer | {f"{kind}s": _summary([it for it in events if it.type == kind]) for kind in ("merge", "split")}
+                answer
+                | {
+                    f"{kind}s": _summary([event for event in events if event.type == kind])
+                    for kind in ("merge", "split")
+                }
             )
             return
         await change_site(cluster, lambda stored: stored.with_model(model))
@@ -64,7 +68,7 @@ async def _roll_out(kafka: KafkaOptions, wait_s: int, predicates: Sequence[str],
 
 
 def _summary(events: list[Event]) -> dict[str, Any]:
-    """The examples are spread over all the events."""
+    """Count the events and their visitors, and pick a few evenly spaced examples."""
     examples = msgspec.to_builtins(events[:: max(1, len(events) // _EXAMPLES)][:_EXAMPLES])
     return {
         "events": len(events),

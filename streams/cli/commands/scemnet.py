@@ -33,11 +33,12 @@ def run(options: ComparisonOptions, settings: Settings, logs: Sequence[Log]) -> 
     print(describe(results))
 
 
-def _as_clicks(log: Log, spare: Path, most_accounts: int | None) -> Log:
+def _as_clicks(log: Log, converted: Path, most_accounts: int | None) -> Log:
+    """Convert a folder of the CIKM Cup 2016 into a log at `converted`. Any other log is returned unchanged."""
     if not isinstance(log, Path) or not (log / FILES[0]).is_file():
         return log
-    write_cikm_log(log, spare, most_accounts)
-    return spare
+    write_cikm_log(log, converted, most_accounts)
+    return converted
 
 
 def describe(results: "Comparison") -> str:

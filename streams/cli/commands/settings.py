@@ -1,4 +1,4 @@
-"""`stitch settings`."""
+"""`stitch settings`: show the live pipeline's settings, preview a change, and apply it."""
 
 import asyncio
 
@@ -8,16 +8,16 @@ from streams.kafka.log_levels import quiet_libraries
 from streams.kafka.options import KafkaOptions
 from streams.site.joining import check_input_exists
 from streams.site.previews import losses_under
-from streams.site.record import Texts, describe_unmatched
+from streams.site.record import SettingTexts, describe_unmatched
 from streams.site.topic import change_site, existing_site
 
 
-def run(kafka: KafkaOptions, given: Texts, apply: bool) -> None:
+def run(kafka: KafkaOptions, given: SettingTexts, apply: bool) -> None:
     quiet_libraries()
     asyncio.run(_settings(kafka, given, apply))
 
 
-async def _settings(kafka: KafkaOptions, given: Texts, apply: bool) -> None:
+async def _settings(kafka: KafkaOptions, given: SettingTexts, apply: bool) -> None:
     async with Cluster.connect(kafka) as cluster:
         site = await existing_site(cluster)
         site.check_changeable(given)
@@ -26,7 +26,7 @@ async def _settings(kafka: KafkaOptions, given: Texts, apply: bool) -> None:
         changes = {difference.name: difference.given for difference in site.differences(given)}
         changed = site.with_settings(changes)
         old, new = site.settings({}), changed.settings({})
-        open_decoder(new)  # which refuses a --format that would end every worker
+        open_decoder(new)  # raises now for a --format that would stop every worker
         print(f"model: {site.model.fingerprint()}")
         read_now = site.topics(kafka.prefix).input("decode")
         print(f"input-topic: {read_now}" + (f" -> {new_input.given}" if new_input else ""))

@@ -32,7 +32,7 @@ def write(traffic: Traffic, folder: Path) -> None:
 
 def _site_named(name: str, seed: int) -> Site:
     if name == "random":
-        # `simulate` explains a negative seed.
+        # A negative seed must get as far as `simulate`, which refuses it with a clear error.
         return random_site(abs(seed))
     if name not in SITES:
         raise StitchError(f"There is no site {name!r}. Set --site to one of {', '.join(SITES)} or random.")

@@ -1,4 +1,4 @@
-"""`stitch tail`."""
+"""`stitch tail`: print the feed as JSON lines."""
 
 import asyncio
 import sys

@@ -24,12 +24,14 @@ from streams.models.rules import load_rules, rules_of
 from streams.results.folder import make_folder
 
 
-def run(options: TrainOptions, settings: Settings, listed: ForgetOptions, logs: Sequence[Log], out: Path) -> None:
+def run(
+    options: TrainOptions, settings: Settings, forget_options: ForgetOptions, logs: Sequence[Log], out: Path
+) -> None:
     if out.is_dir():
         raise StitchError(f"{out} is a folder. Name the model's file, such as {out / 'model.json'}.")
     if out.resolve() in [log.resolve() for log in logs if isinstance(log, Path)]:
         raise StitchError(f"--out is {out}, which is a log and would be lost. Name another file, such as model.json.")
-    (learn, plan), forgotten = _method(options, settings), read_ids(listed.forget)
+    (learn, plan), forgotten = _method(options, settings), read_ids(forget_options.forget)
     make_folder(out.parent)
     with open_logs(logs, settings) as log, progress("Building profiles"):
         windows = windows_of(forgotten.applied_to(log), settings, today())
@@ -44,26 +46,29 @@ def run(options: TrainOptions, settings: Settings, listed: ForgetOptions, logs: 
 
 
 def learner(options: TrainOptions, settings: Settings) -> TrainingMethod:
-    """The same training, for a backtest."""
+    """Wrap the training that `stitch train` would do, for a backtest to run on each fold."""
     learn, plan = _method(options, settings)
 
     def scores(windows: list[Window]) -> Model:
         if learn is train:
             return learn_scores(windows, plan, lambda _: None).model
-        # These always choose a cut. With no least precision, they never give up and infer nothing.
+        # The other trainers always choose a threshold. Without a least precision they never fall back to logins only.
         return learn(windows, replace(plan, may_keep_prior=False), None, lambda _: None).model
 
     return TrainingMethod(lambda windows: learn(windows, plan, options.least_precision, lambda _: None), scores)
 
 
 def _method(options: TrainOptions, settings: Settings) -> tuple[Callable[..., Trained], TrainingPlan]:
-    """Training as the options ask for it. A mistake in the rules is told now, before any log is read."""
+    """Return the training function and the plan that the options ask for.
+
+    Rules are loaded here, so that a mistake in them is reported before any log is read.
+    """
     learn: Callable[..., Trained] = train
     if options.embeddings:
         learn = network_trainer(options)
     elif options.rules:
         learn = partial(train_with, load_rules(options.rules, settings.predicates))
-    # The default model has layers, and is no answer to a wish for one layer or for other rules.
+    # Training may keep the default model, but not if the user asked for one layer or for other rules.
     plan = FAST if options.fast else replace(FULL, prior=read_model(DEFAULT), may_keep_prior=not options.rules)
     return learn, plan
 

@@ -1,4 +1,4 @@
-"""`stitch unlink`."""
+"""`stitch unlink`: declare two visitors different people, or take back a model's old guesses."""
 
 import re
 import uuid

@@ -1,4 +1,4 @@
-"""`stitch worker`."""
+"""`stitch worker`: run the pipeline on Kafka until SIGINT or SIGTERM."""
 
 import asyncio
 import signal
@@ -12,7 +12,7 @@ from streams.kafka import log_levels
 from streams.kafka.cluster import Cluster
 from streams.kafka.options import KafkaOptions, WorkerOptions
 from streams.models.files import load_model
-from streams.site.record import Texts
+from streams.site.record import SettingTexts
 from streams.worker.main import run_pipeline
 from streams.worker.open_files import reserve_files
 
@@ -22,7 +22,7 @@ def run(
     goal: PrecisionChoice,
     kafka: KafkaOptions,
     options: WorkerOptions,
-    given: Texts,
+    given: SettingTexts,
     http: HttpOptions,
 ) -> None:
     if goal.min_precision and not choice.model:
@@ -35,7 +35,7 @@ def run(
 
 
 async def _work(
-    model: Model | None, kafka: KafkaOptions, options: WorkerOptions, given: Texts, http: HttpOptions
+    model: Model | None, kafka: KafkaOptions, options: WorkerOptions, given: SettingTexts, http: HttpOptions
 ) -> None:
     async with Cluster.connect(kafka) as cluster:
         log_levels.log_worker()

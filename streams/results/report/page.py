@@ -5,13 +5,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from stitch_core.evaluate.backtest.findings import BacktestFindings
 from stitch_core.settings import duration_s
 from streams.results.report import words
-from streams.results.report.verdict import ENOUGH_PAIRS, Verdict
+from streams.results.report.recommendation import ENOUGH_PAIRS, Recommendation
 
 _SIGNALS = {"ip": "IP address", "geo": "Place", "agent": "Browser", "url": "Pages", "time": "Timing"}
 _DEVICES = {"iphone": "iPhone", "android_phone": "Android phone", "tablet": "Tablet", "windows": "PC", "mac": "Mac"}
 
 
-def render(findings: BacktestFindings, verdict: Verdict, step_s: int | None) -> str:
+def render(findings: BacktestFindings, recommendation: Recommendation, step_s: int | None) -> str:
     templates = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -30,7 +30,7 @@ def render(findings: BacktestFindings, verdict: Verdict, step_s: int | None) -> 
     )
     return templates.get_template("report.html").render(
         findings=findings,
-        verdict=verdict,
+        recommendation=recommendation,
         step_s=step_s,
         signal_names=_SIGNALS,
         device_names=_DEVICES,

@@ -1,7 +1,7 @@
-"""The answer to the report's one question: can inferred links be switched on?
+"""The answer to the report's main question: can inferred links be switched on?
 
-A consumer acts on the links of every day, so the answer rests on the worst one. Each day's figure is partly luck, and
-the lowest of many is usually an unlucky one, so the rules below allow for that.
+A consumer acts on the links of every day, so the answer rests on the worst day. But each day's precision is an
+estimate, and the lowest of many estimates is usually too low by chance. The rules below allow for that.
 """
 
 from statistics import NormalDist
@@ -17,15 +17,15 @@ from stitch_core.evaluate.backtest.findings import (
 from streams.results.report.words import interval, percent
 
 Tone = Literal["good", "unsure", "bad"]
-ENOUGH_PAIRS = 200  # checked on one day, for its figure to tell
-_WIDE = 0.15
+ENOUGH_PAIRS = 200  # the checked pairs that a day needs for its precision to be reliable
+_WIDE = 0.15  # a wider interval of precision gets a caution
 _FALSE_ALARMS = 0.025  # the chance that luck alone makes some day miss the goal
-_ERRORS_TO_DOUBT = 1.5  # how far below the goal a day with fewer pairs must lie, to count at all
-_PAIRS_TO_DOUBT = 10  # nine in ten right leaves room for one wrong link among fewer
-_MOST_DIP = 0.02  # that the worst day may lie below the goal, however uncertain it is
+_ERRORS_TO_DOUBT = 1.5  # a day this many standard errors below the goal is doubtful, even with few pairs...
+_PAIRS_TO_DOUBT = 10  # ...but not with fewer than this, where even 90% precision allows one wrong link
+_MOST_DIP = 0.02  # how far the worst day may lie below the goal, however uncertain its estimate
 
 
-class Verdict(NamedTuple):
+class Recommendation(NamedTuple):
     tone: Tone
     headline: str
     reasons: list[str]
@@ -33,20 +33,20 @@ class Verdict(NamedTuple):
     goal: float | None  # the least precision; None where the user asked for the best F1
 
 
-def verdict(findings: BacktestFindings, goal: float | None) -> Verdict:
+def recommend(findings: BacktestFindings, goal: float | None) -> Recommendation:
     tested = findings.results[0]
     reasons = [_figures(result) for result in findings.results if result.role != "baseline"]
-    return Verdict(*_judge(tested, goal), reasons, _cautions(findings), goal)
+    return Recommendation(*_judge(tested, goal), reasons, _cautions(findings), goal)
 
 
 def _checks(result: ModelResult) -> dict[str, PrecisionCheck]:
-    """By date. Known owners come before hidden logins."""
+    """Each day's check, by date: against known owners if there are any, otherwise against hidden logins."""
     by_owners = {day.date: day.by_owners for day in result.days if day.by_owners}
     return by_owners or {day.date: day.by_logins for day in result.days if day.by_logins}
 
 
-def _telling(checks: dict[str, PrecisionCheck]) -> dict[str, Share]:
-    """The days with enough checked pairs or, where there is none, the day with the most."""
+def _well_checked(checks: dict[str, PrecisionCheck]) -> dict[str, Share]:
+    """The precision on each day with enough checked pairs or, if there is no such day, on the day with the most."""
     enough = {date: check.precision for date, check in checks.items() if check.pairs >= ENOUGH_PAIRS}
     fullest = max(reversed(checks), key=lambda date: checks[date].pairs)
     return enough or {fullest: checks[fullest].precision}
@@ -57,33 +57,37 @@ def _worst(days: dict[str, Share]) -> str:
 
 
 def _plus_errors(share: Share, errors: float) -> float:
+    """The estimate, raised by this many standard errors."""
     return share.value + errors * max(share.high - share.value, share.value - share.low) / ERRORS_IN_INTERVAL
 
 
 def _judge(result: ModelResult, goal: float | None) -> tuple[Tone, str]:
+    """Return the tone and the headline."""
     if not result.outcome.inferred_pairs and not any(day.inferred_pairs for day in result.days):
         return "bad", "There is nothing to switch on: this model infers no links."
     if not (checks := _checks(result)):
         return "unsure", "This log cannot tell: no inferred link could be checked."
-    days, telling = {date: check.precision for date, check in checks.items()}, _telling(checks)
+    days, well_checked = {date: check.precision for date, check in checks.items()}, _well_checked(checks)
     if goal is None:
-        right = percent(telling[_worst(telling)].value)
+        right = percent(well_checked[_worst(well_checked)].value)
         return (
             "unsure",
             f"About {right} of inferred links are right on the worst day. No least precision was asked for.",
         )
     aim = f"the goal of {goal * 100:g}% right"
-    # Even a few pairs can show a miss, if too many of them are wrong for luck.
+    # Even a day with few pairs misses the goal if more of them are wrong than chance can explain.
     errors = NormalDist().inv_cdf(1 - _FALSE_ALARMS / len(days))
     missed = {date: share for date, share in days.items() if _plus_errors(share, errors) < goal}
-    # What known owners show did happen, whether or not another log would have gone better.
+    # A check against known owners is a fact about this log and no estimate, so chance does not excuse a miss.
     known = {day.date: day.by_owners for day in result.days if day.by_owners and day.by_owners.pairs >= ENOUGH_PAIRS}
     missed |= {date: check.precision for date, check in known.items() if check.precision.value + _MOST_DIP < goal}
     if missed:
         return "bad", f"On {_worst(missed)}, inferred links miss {aim}."
     # A dip is put down to luck only if it is small, within one standard error, and made up for on the other days.
-    dip = _MOST_DIP if sum(share.value for share in telling.values()) >= goal * len(telling) else 0
-    short = {date: share for date, share in telling.items() if min(_plus_errors(share, 1), share.value + dip) < goal}
+    dip = _MOST_DIP if sum(share.value for share in well_checked.values()) >= goal * len(well_checked) else 0
+    short = {
+        date: share for date, share in well_checked.items() if min(_plus_errors(share, 1), share.value + dip) < goal
+    }
     doubtful = {date: share for date, share in days.items() if checks[date].pairs >= _PAIRS_TO_DOUBT}
     short |= {date: share for date, share in doubtful.items() if _plus_errors(share, _ERRORS_TO_DOUBT) < goal}
     if short:
@@ -105,8 +109,8 @@ def _figures(result: ModelResult) -> str:
         parts.append(f"By known owners, {percent(truth.precision)} are right and {percent(truth.recall)} are found.")
     checks = _checks(result)
     if len(checks) > 1 and any(check.pairs >= ENOUGH_PAIRS for check in checks.values()):
-        telling = _telling(checks)
-        worst = telling[date := _worst(telling)]
+        well_checked = _well_checked(checks)
+        worst = well_checked[date := _worst(well_checked)]
         parts.append(
             f"The worst day with enough checks is {date}: {percent(worst.value)} are right (likely {interval(worst)})."
         )

@@ -11,7 +11,7 @@ from stitch_core.evaluate.backtest.findings import (
     ModelResult,
     PrecisionCheck,
 )
-from streams.results.report.verdict import verdict
+from streams.results.report.recommendation import recommend
 from streams.results.report.words import duration, percent
 
 
@@ -29,7 +29,7 @@ def verdict_on(by_logins, by_owners=None):
     outcome, estimates = IdentityCounts(1, 5000, 1, 1, {}), Estimates(None, None, None, None)
     result = ModelResult("Model", "tested", "learned", 2, 0.8, outcome, estimates, [], days, None, None)
     audience = Audience(len(days), 1, 1, 1, 1, None, None)
-    return verdict(BacktestFindings(None, None, None, audience, outcome, [result], [], {}, []), 0.9)
+    return recommend(BacktestFindings(None, None, None, audience, outcome, [result], [], {}, []), 0.9)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What a worker's tasks are built from, and the watch for a change in it."""
+"""What a worker's tasks are built from, and a watcher that notices when it changes."""
 
 import asyncio
 import logging
@@ -9,7 +9,7 @@ from aiokafka.errors import KafkaError
 
 from streams.kafka.admin import TopicState
 from streams.kafka.cluster import Cluster, Offsets
-from streams.site.record import Site, describe_unmatched
+from streams.site.record import SiteRecord, describe_unmatched
 from streams.site.topic import read_site
 
 POLL_INTERVAL_S = 1
@@ -18,12 +18,15 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Plan:
-    site: Site
+class TaskConfig:
+    site: SiteRecord
     inputs: dict[str, TopicState]  # the topics of clicks
 
-    def what_outdates(self, old: "Plan") -> str | None:
-        """Why tasks that were built from `old` must be built again. A model reaches match by itself."""
+    def restart_reason(self, old: "TaskConfig") -> str | None:
+        """Why tasks built from `old` must be built again, or None.
+
+        A new model is usually no reason, because it reaches the match stage as a message.
+        """
         if self.site.texts != old.site.texts:
             return "The site's settings have changed"
         if self.site.input_topic != old.site.input_topic:
@@ -36,34 +39,34 @@ class Plan:
         return None
 
 
-class PlanWatch:
-    """`plan` is None until the site has a record and its inputs exist."""
+class TaskConfigWatcher:
+    """Polls Kafka for the site's record and its input topics. `config` is None until both exist."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self.plan: Plan | None = None
+        self.config: TaskConfig | None = None
         self.missing: list[str] = []  # inputs that are gone, perhaps to be created again
         self._cluster = cluster
-        self._site: Site | None = None
+        self._site: SiteRecord | None = None
         self._site_ends: Offsets = {}
 
     async def follow(self) -> None:
-        """Runs until it is cancelled."""
+        """Keep `config` and `missing` current, until cancelled."""
         while True:
             with suppress(KafkaError, TimeoutError):
-                await asyncio.wait_for(self._look(), _POLL_TIMEOUT_S)
-            await asyncio.sleep(POLL_INTERVAL_S if self.plan else 0.1)
+                await asyncio.wait_for(self._poll(), _POLL_TIMEOUT_S)
+            await asyncio.sleep(POLL_INTERVAL_S if self.config else 0.1)
 
-    async def current(self) -> Plan:
-        while self.plan is None or self.missing:
+    async def current(self) -> TaskConfig:
+        while self.config is None or self.missing:
             await asyncio.sleep(0.05)
-        return self.plan
+        return self.config
 
-    async def until_outdated(self, plan: Plan) -> None:
-        while not (reason := (await self.current()).what_outdates(plan)):
+    async def until_outdated(self, config: TaskConfig) -> None:
+        while not (reason := (await self.current()).restart_reason(config)):
             await asyncio.sleep(0.1)
         _log.info("%s, so the tasks start again.", reason)
 
-    async def _look(self) -> None:
+    async def _poll(self) -> None:
         cluster = self._cluster
         if (ends := await cluster.ends(cluster.partitions(cluster.topics.site.name))) != self._site_ends:
             site = await read_site(cluster)
@@ -76,4 +79,4 @@ class PlanWatch:
         inputs = await cluster.topic_states(topics.click_inputs)
         self.missing = [topic for topic in topics.click_inputs if topic not in inputs]
         if self._site and not self.missing:
-            self.plan = Plan(self._site, inputs)
+            self.config = TaskConfig(self._site, inputs)
