@@ -7,11 +7,16 @@ import polars as pl
 
 @dataclass(frozen=True)
 class Accuracy:
+    """Counts of the pairs in which at least one side never logged in.
+
+    `claimed` pairs share an identity, `true` pairs share an owner, and `right` pairs share both.
+    """
+
     right: int
     claimed: int
     true: int
     given_accounts: int  # visitors that never logged in, and are in an identity with an account
-    wrong_accounts: int  # of those
+    wrong_accounts: int  # how many of those were given another person's account
 
     @property
     def precision(self) -> float:
@@ -27,7 +32,10 @@ class Accuracy:
 
 
 def accuracy(rows: pl.DataFrame, truth: pl.DataFrame) -> Accuracy:
-    """`rows` are visitors' rows, and `truth` has `visitor_id` and `person_id`. Visitors not in both are left out."""
+    """Score the visitors' published `rows` against `truth`, which has `visitor_id` and `person_id`.
+
+    Visitors that are not in both are left out.
+    """
     known = rows.join(truth.select("visitor_id", "person_id"), on="visitor_id")
 
     def undecided_pairs(*alike: str) -> int:

@@ -1,7 +1,7 @@
 """Corrects for who logs in.
 
-A pair is labelled when both sides log in. That takes one person with an account for a true pair and two for a false
-one, so labels flatter precision. Busy visitors also log in more often, and are easier to match.
+A pair is labelled when both sides log in. A true pair needs only one person with an account for that, and a false pair
+needs two, so the labels overstate precision. Busy visitors also log in more often, and are easier to match.
 """
 
 from typing import NamedTuple
@@ -9,42 +9,53 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Indices, Integers, Keys
 
 _LEAST_CHANCE = 0.01
 _LEAST_PAIRS = 200
-# Where people's readiness to log in is spread evenly, two quiet visitors of one person both log in as often as if only
-# this part of the people with an account had one.
+# If people's readiness to log in is spread evenly from never to always, two quiet visitors of one person both log in
+# more often than their own chances suggest. The effect is that of a share with an account that is smaller by this
+# factor.
 _UNEVEN_READINESS = 0.75
 
 
 class Propensity(NamedTuple):
-    logs_in: Array  # by node, the chance that a visitor as busy logs in
-    account_share: float  # of people
+    """How likely each visitor is to log in, and the share of people who have an account."""
+
+    logs_in: Floats  # by node, the chance that a visitor with the same activity logs in
+    account_share: float  # the share of people who have an account
 
     @property
-    def holder_logs_in(self) -> Array:
-        """The same chance, for a visitor whose person has an account."""
-        return np.minimum(self.logs_in / self.account_share, 1)
+    def holder_logs_in(self) -> Floats:
+        """By node, the chance of logging in, given that the visitor's person has an account."""
+        chances: Floats = np.minimum(self.logs_in / self.account_share, 1)
+        return chances
 
     def of_people(self) -> "Propensity":
-        """For counting people, and not pairs. No kind of visitor logs in more often than people have an account."""
+        """The propensity to use when counting people rather than pairs.
+
+        The share with an account is raised to the highest chance of logging in, since a login needs an account.
+        """
         return self._replace(account_share=max(self.account_share, float(self.logs_in.max())))
 
 
-def login_chances(activity: Array, accounts: Array) -> Array:
-    """A rising curve over a few bands of activity, in half hours. A node with none is no visitor."""
+def login_chances(activity: Integers, accounts: Keys) -> Floats:
+    """By node, the chance of logging in: a rising curve, fitted over a few bands of `activity`.
+
+    `activity` counts the half hours with a click. A node with none is not a visitor, and is left out of the fit.
+    """
     bands = np.log2(np.clip(activity, 1, np.quantile(activity[activity > 0], 0.95))).astype(int)
     curve = IsotonicRegression(y_min=_LEAST_CHANCE, y_max=1).fit(bands[activity > 0], accounts[activity > 0] != 0)
     return np.asarray(curve.predict(bands))
 
 
-def account_share(accounts: Array, chances: Array, first: Array, second: Array, scores: Array) -> float:
-    """The share of people with an account, from how often the likeliest partners of a logged-in visitor log in too.
+def account_share(accounts: Keys, chances: Floats, first: Indices, second: Indices, scores: Floats) -> float:
+    """Estimate the share of people with an account, from how often a logged-in visitor's best matches log in too.
 
-    A stranger logs in with its usual chance, and so to another account. A visitor of the same person is known to have
-    an account, which makes its chance 1 / share times the usual. It is also likelier to be of someone who logs in
-    readily, so the estimate falls below the true share. That is as it should be for weighing pairs.
+    A match that is a stranger logs in with its usual chance, and then to another account. A match that is the same
+    person is known to have an account, which makes its chance 1 / share times the usual one. That person is also
+    likelier to be someone who logs in readily, so the estimate falls below the true share. The lower figure is the
+    right one for weighing pairs.
     """
     known, partner, scores = np.append(first, second), np.append(second, first), np.tile(scores, 2)
     order = np.flatnonzero(accounts[known])
@@ -56,10 +67,10 @@ def account_share(accounts: Array, chances: Array, first: Array, second: Array, 
         (accounts[partner] != accounts[known]) & (accounts[partner] != 0),
     )
     estimate = (chances[partner].sum() - other.sum()) / max(same.sum(), 1)
-    # Two busy accounts on one address can swamp that. But the share is at least as high as any visitor's chance.
+    # Two busy accounts on one address can distort the estimate, so the highest chance of logging in sets a floor.
     return float(np.clip(estimate, _UNEVEN_READINESS * chances.max(), 1))
 
 
-def unbiased(scores: Array, account_share: float) -> Array:
-    """Probabilities among labelled pairs, as they are among all: the odds times the share with an account."""
+def unbiased(scores: Floats, account_share: float) -> Floats:
+    """Turn probabilities among labelled pairs into probabilities among all pairs: the odds times `account_share`."""
     return scores * account_share / (scores * account_share + 1 - scores)

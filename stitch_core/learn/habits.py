@@ -5,10 +5,10 @@ import numpy as np
 from stitch_core.browsing.reader import MOST_HABIT_WEIGHT, Browsing
 from stitch_core.browsing.trail import views_of
 from stitch_core.learn.keys import found_pairs
-from stitch_core.learn.windows import Window, usual
+from stitch_core.learn.windows import Window, prefer_late
 
 NEIGHBOURS = 80
-# They are many pairs to score, so they must add this share to the accounts' own pairs that keys find.
+# Neighbours add many pairs to score, so they must raise the number of true pairs that are found by this share.
 _LEAST_GAIN = 0.3
 _EARLY_PAGES = 10
 _LEAST_VISITORS = 4
@@ -16,9 +16,10 @@ _MOST_HABITS = 20_000
 
 
 def useful_browsing(windows: list[Window], caps: dict[str, int], neighbours: int) -> Browsing | None:
+    """The settings for matching by nearest neighbours, or None if the keys alone find nearly as many true pairs."""
     if not neighbours:
         return None
-    windows = usual(windows)
+    windows = prefer_late(windows)
     widened = [window.with_neighbours(neighbours) for window in windows]
     if found_pairs(widened, caps) <= (1 + _LEAST_GAIN) * found_pairs(windows, caps):
         return None
@@ -26,8 +27,11 @@ def useful_browsing(windows: list[Window], caps: dict[str, int], neighbours: int
 
 
 def habits(windows: list[Window]) -> dict[int, int]:
-    """A page that comes early in the visits that it is in was chosen, like a start page or a bookmark, and is likely
-    to be chosen again. One that comes later was more often reached by a link. No login is read."""
+    """A weight for each page that is likely to be a habit, by the page's hash. No login is read.
+
+    A page that visitors open early in a visit was chosen, like a start page or a bookmark, and is likely to be chosen
+    again. A page that comes later was more often reached by a link.
+    """
     seen, early = [], []
     for window in windows:
         views = views_of(window.trails)

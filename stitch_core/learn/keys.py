@@ -8,7 +8,10 @@ _AFFORDABLE_LOSS = 0.003
 
 
 def useful_caps(windows: list[Window], caps: dict[str, int]) -> dict[str, int]:
-    """Drop, from the last, each kind without which blocking still finds nearly all of the accounts' own pairs."""
+    """`caps` without the kinds of token that blocking can do without. The kinds are tried from last to first.
+
+    A kind is dropped if blocking still finds nearly all of the true pairs that it finds with every kind.
+    """
     needed = found_pairs(windows, caps) * (1 - _AFFORDABLE_LOSS)
     for kind in reversed(list(caps)):
         fewer = {name: cap for name, cap in caps.items() if name != kind}
@@ -18,6 +21,7 @@ def useful_caps(windows: list[Window], caps: dict[str, int]) -> dict[str, int]:
 
 
 def found_pairs(windows: list[Window], caps: dict[str, int]) -> int:
+    """How many true pairs, which are pairs of visitors with one account, blocking proposes under `caps`."""
     count = 0
     for window in windows:
         first, second = window.candidates(caps, np.flatnonzero(window.accounts))

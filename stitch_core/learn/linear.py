@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import FeatureRows, Floats, Mask
 from stitch_core.model.forest import squash
 
 _INVERSE_PENALTY = 0.03
@@ -14,34 +14,40 @@ _LARGEST_LOG_ODDS, _TRUST = 16, 10
 
 
 class LinearModel(NamedTuple):
-    scales: Array
-    weights: Array
+    """Log-odds as `offset` plus a weighted sum of the features, each divided by its scale and then squashed."""
+
+    scales: Floats
+    weights: Floats
     offset: float
 
-    def of(self, rows: Array) -> Array:
-        read = np.flatnonzero(self.weights)
-        return squash(rows.take(read, axis=1) / self.scales[read]) @ self.weights[read] + self.offset  # type: ignore[no-any-return]
+    def of(self, rows: FeatureRows) -> Floats:
+        """The log-odds of each row."""
+        used = np.flatnonzero(self.weights)
+        return squash(rows.take(used, axis=1) / self.scales[used]) @ self.weights[used] + self.offset
 
     def times(self, factor: float) -> "LinearModel":
         return LinearModel(self.scales, self.weights * factor, self.offset * factor)
 
     def plus(self, other: "LinearModel") -> "LinearModel":
-        """Where both have a weight, they must have the same scale."""
+        """The sum of two models. A feature that has a weight in both must have the same scale in both."""
         scales = np.where(self.weights != 0, self.scales, other.scales)
         return LinearModel(scales, self.weights + other.weights, self.offset + other.offset)
 
 
 def odds_only(width: int, trusted: list[int], weights: list[float] | float) -> LinearModel:
-    """A line on the columns of log-odds alone."""
+    """A model of `width` features that reads only the `trusted` columns, which hold log-odds."""
     line = LinearModel(np.full(width, _LARGEST_LOG_ODDS, np.float32), np.zeros(width), 0.0)
     line.weights[trusted] = weights
     return line
 
 
-def fit_linear(rows: Array, same: Array, counts: Array, trusted: list[int]) -> LinearModel:
-    """`counts` is how many pairs each row stands for. `trusted` columns are log-odds: hardly squashed or penalised."""
+def fit_linear(rows: FeatureRows, same: Mask, counts: Floats, trusted: list[int]) -> LinearModel:
+    """Fit the model to labelled rows. `counts` is how many pairs each row stands for.
+
+    The `trusted` columns already hold log-odds, so they are hardly squashed or penalised.
+    """
     sample = rows[:: len(rows) // _ROWS_FOR_SCALES + 1].T
-    scales = np.array([np.median(np.abs(own[own != 0])) if own.any() else 1 for own in sample], np.float32)
+    scales = np.array([np.median(np.abs(column[column != 0])) if column.any() else 1 for column in sample], np.float32)
     scales[trusted] = _LARGEST_LOG_ODDS
     values = squash(rows / scales)
     means, spreads = values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats
 from stitch_core.errors import StitchError
 from stitch_core.features.group import GROUP_FEATURES, ODDS
 from stitch_core.features.pair import FEATURES
@@ -17,18 +17,18 @@ from stitch_core.learn.habits import NEIGHBOURS, useful_browsing
 from stitch_core.learn.holdout import Estimate
 from stitch_core.learn.keys import useful_caps
 from stitch_core.learn.training_pairs import HeldOutExamples, TrainingPairs, learn_forest
-from stitch_core.learn.tuning import ScoredWindow, assess, tune, whole
+from stitch_core.learn.tuning import ScoredWindow, assess, at_greatest_age, tune
 from stitch_core.learn.weights import weigh_rules
 from stitch_core.learn.window_scorer import WindowScorer, scored_by, weigh_logins
-from stitch_core.learn.windows import REACH, Window, usual
+from stitch_core.learn.windows import REACH, Window, prefer_late
 from stitch_core.match.stack import least_score
 from stitch_core.model.forest import Forest
 from stitch_core.model.model import Cut, Model, Pooling
 from stitch_core.model.rules import Literal, Rule, Rules
 
 LEAST_ACCOUNTS = 30
-_ERRORS_TO_MISS = 1.5
-# Loss on held-out accounts, against a yardstick: of one layer, and of all those that pool together.
+_ERRORS_TO_MISS = 1.5  # standard errors by which the prior must fall short of the goal to count as missing it
+# Limits on `_relative_loss`: for any one layer, and for the product over all layers that pool visitors.
 _MOST_LOSS, _MOST_POOLED_LOSS = 1.04, 1.0
 RULES = Rules(
     evidence=(
@@ -46,15 +46,15 @@ RULES = Rules(
 
 @dataclass(frozen=True)
 class TrainingPlan:
-    """What training may use. It keeps the keys, features and layers that help."""
+    """The keys, forest size and layers that training may use. Training keeps only those that help."""
 
     caps: dict[str, int]
-    effort: ForestSettings
+    forest_settings: ForestSettings
     layer_thresholds: tuple[float, ...] = ()
     neighbours: int = 0
-    prior: Model | None = None  # its trees are where the site's own start
-    may_keep_prior: bool = False  # whether training gives the prior itself, where it learns nothing better
-    # Gives the model its rules, and the pairs that matter under them.
+    prior: Model | None = None  # a model whose trees are the starting point for the site's own
+    may_keep_prior: bool = False  # whether training returns the prior itself if it learns nothing better
+    # The last step before tuning. Returns the model with its rules fitted, and the pairs that matter under them.
     weigh: Callable[[Model, list[ScoredWindow]], tuple[Model, list[ScoredWindow]]] = weigh_rules
 
 
@@ -75,7 +75,7 @@ FULL = TrainingPlan(
         "browser_region": 20,
     },
     ForestSettings(trees=200, depth=4, leaves=12, learning_rate=0.08, features=64, linear=True),
-    (1.0, 0.8, 0.65, 0.5),  # the first pools next to nothing, and adds only rank and margin
+    (1.0, 0.8, 0.65, 0.5),  # the first pools almost nothing, and adds only the rank and margin features
     NEIGHBOURS,
 )
 FAST = TrainingPlan(
@@ -86,12 +86,14 @@ FAST = TrainingPlan(
 
 @dataclass(frozen=True)
 class Trained:
+    """The result of training: the model, and what to tell the user about it."""
+
     model: Model
     estimate: Estimate | None  # None where the precision asked for is out of reach, and the model infers nothing
-    accounts: int  # that logged in on two visitors or more, which blocking paired
+    accounts: int  # how many logged in on two visitors or more that blocking paired
     account_share: float
-    verdict: str = ""  # on the network, where one was trained
-    of_prior: Estimate | None = None  # the plan's prior on the same logins, where the two were compared
+    verdict: str = ""  # a sentence on whether the network was kept, if one was trained
+    of_prior: Estimate | None = None  # the estimate for the plan's prior on the same logins, if the two were compared
     is_prior: bool = False  # whether `model` is that prior, as nothing better was learned
 
 
@@ -107,23 +109,33 @@ class Untuned(NamedTuple):
 def train(
     windows: list[Window], plan: TrainingPlan, min_precision: float | None, advance: Callable[[float], None]
 ) -> Trained:
-    """With no least precision it maximises F1. `advance` is told of shares of the work, which add up to 1."""
+    """Learn a model, and choose the cut that reaches `min_precision`, or else has the best F1 if that is None.
+
+    `advance` is called with each finished share of the work. The shares add up to 1.
+    """
     windows = [window for window in windows if window.accounts.any()]
     model, scored, accounts, share = learn_scores(windows, plan, advance)
     trained = Trained(*tune(model, scored, min_precision), accounts, share)
     if plan.prior and plan.may_keep_prior:
+        # Unlike `prefer_late`, this never falls back on early windows. If only those have logins, `pairs` is empty:
+        # the prior is not compared, and the new model is returned.
         pairs = [
-            scored_by(plan.prior, window)._replace(propensity=own.propensity)
-            for window, own in zip(windows, scored, strict=True)
+            scored_by(plan.prior, window)._replace(propensity=learned.propensity)
+            for window, learned in zip(windows, scored, strict=True)
             if not window.early
         ]
-        trained = better_of(trained, plan.prior, whole(pairs), min_precision)
+        trained = better_of(trained, plan.prior, at_greatest_age(pairs), min_precision)
     advance(1 / 3)
     return trained
 
 
 def better_of(trained: Trained, prior: Model, pairs: list[ScoredWindow], min_precision: float | None) -> Trained:
-    """The prior stays unless hidden logins plainly show that it misses the goal, or that the new model finds more."""
+    """Choose between the new model and the prior, by hiding logins in `pairs`, which the prior scored.
+
+    The prior is kept unless it clearly misses `min_precision`, or the new model clearly has more recall. Without
+    `min_precision`, the higher F1 wins. With no pairs, or a prior that has no cut for that precision, the new model
+    does.
+    """
     if not pairs or not (fitted := prior if min_precision is None else prior.at_precision(min_precision)):
         return trained
     old, new = assess(fitted, pairs), trained.estimate
@@ -138,83 +150,97 @@ def better_of(trained: Trained, prior: Model, pairs: list[ScoredWindow], min_pre
 
 
 def learn_scores(windows: list[Window], plan: TrainingPlan, advance: Callable[[float], None]) -> Untuned:
-    """Keys, trees, layers and rule weights, which is two thirds of the work. Each window has logins."""
+    """Learn all but the cut: keys, trees, layers and rule weights. This is two thirds of the work of `train`.
+
+    Every window must have logins.
+    """
     browsing = useful_browsing(windows, plan.caps, plan.neighbours)
     windows = [window.under(browsing) for window in windows]
-    caps, layered = useful_caps(usual(windows), plan.caps), bool(plan.layer_thresholds)
-    studies = [WindowScorer(window, caps, layered=layered) for window in windows]
-    lessons = [study.first_lesson() for study in studies]
-    accounts = require_enough_accounts(lessons)
+    caps, layered = useful_caps(prefer_late(windows), plan.caps), bool(plan.layer_thresholds)
+    scorers = [WindowScorer(window, caps, layered=layered) for window in windows]
+    pair_sets = [scorer.visitor_pairs() for scorer in scorers]
+    accounts = require_enough_accounts(pair_sets)
     prior = plan.prior.forest if plan.prior else None
-    forest, scores, _ = learn_forest(lessons, [], FEATURES, plan.effort, least_score(layered=layered), prior)
-    share = weigh_logins(studies, scores)
-    _take(studies, scores, share)
+    forest, scores, _ = learn_forest(pair_sets, [], FEATURES, plan.forest_settings, least_score(layered=layered), prior)
+    share = weigh_logins(scorers, scores)
+    _set_scores(scorers, scores, share)
     advance(1 / 3)
-    layers = tuple(_learn_layers(studies, plan, share))
+    layers = tuple(_learn_layers(scorers, plan, share))
     advance(1 / 3)
     forest = forest.shifted(np.log(share))
     model = Model(caps=caps, reach=REACH, browsing=browsing, forest=forest, layers=layers, rules=RULES, cut=Cut(0.4))
-    of_people = studies[-1].propensity.of_people().account_share
-    return Untuned(*plan.weigh(model, [study.scored(model) for study in studies]), accounts, of_people)
+    of_people = scorers[-1].propensity.of_people().account_share
+    return Untuned(*plan.weigh(model, [scorer.scored(model) for scorer in scorers]), accounts, of_people)
 
 
-def _learn_layers(studies: list[WindowScorer], plan: TrainingPlan, share: float) -> Iterator[Pooling]:
-    """Each layer that holds its own on held-out accounts."""
+def _learn_layers(scorers: list[WindowScorer], plan: TrainingPlan, share: float) -> Iterator[Pooling]:
+    """Try a layer at each of the plan's thresholds, and yield those whose loss on held-out accounts is low enough.
+
+    A layer that is kept stays on the scorers. A layer that is dropped ends the search, unless just one has been fitted
+    so far.
+    """
     earlier: list[Examples] = []
     pooled_loss = 1.0
     for cut in map(Cut, plan.layer_thresholds):
-        lessons = [study.next_lesson(cut) for study in studies]
-        if min(_support(lessons)) >= LEAST_ACCOUNTS:
+        pair_sets = [scorer.add_layer(cut) for scorer in scorers]
+        if min(_count_labels(pair_sets)) >= LEAST_ACCOUNTS:
             # Few labels are left after pooling, so each layer also learns from those of the layers below it.
-            forest, scores, seen = learn_forest(
-                lessons, earlier, GROUP_FEATURES, plan.effort, least_score(layered=True), _prior_for(plan, cut)
+            forest, scores, held_out = learn_forest(
+                pair_sets,
+                earlier,
+                GROUP_FEATURES,
+                plan.forest_settings,
+                least_score(layered=True),
+                _prior_for(plan, cut),
             )
-            earlier.append(seen.examples)
-            loss = _relative_loss(seen)
+            earlier.append(held_out.examples)
+            loss = _relative_loss(held_out)
             pools = cut.threshold < 1
             if loss < _MOST_LOSS and (pooled_loss * loss < _MOST_POOLED_LOSS or not pools):
                 pooled_loss *= loss if pools else 1
-                _take(studies, scores, share)
+                _set_scores(scorers, scores, share)
                 yield Pooling(cut, forest.shifted(np.log(share)))
                 continue
-        for study in studies:
-            study.drop_layer()
+        for scorer in scorers:
+            scorer.drop_layer()
         if len(earlier) != 1:
             return
 
 
 def _prior_for(plan: TrainingPlan, cut: Cut) -> Forest | None:
-    """The trees of the prior's layer that pools most like this one."""
+    """The forest of the prior's layer whose threshold is nearest to this cut's."""
     if not plan.prior or not plan.prior.layers:
         return None
     return min(plan.prior.layers, key=lambda layer: abs(layer.cut.threshold - cut.threshold)).forest
 
 
-def _relative_loss(seen: HeldOutExamples) -> float:
-    """Log loss is compared, and not F1, which a few hundred accounts cannot measure to a hundredth.
+def _relative_loss(layer: HeldOutExamples) -> float:
+    """A layer's held-out log loss, divided by that of a baseline: the scores from below, calibrated.
 
-    The yardstick is a curve through the scores below. It is fitted to these very labels and has the layer's groups, so
-    a layer that about equals it still gains.
+    Log loss is compared rather than F1, which a few hundred accounts cannot measure to a hundredth. The baseline is
+    fitted to these same labels and already has the layer's groups, so a layer that about equals it is still a gain.
     """
-    examples = seen.examples
+    examples = layer.examples
     below = examples.rows[:, [GROUP_FEATURES.index(name) for name in ODDS]]
-    return log_loss(seen.held_out, examples) / log_loss(calibrate(below, examples)[0], examples)
+    return log_loss(layer.held_out, examples) / log_loss(calibrate(below, examples)[0], examples)
 
 
-def _take(studies: list[WindowScorer], scores: list[Array], share: float) -> None:
-    for study, own in zip(studies, scores, strict=True):
-        study.take(bias.unbiased(own, share))
+def _set_scores(scorers: list[WindowScorer], scores: list[Floats], share: float) -> None:
+    """Give each scorer the scores for its newest pairs, corrected for who logs in."""
+    for scorer, window_scores in zip(scorers, scores, strict=True):
+        scorer.set_scores(bias.unbiased(window_scores, share))
 
 
-def _support(lessons: list[TrainingPairs]) -> tuple[int, int]:
-    """How many accounts have a pair of their own, and how many pairs are of two accounts."""
-    pairs = [(lesson.left[lesson.labelled], lesson.right[lesson.labelled]) for lesson in lessons]
-    own = np.concatenate([np.zeros(0, np.uint64), *(a[a == b] for a, b in pairs)])
-    return len(np.unique(own)), max((int((a != b).sum()) for a, b in pairs), default=0)
+def _count_labels(pair_sets: list[TrainingPairs]) -> tuple[int, int]:
+    """How many accounts have a true pair in any window, and the most false pairs that one window has."""
+    pairs = [(pair_set.left[pair_set.labelled], pair_set.right[pair_set.labelled]) for pair_set in pair_sets]
+    accounts = np.concatenate([np.zeros(0, np.uint64), *(a[a == b] for a, b in pairs)])
+    return len(np.unique(accounts)), max((int((a != b).sum()) for a, b in pairs), default=0)
 
 
-def require_enough_accounts(lessons: list[TrainingPairs]) -> int:
-    accounts, strangers = _support(lessons)
+def require_enough_accounts(pair_sets: list[TrainingPairs]) -> int:
+    """Return the number of accounts with a true pair, or raise an error if there are too few labels to learn from."""
+    accounts, strangers = _count_labels(pair_sets)
     if accounts < LEAST_ACCOUNTS or strangers < LEAST_ACCOUNTS:
         raise StitchError(
             f"too few logins to learn from. It takes {LEAST_ACCOUNTS} accounts that each logged in on two visitors "

@@ -8,74 +8,87 @@ from scipy.special import expit
 
 from stitch_core.base.arrays import mix_columns
 from stitch_core.base.parallel import in_blocks
-from stitch_core.base.types import Array
+from stitch_core.base.types import FeatureRows, Floats, Indices, Keys
 from stitch_core.learn.blending import FOLDS, Examples, finished, fit_forest
 from stitch_core.learn.boosting import ForestSettings
 from stitch_core.model.forest import Forest, predict, prepare
 
 _SAMPLE_ROWS = 60_000
-# An account's pairs count for this many at most. One person in private windows has thousands, and on a single site
-# would teach that any crowd of short cookies on a machine is one person, even at a kiosk.
+# The pairs of one account, or between two accounts, have at most this total weight. One person who uses private windows
+# has thousands of pairs. On a single site they would teach that any crowd of short-lived cookies on one machine is one
+# person, even at a kiosk.
 _MOST_PAIRS_OF_ONE = 10
 
 
 class TrainingPairs(NamedTuple):
-    """A window's pairs of visitors or of groups."""
+    """A window's candidate pairs, of visitors or of groups, with the account on each side.
 
-    left: Array  # the account of each pair's one side, or 0
-    right: Array
-    describe: Callable[[Array], Array]  # the features of pairs, by number
+    Features are computed on demand, because those of all pairs would take too much memory.
+    """
+
+    left: Keys  # by pair, the account of its first side, or 0 for none
+    right: Keys  # the same for its second side
+    describe: Callable[[Indices], FeatureRows]  # gives the features of the pairs at these positions
     site: int | None = None  # as for a `Window`
 
     @property
-    def labelled(self) -> Array:
+    def labelled(self) -> Indices:
+        """The positions of the pairs in which both sides logged in."""
         return np.flatnonzero((self.left != 0) & (self.right != 0))
 
-    def scores(self, forest: Forest, names: list[str]) -> Array:
+    def scores(self, forest: Forest, names: list[str]) -> Floats:
         trees = prepare(forest, names)
         return in_blocks(lambda numbers: predict(trees, self.describe(numbers)), np.arange(len(self.left)))
 
 
 class HeldOutExamples(NamedTuple):
     examples: Examples
-    held_out: Array  # their log-odds
+    held_out: Floats  # each example's log-odds, from models that did not learn from its fold
 
 
 def learn_forest(
-    lessons: list[TrainingPairs],
+    pair_sets: list[TrainingPairs],
     earlier: list[Examples],
     names: list[str],
-    effort: ForestSettings,
+    settings: ForestSettings,
     least_score: float,
     prior: Forest | None,
-) -> tuple[Forest, list[Array], HeldOutExamples]:
-    """The forest; each lesson's scores, none from trees that saw its label; and the examples that the lessons gave."""
-    chosen = _spread([lesson.labelled for lesson in lessons], effort.labels)
-    examples = _joined([_examples(lesson, own) for lesson, own in zip(lessons, chosen, strict=True)])
-    fit = fit_forest(_joined([examples, *earlier]), effort, names, prior)
-    some = _spread([np.arange(len(lesson.left)) for lesson in lessons], _SAMPLE_ROWS)
-    sample = np.vstack([lesson.describe(own) for lesson, own in zip(lessons, some, strict=True)])
+) -> tuple[Forest, list[Floats], HeldOutExamples]:
+    """Learn a forest from the labelled pairs in `pair_sets`, and from the `earlier` examples of lower layers.
+
+    Returns the forest, the scores of all pairs in each set, and the examples that were drawn from the sets. No pair's
+    score comes from trees that saw its label.
+    """
+    chosen = _spread([pair_set.labelled for pair_set in pair_sets], settings.labels)
+    examples = _joined([_examples(pair_set, part) for pair_set, part in zip(pair_sets, chosen, strict=True)])
+    fit = fit_forest(_joined([examples, *earlier]), settings, names, prior)
+    sampled = _spread([np.arange(len(pair_set.left)) for pair_set in pair_sets], _SAMPLE_ROWS)
+    sample = np.vstack([pair_set.describe(part) for pair_set, part in zip(pair_sets, sampled, strict=True)])
     forest = finished(fit, names, sample, least_score)
 
-    held_out = np.split(expit(fit.held_out), np.cumsum([len(own) for own in chosen]))
-    scores = [lesson.scores(forest, names) for lesson in lessons]
-    for own, numbers, values in zip(scores, chosen, held_out, strict=False):
-        own[numbers] = values
+    held_out = np.split(expit(fit.held_out), np.cumsum([len(part) for part in chosen]))
+    scores = [pair_set.scores(forest, names) for pair_set in pair_sets]
+    for part, numbers, values in zip(scores, chosen, held_out, strict=False):
+        part[numbers] = values
     return forest, scores, HeldOutExamples(examples, fit.held_out[: len(examples.same)])
 
 
-def _spread(numbers: list[Array], most: int) -> list[Array]:
-    """A random part of each, `most` in all. The short ones are kept whole, and the others share what is left."""
-    generator, sizes = np.random.default_rng(0), np.sort([len(own) for own in numbers])
+def _spread(numbers: list[Indices], most: int) -> list[Indices]:
+    """A random sample of each array, of at most `most` entries in all.
+
+    Short arrays are kept whole, and the others share what is left equally.
+    """
+    generator, sizes = np.random.default_rng(0), np.sort([len(part) for part in numbers])
     each = int(((most - np.cumsum(sizes) + sizes) // np.arange(len(sizes), 0, -1)).max())
-    return [np.sort(generator.permutation(own)[:each]) for own in numbers]
+    return [np.sort(generator.permutation(part)[:each]) for part in numbers]
 
 
-def _examples(lesson: TrainingPairs, numbers: Array) -> Examples:
-    left, right = lesson.left[numbers], lesson.right[numbers]
-    rows, same = lesson.describe(numbers), left == right
-    if lesson.site is not None:
-        return Examples(rows, same, np.full(len(numbers), lesson.site % FOLDS), np.ones(len(numbers)))
+def _examples(pair_set: TrainingPairs, numbers: Indices) -> Examples:
+    """These pairs as examples. Folds are by site if the model learns from many sites, and otherwise by accounts."""
+    left, right = pair_set.left[numbers], pair_set.right[numbers]
+    rows, same = pair_set.describe(numbers), left == right
+    if pair_set.site is not None:
+        return Examples(rows, same, np.full(len(numbers), pair_set.site % FOLDS), np.ones(len(numbers)))
     accounts = mix_columns(np.minimum(left, right), np.maximum(left, right))
     _, alike, sizes = np.unique(accounts, return_inverse=True, return_counts=True)
     return Examples(rows, same, accounts % FOLDS, np.minimum(_MOST_PAIRS_OF_ONE / sizes[alike], 1))

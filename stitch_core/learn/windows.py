@@ -4,12 +4,12 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from stitch_core.base.arrays import Ragged, distinct
-from stitch_core.base.types import Array
+from stitch_core.base.types import FeatureRows, Keys, Mask, Slots
 from stitch_core.browsing.reader import Browsing, TrailReader
 from stitch_core.features.pair import describe
 from stitch_core.features.tokens import Kind, days_a_bit
@@ -29,26 +29,32 @@ from stitch_core.window.clock import Clock, census
 MOST_WINDOWS = 3
 REACH = 5
 _HALF_A_DAY_S = 43_200
-_EARLY = 0.85  # a moment with a larger share of the last one's activity would only repeat it
+_EARLY = 0.85  # an early window with more than this share of the last window's activity would only repeat it
 
 
 @dataclass(frozen=True)
 class Window:
-    """Its arrays are by slot in the directory."""
+    """The profiles that the match stage held at one moment, and the account that each visitor logged in to.
+
+    Arrays are by slot in `profile_index`.
+    """
 
     profile_index: ProfileIndex
-    accounts: Array  # 0 for none
-    linkable: Array
+    accounts: Keys  # 0 for a visitor that never logged in, or that may not be linked
+    linkable: Mask  # whether inference may link the visitor
     trails: Ragged
     neighbours: Neighbours
     days_a_bit: int = 1
-    banded: Array | None = None  # two rows of slots: more candidates, found by networks that did not learn from them
-    account_share: float | None = None  # of people, where it is known and need not be estimated
-    site: int | None = None  # its number, where a model learns from many sites and must hold on others
+    banded: Slots | None = None  # more candidate pairs, as two rows, from networks that did not learn from them
+    account_share: float | None = None  # the share of people with an account, if known and not to be estimated
+    site: int | None = None  # the site's number, if a model learns from many sites and must work on others
     early: bool = False  # whether it is from the site's first days, while its crowds were still filling up
 
-    def candidates(self, caps: dict[str, int], slots: Array | None = None) -> tuple[Array, Array]:
-        """The pairs that blocking proposes: all, or those of some profiles without `banded`."""
+    def candidates(self, caps: dict[str, int], slots: Slots | None = None) -> tuple[Slots, Slots]:
+        """The pairs that blocking proposes, as each pair's first and second slot.
+
+        With `slots`, only the pairs of those profiles are given, and `banded` is left out.
+        """
         blocks = Blocker(self.profile_index, caps, REACH, self.neighbours).candidates(
             self.profile_index.profiles.slots() if slots is None else slots
         )
@@ -59,12 +65,13 @@ class Window:
         return first, second
 
     def with_neighbours(self, count: int) -> "Window":
+        """The window with each profile's `count` nearest neighbours as further candidates."""
         neighbours = Neighbours(self.profile_index, count)
         neighbours.follow(self.profile_index.profiles.slots())
         return replace(self, neighbours=neighbours)
 
     def under(self, browsing: Browsing | None) -> "Window":
-        """The window as the stages build it for a model that reads trails this way."""
+        """The window as the stages would build it for a model with these `browsing` settings."""
         if browsing is None:
             return self
         profile_index, slots = deepcopy(self.profile_index), self.profile_index.profiles.slots()
@@ -75,16 +82,30 @@ class Window:
         profile_index.refresh()
         return replace(self, profile_index=profile_index).with_neighbours(browsing.neighbours)
 
-    def describe(self, first: Array, second: Array) -> Array:
+    def describe(self, first: Slots, second: Slots) -> FeatureRows:
         return describe(self.profile_index.population(), first, second)
 
 
-def usual(windows: list[Window]) -> list[Window]:
-    """Without the early ones, whose clicks a later window repeats."""
+class _MaybeEarly(Protocol):
+    @property
+    def early(self) -> bool: ...
+
+
+_W = TypeVar("_W", bound=_MaybeEarly)
+
+
+def prefer_late(windows: list[_W]) -> list[_W]:
+    """The windows that are not early, or all of them if every one is early.
+
+    A late window repeats the clicks of the early ones, and shows the site as it usually is. This takes a `Window`, or
+    anything made from one that has its `early`.
+    """
     return [window for window in windows if not window.early] or windows
 
 
 class _Moment(NamedTuple):
+    """A copy of the profiles and trails at one point of the replay. The logins are added at the log's end."""
+
     profile_index: ProfileIndex
     trails: Ragged
 
@@ -94,26 +115,31 @@ class _Moment(NamedTuple):
 
 
 def windows_of(log: Log, settings: Settings, today: int) -> list[Window]:
-    """The window at several moments, in order of time. The last is at the log's end.
+    """Replay the log, and return the window at several moments, in order of time. The last is at the log's end.
 
-    The early ones are the moments at which the site reached each age. The others are the log's latest windows that
-    share no day. All are labelled with the logins of the whole log, even those that came later.
+    The early windows are the moments at which the site reached each age. The late ones are the log's latest windows
+    that share no day. All are labelled with the logins of the whole log, even those that came later.
     """
     ends = _ends_of_earlier_windows(log, settings, today)
     profile, graph = ProfileStage(settings, browsing=Browsing()), GraphStage(LOGINS_ONLY, settings, epoch="")
     profile_index = ProfileIndex(set(Kind))
     early: dict[float, _Moment] = {}  # by age
-    whole: list[_Moment] = []
+    late: list[_Moment] = []
 
     def pass_on(outputs: list[Message]) -> None:
         graph.step(outputs)
-        for by_expiry, said in groupby((one for one in outputs if isinstance(one, Profiles)), attrgetter("by_expiry")):
-            for profiles in said:
+        for by_expiry, messages in groupby(
+            (message for message in outputs if isinstance(message, Profiles)), attrgetter("by_expiry")
+        ):
+            for profiles in messages:
                 profile_index.put(profiles.visitors, profiles.traits, profiles.tokens, by_expiry=by_expiry)
             profile_index.profiles.remove(profile_index.emptied(profile_index.refresh()))
 
-    def look() -> None:
-        """A site can grow young again, as when a trickle of tests came before its launch."""
+    def snapshot_if_new_age() -> None:
+        """Flush the profiles, and keep a copy if the site's age has changed.
+
+        The age can also fall, as when a trickle of test clicks came before the launch. The later copy then wins.
+        """
         age = profile_index.days if early else None
         pass_on(profile.flush_profiles())
         if profile_index.days != age:
@@ -124,21 +150,21 @@ def windows_of(log: Log, settings: Settings, today: int) -> list[Window]:
             pass_on(profile.absorb([census(batch, today)]))
             for half, clicks in steps_of(batch, _HALF_A_DAY_S):
                 if half % 2 and not early:
-                    look()
+                    snapshot_if_new_age()
                 pass_on(profile.absorb([clicks]))
-        look()
+        snapshot_if_new_age()
         if day in ends:
-            whole.append(_Moment(deepcopy(profile_index), _trails(profile, profile_index)))
-    whole.append(_Moment(profile_index, _trails(profile, profile_index)))
-    young = [moment for _, moment in sorted(early.items()) if 0 < moment.activity < _EARLY * whole[-1].activity]
+            late.append(_Moment(deepcopy(profile_index), _trails(profile, profile_index)))
+    late.append(_Moment(profile_index, _trails(profile, profile_index)))
+    young = [moment for _, moment in sorted(early.items()) if 0 < moment.activity < _EARLY * late[-1].activity]
     return [
         *(replace(_window(moment, graph.people, settings), early=True) for moment in young),
-        *(_window(moment, graph.people, settings) for moment in whole),
+        *(_window(moment, graph.people, settings) for moment in late),
     ]
 
 
 def _ends_of_earlier_windows(log: Log, settings: Settings, today: int) -> set[int]:
-    """They are laid back from the clock's last day."""
+    """The last days of the late windows before the final one, counted back from the clock's last day."""
     clock = Clock()
     for day in log.days:
         for clicks in log.batches(day):
@@ -156,6 +182,7 @@ def _trails(profile: ProfileStage, profile_index: ProfileIndex) -> Ragged:
 
 
 def _window(moment: _Moment, people: People, settings: Settings) -> Window:
+    """Label a moment's profiles with the accounts that `people` holds at the log's end."""
     profile_index, trails = moment
     slots = profile_index.profiles.slots()
     known = people.visitors.find(profile_index.profiles.keys[slots])

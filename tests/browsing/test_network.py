@@ -85,10 +85,10 @@ def test_a_seed_gives_one_network():
 
 def test_no_pair_is_judged_by_a_network_that_learned_from_either_side():
     pairs = corpus()
-    ends, judges = np.stack([pairs.first, pairs.second]), pairs.judges(pairs.first, pairs.second)
+    ends, judges = np.stack([pairs.first, pairs.second]), pairs.scoring_network(pairs.first, pairs.second)
     for at, folds in enumerate(HELD_OUT):
         assert pairs.same[judges == at].any()
-        assert not np.isin(ends[:, judges == at], ends[:, pairs.lessons(folds)]).any()
+        assert not np.isin(ends[:, judges == at], ends[:, pairs.training_pairs(folds)]).any()
 
 
 def test_true_pairs_that_are_no_candidates_cost_recall():

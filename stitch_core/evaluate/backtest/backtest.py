@@ -24,22 +24,27 @@ from stitch_core.model.model import LOGINS_ONLY, Model
 _MANY_ACCOUNTS = 600
 
 
-class _Played(NamedTuple):
+class _Replayed(NamedTuple):
+    """One entry with its replays."""
+
     entry: ModelEntry
     origin: Origin
-    production: ModelRun  # of the very model that was given, or that training gave
-    runs: list[ModelRun]  # between them they hold out every account once
+    production: ModelRun  # the run of the model that was given, or that training gave
+    runs: list[ModelRun]  # the runs to measure on; together they hold out every account once
 
 
 def default_folds(roster: Roster) -> int:
-    """With few accounts, a model that lost half of them is much worse than the one that the user will get."""
+    """More folds for fewer accounts: a model that loses half of only a few is much worse than the one the user gets."""
     return 2 if roster.testable_accounts >= _MANY_ACCOUNTS else 4
 
 
 def backtest(
     replayer: Replayer, entries: list[ModelEntry], folds: int, advance: Callable[[float], None]
 ) -> BacktestFindings:
-    """The first entry is the one tested. `advance` is told of shares of the work, which add up to 1."""
+    """Measure the entries and the baselines. The first entry is the model under test.
+
+    `advance` is called with each finished share of the work. The shares add up to 1.
+    """
     roster = replayer.roster
     testable = roster.testable_accounts >= LEAST_ACCOUNTS
     if not testable and replayer.owners is None:
@@ -48,23 +53,24 @@ def backtest(
             f"the log has {roster.testable_accounts}. Give it a longer log, or a --model and the owners in --truth."
         )
     windows = windows_of(replayer.log, replayer.settings, replayer.today)
-    played = [
-        _play(replayer, entry, windows, folds, lambda done: advance(0.85 * done / len(entries))) for entry in entries
+    replayed = [
+        _replay_entry(replayer, entry, windows, folds, lambda done: advance(0.85 * done / len(entries)))
+        for entry in entries
     ]
     left_out = [entry.name for entry in BASELINES]
     for entry in BASELINES:
         with suppress(_TooFewLoginsError):
-            played.append(_play(replayer, entry, windows, folds, lambda done: advance(0.05 * done)))
+            replayed.append(_replay_entry(replayer, entry, windows, folds, lambda done: advance(0.05 * done)))
             left_out.remove(entry.name)
 
     # One set of weights serves all entries, so that they are compared on the same terms.
-    tested = played[0].runs
-    scouts = next((each.runs for each in played if all(len(run.first) for run in each.runs)), tested)
-    weights = estimates.weights_of(roster, scouts) if testable else None
-    results = [_result(replayer, each, weights) for each in played]
+    tested = replayed[0].runs
+    runs_with_pairs = next((each.runs for each in replayed if all(len(run.first) for run in each.runs)), tested)
+    weights = estimates.weights_of(roster, runs_with_pairs) if testable else None
+    results = [_result(replayer, each, weights) for each in replayed]
     found = results[0].estimates
     return BacktestFindings(
-        # A model that infers nothing makes no mistake, as `Accuracy` has it.
+        # A model that infers nothing makes no mistake, so its precision is 1, as in `Accuracy`.
         precision=found.precision.value if found.precision else None if results[0].outcome.inferred_pairs else 1.0,
         recall=found.recall.value if found.recall else None,
         f1=found.f1,
@@ -81,42 +87,48 @@ class _TooFewLoginsError(StitchError):
     pass
 
 
-def _play(
+def _replay_entry(
     replayer: Replayer, entry: ModelEntry, windows: list[Window], folds: int, advance: Callable[[float], None]
-) -> _Played:
+) -> _Replayed:
+    """Train the entry if it needs that, and replay it.
+
+    A model whose trees learned from this log is also learned and replayed again for each fold. Any other model has one
+    run, which counts for all accounts.
+    """
     roster, timed = replayer.roster, entry.role != "baseline"
 
-    def alone(model: Model, origin: Origin) -> _Played:
+    def single_run(model: Model, origin: Origin) -> _Replayed:
         run = replayer.run(model, roster.accounts != 0, timed=timed)
         advance(1)
-        return _Played(entry, origin, run, [run])
+        return _Replayed(entry, origin, run, [run])
 
     if isinstance(entry.model, Model):
-        return alone(entry.model, "given")
-    with _telling_of_few_logins(""):
+        return single_run(entry.model, "given")
+    with _as_too_few_logins(""):
         trained = entry.model.train(windows)
     if trained.is_prior or not trained.model.forest or not entry.model.learn_scores:
-        return alone(trained.model, "default" if trained.is_prior else "learned")
+        return single_run(trained.model, "default" if trained.is_prior else "learned")
     production, runs = replayer.run(trained.model, np.zeros(len(roster.keys), np.bool_), timed=timed), []
     advance(1 / 2)
     for held_out in roster.folds(folds):
-        with _telling_of_few_logins(f"with 1 in {folds} accounts held out (see --folds), "):
+        with _as_too_few_logins(f"with 1 in {folds} accounts held out (see --folds), "):
             model = fold_model(trained.model, entry.model.learn_scores, windows, roster.accounts[held_out])
         runs.append(replayer.run(model, held_out, timed=timed))
         advance(1 / 2 / folds)
-    return _Played(entry, "learned", production, runs)
+    return _Replayed(entry, "learned", production, runs)
 
 
 @contextmanager
-def _telling_of_few_logins(circumstance: str) -> Iterator[None]:
+def _as_too_few_logins(circumstance: str) -> Iterator[None]:
+    """Raise training's error again as `_TooFewLoginsError`, with `circumstance` before its text."""
     try:
         yield
     except StitchError as error:
         raise _TooFewLoginsError(f"{circumstance}{error}") from None
 
 
-def _result(replayer: Replayer, played: _Played, weights: estimates.LoginWeights | None) -> ModelResult:
-    entry, origin, production, runs = played
+def _result(replayer: Replayer, replayed: _Replayed, weights: estimates.LoginWeights | None) -> ModelResult:
+    entry, origin, production, runs = replayed
     roster, groups = replayer.roster, production.regroup().groups
     found, timed = Estimates(None, None, None, None), entry.role != "baseline"
     if weights:

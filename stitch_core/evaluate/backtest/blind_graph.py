@@ -1,4 +1,4 @@
-"""A graph that is blind to some logins, and remembers which links it ever published between those who have one."""
+"""A graph stage that does not see some logins, with a record of the links that it published over time."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from stitch_core.base.arrays import mix_columns
-from stitch_core.base.types import Array
+from stitch_core.base.types import Array, Indices, Integers, Keys, Mask, TimesUs
 from stitch_core.base.units import SECOND_US
 from stitch_core.evaluate.backtest.roster import Roster
 from stitch_core.graph import GraphStage
@@ -17,24 +17,28 @@ from stitch_core.state.index import ABSENT
 
 
 class BlindGraph:
-    """`identities` and the sides of a pair are numbered among the roster's labelled nodes."""
+    """Feeds a graph stage every message except the logins of the `hidden` nodes, and watches the labelled nodes.
 
-    def __init__(self, graph: GraphStage, roster: Roster, hidden: Array) -> None:
+    Each time the stage publishes, this notes the pairs of labelled nodes that have come to share an identity. `hidden`
+    is by node. `identities`, and the sides of a pair, are by labelled node.
+    """
+
+    def __init__(self, graph: GraphStage, roster: Roster, hidden: Mask) -> None:
         self.hidden = hidden
         self._graph, self._keys = graph, roster.keys[roster.labels != 0]
         self._hidden_logins = mix_columns(roster.keys[hidden], roster.accounts[hidden])
-        self.identities: Array = np.zeros(len(self._keys), np.int64)  # 0 for a visitor that the feed never named
+        self.identities: Integers = np.zeros(len(self._keys), np.int64)  # 0 for a visitor that the feed never named
         self._joined: list[pl.DataFrame] = []
-        self._follow(0)
+        self._record_new_pairs(0)
 
     def step(self, messages: list[Message]) -> None:
         outputs = self._graph.step([self._blinded(each) if isinstance(each, Sightings) else each for each in messages])
         for feed in outputs:
             if isinstance(feed, Feed):
-                self._follow(int(datetime.fromisoformat(feed.events[-1].time).timestamp()) * SECOND_US)
+                self._record_new_pairs(int(datetime.fromisoformat(feed.events[-1].time).timestamp()) * SECOND_US)
 
-    def published(self) -> tuple[Array, Array, Array]:
-        """Each pair that ever shared an identity, and when it first did."""
+    def published(self) -> tuple[Indices, Indices, TimesUs]:
+        """The pairs that ever shared an identity: the first node, the second node, and when they first shared one."""
         pairs = pl.concat(self._joined).unique(["first", "second"], keep="first", maintain_order=True)
         return pairs["first"].to_numpy(), pairs["second"].to_numpy(), pairs["time_us"].to_numpy()
 
@@ -42,23 +46,24 @@ class BlindGraph:
         logins = seen.logins[~np.isin(mix_columns(seen.logins["visitor"], seen.logins["account"]), self._hidden_logins)]
         return replace(seen, logins=logins, accounts=seen.accounts.only(logins["account"]))
 
-    def _follow(self, time_us: int) -> None:
+    def _record_new_pairs(self, time_us: int) -> None:
+        """Note the pairs of each node whose identity has changed since the last call."""
         identities = column_of(self._graph.people, "identity", self._keys)
         first, second = pairs_within(identities, (identities != self.identities) & (identities != 0))
         self._joined.append(pl.DataFrame({"first": first, "second": second, "time_us": np.full(len(first), time_us)}))
         self.identities = identities
 
 
-def column_of(people: People, name: str, keys: Array) -> Array:
-    """A column of these visitors' rows, with 0 for one that is not there."""
+def column_of(people: People, name: str, keys: Keys) -> Array:
+    """The column `name` of these visitors' rows, in that column's dtype, with 0 for an unknown visitor."""
     column, slots = people.visitors.rows[name], people.visitors.find(keys)
     values = np.zeros(len(keys), column.dtype)
     values[slots != ABSENT] = column[slots[slots != ABSENT]]
     return values
 
 
-def pairs_within(identities: Array, chosen: Array) -> tuple[Array, Array]:
-    """The pairs of each node of a mask with the others in its identity: each once, with the lower node first."""
+def pairs_within(identities: Integers, chosen: Mask) -> tuple[Indices, Indices]:
+    """The pairs that each `chosen` node forms with the others in its identity: each once, with the lower node first."""
     members = pl.DataFrame({"identity": identities, "node": np.arange(len(identities))})
     pairs = members.filter(chosen).join(members, on="identity").filter(pl.col("node") != pl.col("node_right"))
     pairs = pairs.select(first=pl.min_horizontal("node", "node_right"), second=pl.max_horizontal("node", "node_right"))

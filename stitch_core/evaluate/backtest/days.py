@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Keys, Mask
 from stitch_core.evaluate.backtest.blind_graph import pairs_within
 from stitch_core.evaluate.backtest.estimates import LoginWeights, share_of, shares
 from stitch_core.evaluate.backtest.findings import DayResult, PrecisionCheck, Share
@@ -14,9 +14,10 @@ from stitch_core.learn.holdout import PairCounts, VisitorWeights, estimate, visi
 def days_of(
     production: ModelRun, runs: list[ModelRun], weights: LoginWeights | None, at_end: Share | None
 ) -> list[DayResult]:
-    """`production` is the model's own run, and `runs` hold accounts out.
+    """A result for each day. `production` is the run of the model itself, and `runs` hold accounts out.
 
-    `at_end` is the precision at the log's end. It rests on more hidings than were replayed, so the last day takes it.
+    `at_end` is the precision at the log's end. It is averaged over more rounds of hiding than were replayed day by day,
+    so it replaces the last day's own estimate.
     """
     checks = [_by_logins(runs, number, weights) if weights else None for number in range(len(production.days))]
     if checks and checks[-1] and at_end:
@@ -35,7 +36,10 @@ def _by_owners(counts: PairCounts | None) -> PrecisionCheck | None:
 
 
 def _by_logins(runs: list[ModelRun], number: int, weights: LoginWeights) -> PrecisionCheck | None:
-    """As at the log's end, a node counts half of each of its pairs, in the run that holds its account out."""
+    """The precision at the end of day `number`, from hidden logins, or None if no pair could be checked.
+
+    As at the log's end, a node counts half of each of its pairs, in the run that holds its account out.
+    """
     labels = runs[0].roster.labels
     accounts, person = np.unique(labels[labels != 0], return_inverse=True)
     right, wrong, checked = np.zeros(len(accounts)), np.zeros(len(accounts)), []
@@ -44,21 +48,23 @@ def _by_logins(runs: list[ModelRun], number: int, weights: LoginWeights) -> Prec
         for graph, identities in zip(run.blind, end.blind_identities, strict=True):
             first, second = pairs_within(identities, identities != 0)
             same = person[first] == person[second]
-            stands = _standing(labels, graph.hidden, end, weights.propensity)
-            halves = weigh_pairs(stands, first, second, same) / 2 / len(run.blind)
+            node_weights = _weights_on_day(labels, graph.hidden, end, weights.propensity)
+            halves = weigh_pairs(node_weights, first, second, same) / 2 / len(run.blind)
             for side in (first, second):
                 right += np.bincount(person[side], halves * held_out[side] * same, len(accounts))
                 wrong += np.bincount(person[side], halves * held_out[side] * ~same, len(accounts))
-            undecided = (stands.shown[first] == 0) | (stands.shown[second] == 0)
+            undecided = (node_weights.shown[first] == 0) | (node_weights.shown[second] == 0)
             checked.append((first << 32 | second)[undecided & (held_out[first] | held_out[second])])
     precision, _ = shares(weights, right, wrong, right)
     return PrecisionCheck(len(np.unique(np.concatenate(checked))), precision) if precision else None
 
 
-def _standing(labels: Array, hidden: Array, end: DayEnd, propensity: Propensity) -> VisitorWeights:
-    """A node that logs in only later is unknown to every graph, so it stands for itself and for those that never do.
+def _weights_on_day(labels: Keys, hidden: Mask, end: DayEnd, propensity: Propensity) -> VisitorWeights:
+    """The weights of the labelled nodes at the end of a day.
 
-    Such labels favour cookies that last. Weighing each by its activity in the whole log, and not by then, undoes that.
+    A node that logs in only later is not yet known to any graph. It stands both for itself and for visitors that never
+    log in. Such labels favour long-lived cookies, so each node is weighted by its activity in the whole log rather than
+    up to that day, which removes the bias.
     """
     as_hidden, as_shown = (visitor_weights(labels, np.full(len(labels), hides), propensity) for hides in (True, False))
     later = VisitorWeights(*np.mean([as_hidden, as_shown], axis=0))._replace(shown=np.zeros(len(end.logged_in)))

@@ -1,11 +1,11 @@
-"""Estimates from hidden logins. Each fold's run speaks only for the accounts that it holds out."""
+"""Estimates accuracy at the log's end from hidden logins. A run is counted only for the accounts that it holds out."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Array, Floats, Indices, Keys, Mask
 from stitch_core.evaluate.backtest.findings import ERRORS_IN_INTERVAL, CurvePoint, Estimates, Share
 from stitch_core.evaluate.backtest.roster import Roster
 from stitch_core.evaluate.backtest.runs import ModelRun
@@ -13,39 +13,43 @@ from stitch_core.learn import bias
 from stitch_core.learn.holdout import PairCounts, count_accounts, count_pairs, estimate, hidings
 from stitch_core.model.truth import pair_truth
 
-ROUNDS = 16  # of hiding. More would narrow nothing: what noise is left comes from having only so many accounts
+ROUNDS = 16  # rounds of hiding; more would not help, as the remaining noise comes from the number of accounts
 CURVE_ROUNDS = 4
 _THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 _NOTHING = 1e-6
-_LIKELY = 0.3  # all pairs from here up speak of the share with an account: the near-certain alone are too few
-_PARTS = 16
+_LIKELY = 0.3  # pairs from this truth value up help to estimate the share with an account; certain ones are too few
+_PARTS = 16  # of the jackknife that gives that share's standard error
 _MOST_CHANCE = 0.99  # where every visitor logs in, a hidden one would stand for nobody
 
 
 class LoginWeights(NamedTuple):
+    """Who logs in, which decides how many of the site's pairs each labelled pair stands for."""
+
     propensity: bias.Propensity
     share_error: float  # one standard error of the share with an account, relative to it
 
 
 def weights_of(roster: Roster, runs: list[ModelRun]) -> LoginWeights:
-    """Who logs in, by one model's pairs. Each pair's score is from a fold that holds out one of its accounts."""
+    """Estimate who logs in, from one model's runs. Each pair is scored by a run that holds out one of its sides."""
     labels, parts = roster.labels, []
     for run in runs:
-        own = run.held_out[np.where(labels[run.first] > labels[run.second], run.first, run.second)]
-        parts.append((run.first[own], run.second[own], pair_truth(run.model, run.predicates[own])))
+        held_out = run.held_out[np.where(labels[run.first] > labels[run.second], run.first, run.second)]
+        parts.append((run.first[held_out], run.second[held_out], pair_truth(run.model, run.predicates[held_out])))
     chances = np.minimum(bias.login_chances(roster.half_hours * roster.linkable, labels), _MOST_CHANCE)
     first, second, scores = map(np.concatenate, zip(*parts, strict=True))
     scores, part = np.where(scores >= _LIKELY, 1, scores), np.maximum(labels[first], labels[second]) % _PARTS
 
-    def share(kept: Array) -> float:
+    def share(kept: Mask) -> float:
         return bias.account_share(labels, chances, first[kept], second[kept], scores[kept])
 
-    whole, jackknife = share(part < _PARTS), [share(part != left_out) for left_out in range(_PARTS)]
-    return LoginWeights(bias.Propensity(chances, whole), float(np.std(jackknife) * np.sqrt(_PARTS - 1) / whole))
+    overall, jackknife = share(part < _PARTS), [share(part != left_out) for left_out in range(_PARTS)]
+    return LoginWeights(bias.Propensity(chances, overall), float(np.std(jackknife) * np.sqrt(_PARTS - 1) / overall))
 
 
 def estimates(runs: list[ModelRun], weights: LoginWeights, rounds: int) -> Estimates:
-    def count(labels: Array, hidden: Array, groups: Array) -> Iterable[Array]:
+    """Precision, recall, F1 and the share of wrong accounts, at the model's own cut."""
+
+    def count(labels: Keys, hidden: Mask, groups: Indices) -> Iterable[Floats]:
         return *count_pairs(labels, hidden, groups, weights.propensity), *count_accounts(
             labels, hidden, groups, weights.propensity
         )
@@ -59,7 +63,9 @@ def estimates(runs: list[ModelRun], weights: LoginWeights, rounds: int) -> Estim
 
 
 def curve(runs: list[ModelRun], weights: LoginWeights) -> list[CurvePoint]:
-    def count(labels: Array, hidden: Array, groups: Array) -> Iterable[Array]:
+    """Precision and recall at rising thresholds, up to the first at which nothing is left to count."""
+
+    def count(labels: Keys, hidden: Mask, groups: Indices) -> Iterable[Floats]:
         return count_pairs(labels, hidden, groups, weights.propensity)
 
     points = []
@@ -72,13 +78,15 @@ def curve(runs: list[ModelRun], weights: LoginWeights) -> list[CurvePoint]:
 
 
 def _by_account(
-    runs: list[ModelRun], count: Callable[[Array, Array, Array], Iterable[Array]], rounds: int, threshold: float | None
-) -> list[Array]:
-    """Counts by labelled node, averaged over hidings and added up by account.
+    runs: list[ModelRun], count: Callable[[Keys, Mask, Indices], Iterable[Floats]], rounds: int, threshold: float | None
+) -> list[Floats]:
+    """Each array that `count` gives, averaged over the rounds of hiding and added up by account.
 
-    Logins are hidden by visitor, in all accounts: hiding whole accounts would leave no pair with one side logged in,
-    which production has many of. A node counts half of each of its pairs, so no pair is counted by a model that
-    learned from it.
+    `count` takes the labels, the mask of hidden nodes and the groups, and gives arrays by labelled node.
+
+    Logins are hidden by visitor, in all accounts. Hiding whole accounts would leave no pair with just one side logged
+    in, and production has many of those. A node counts half of each of its pairs, and only in the run that holds its
+    account out, so no pair is counted by a model that learned from it.
     """
     labels = runs[0].roster.labels
     counts = [
@@ -87,10 +95,13 @@ def _by_account(
         for hidden in hidings(labels, rounds)
     ]
     person = np.unique(labels[labels != 0], return_inverse=True)[1]
-    return [np.bincount(person, column) for column in np.sum(counts, axis=0) / rounds]
+    # numpy's stubs say that bincount gives integers, even with weights.
+    sums: list[Array] = [np.bincount(person, column) for column in np.sum(counts, axis=0) / rounds]
+    return sums
 
 
-def shares(weights: LoginWeights, right: Array, wrong: Array, true: Array) -> tuple[Share | None, Share | None]:
+def shares(weights: LoginWeights, right: Floats, wrong: Floats, true: Floats) -> tuple[Share | None, Share | None]:
+    """Precision and recall with their intervals, from counts by account. Each is None if it has no pairs to count."""
     found = estimate(PairCounts(right, wrong, true), weights.propensity.account_share)
     # The odds that a pair is right are in proportion to the share with an account.
     error = np.hypot(found.precision_error, found.precision * (1 - found.precision) * weights.share_error)

@@ -20,7 +20,7 @@ def examples(runs: list[ModelRun]) -> list[LinkExample]:
 
 
 def _links(runs: list[ModelRun], *, right: bool) -> Iterator[LinkExample]:
-    """Inferred links between labelled visitors, of which one is held out. No account appears twice."""
+    """Inferred links between labelled visitors, with a side that is hidden and held out. No account comes twice."""
     roster, generator = runs[0].roster, np.random.default_rng(0)
     labels, used = roster.labels, set[int]()
     for run in runs:

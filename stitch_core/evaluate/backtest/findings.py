@@ -19,12 +19,12 @@ class Share(Struct, frozen=True):
 
 
 class Estimates(Struct, frozen=True):
-    """For the pairs that logins do not decide. None where the hidden logins gave nothing to count."""
+    """Accuracy on the pairs that logins do not decide. A field is None if the hidden logins gave nothing to count."""
 
     precision: Share | None
     recall: Share | None
     f1: float | None
-    wrong_account: Share | None  # of the visitors that are given an account by inference
+    wrong_account: Share | None  # among the visitors given an account by inference, the share given a wrong one
 
 
 class CurvePoint(Struct, frozen=True):
@@ -34,16 +34,18 @@ class CurvePoint(Struct, frozen=True):
 
 
 class Timeline(Struct, frozen=True):
-    first_precision: float  # of all pairs that were ever published
-    taken_back: float  # the share of those that are apart at the end
+    """How the links changed over time, as a consumer of the feed saw them."""
+
+    first_precision: float  # the precision of all pairs that were ever published
+    taken_back: float  # the share of those pairs that are apart at the end
     wrong_among_taken_back: float | None
     # From the first click of a right pair's later visitor to its link.
     median_wait_s: float | None
-    linked_within: dict[str, float]
+    linked_within: dict[str, float]  # by duration, the share of lasting right pairs that were linked within it
 
 
 class PrecisionCheck(Struct, frozen=True):
-    pairs: int  # that could be checked
+    pairs: int  # how many pairs could be checked
     precision: Share
 
 
@@ -58,7 +60,7 @@ class DayResult(Struct, frozen=True):
 
 
 class IdentityCounts(Struct, frozen=True):
-    """With every login shown, as in production."""
+    """The identities that a model gives with every login shown, as in production."""
 
     identities: int
     inferred_pairs: int
@@ -68,7 +70,7 @@ class IdentityCounts(Struct, frozen=True):
 
 
 class TruthScores(Struct, frozen=True):
-    """The same, scored against known owners."""
+    """The accuracy of those identities, scored against known owners."""
 
     precision: float | None
     recall: float
@@ -80,7 +82,7 @@ class ModelResult(Struct, frozen=True):
     name: str
     role: Role
     origin: Origin
-    folds: int  # 0 where the estimates are from the model itself, as it has no trees that learned from this log
+    folds: int  # 0 if the model itself was measured, because it has no trees that learned from this log
     threshold: float | None  # at the log's end; None where the model infers nothing
     outcome: IdentityCounts
     estimates: Estimates
@@ -93,7 +95,7 @@ class ModelResult(Struct, frozen=True):
 class LinkSide(Struct, frozen=True):
     visitor_id: str
     device: str
-    hidden: bool  # whether its login was
+    hidden: bool  # whether its login was hidden
 
 
 class LinkExample(Struct, frozen=True):
@@ -104,16 +106,20 @@ class LinkExample(Struct, frozen=True):
 
 
 class Audience(Struct, frozen=True):
-    days: int  # with clicks
+    """The size of the log, and how much of it has logins."""
+
+    days: int  # days with clicks
     visitors: int
     logged_in: int
     accounts: int
-    testable_accounts: int  # that logged in on two visitors or more
-    account_share: float | None  # of people, estimated
+    testable_accounts: int  # accounts that logged in on two visitors or more
+    account_share: float | None  # the estimated share of people with an account
     in_truth: int | None  # visitors whose owner is known
 
 
 class BacktestFindings(Struct, frozen=True):
+    """The whole result. `precision`, `recall` and `f1` repeat the tested model's estimates."""
+
     precision: float | None
     recall: float | None
     f1: float | None

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Array, Counts, Indices, Integers, Mask
 from stitch_core.evaluate.accuracy import accuracy
 from stitch_core.evaluate.backtest.findings import IdentityCounts, TruthScores
 from stitch_core.evaluate.backtest.roster import Roster
@@ -13,7 +13,7 @@ from stitch_core.learn.holdout import PairCounts
 _SIZES = {"1": 1, "2": 2, "3": 3, "4": 4, "5 to 9": 5, "10 to 19": 10, "20 or more": 20}
 
 
-def outcome(roster: Roster, groups: Array) -> IdentityCounts:
+def outcome(roster: Roster, groups: Indices) -> IdentityCounts:
     sizes, logged_in = np.bincount(groups), roster.accounts != 0
     logins = np.bincount(groups[logged_in], minlength=len(sizes))
     counts = np.histogram(sizes, [*_SIZES.values(), np.inf])[0].tolist()
@@ -26,15 +26,18 @@ def outcome(roster: Roster, groups: Array) -> IdentityCounts:
     )
 
 
-def _inferred_pairs(sets: Array, logged_in: Array) -> Array:
-    """By set, in ascending order: its pairs in which at least one side has not logged in."""
+def _inferred_pairs(sets: Integers, logged_in: Mask) -> Counts:
+    """For each distinct value of `sets`, in ascending order: its pairs in which at least one side has not logged in."""
     _, sets, sizes = np.unique(sets, return_inverse=True, return_counts=True)
     logins = np.bincount(sets[logged_in], minlength=len(sizes))
     return (sizes * (sizes - 1) - logins * (logins - 1)) // 2
 
 
 def pairs_by_identity(people: People, owners: pl.DataFrame | None) -> tuple[int, PairCounts | None]:
-    """How many inferred pairs a graph has now, and by identity those that the owners show to be right and wrong."""
+    """The number of inferred pairs that a graph has now, and by identity, how many are right and wrong.
+
+    The second result counts only visitors whose owner is known, and is None without `owners`.
+    """
     visitors, slots = people.visitors, people.visitors.slots()
     slots = slots[visitors.rows["identity"][slots] != 0]
     identities, logged_in = visitors.rows["identity"][slots], visitors.rows["account"][slots] != 0
@@ -45,12 +48,14 @@ def pairs_by_identity(people: People, owners: pl.DataFrame | None) -> tuple[int,
     known = ids.to_frame().with_row_index().join(owners, on="visitor_id", maintain_order="left")
     rows, person = known["index"].to_numpy(), known["person_id"].rank("dense").to_numpy()
     identity, logged_in = np.unique(identities[rows], return_inverse=True)[1], logged_in[rows]
-    both = identity << 32 | person
-    right = np.bincount(np.unique(both) >> 32, _inferred_pairs(both, logged_in))
-    return inferred, PairCounts(right, _inferred_pairs(identity, logged_in) - right, right)
+    identity_and_person = identity << 32 | person
+    # numpy's stubs say that bincount gives integers, even with weights.
+    right: Array = np.bincount(np.unique(identity_and_person) >> 32, _inferred_pairs(identity_and_person, logged_in))
+    wrong: Array = _inferred_pairs(identity, logged_in) - right
+    return inferred, PairCounts(right, wrong, right)
 
 
-def against_truth(roster: Roster, groups: Array, owners: pl.DataFrame) -> TruthScores:
+def against_truth(roster: Roster, groups: Indices, owners: pl.DataFrame) -> TruthScores:
     rows = pl.DataFrame({"visitor_id": roster.ids.tolist(), "basis": np.where(roster.accounts != 0, "login", "")})
     found = accuracy(rows.with_columns(identity_id=groups), owners)
     return TruthScores(

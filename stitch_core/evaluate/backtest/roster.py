@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Counts, Integers, Keys, Mask, Texts, TimesUs
 from stitch_core.base.units import HALF_HOUR_US
 from stitch_core.model.model import LOGINS_ONLY
 from stitch_core.replay.pipeline import Log, Pipeline
@@ -14,28 +14,31 @@ from stitch_core.settings import Settings
 
 @dataclass(frozen=True)
 class Roster:
-    """By node: the visitors that are kept at the log's end, in order of their keys, as the graph orders them."""
+    """The visitors that the graph still keeps at the log's end. A visitor's position here is its node.
 
-    keys: Array
-    ids: Array
-    accounts: Array  # 0 for none
-    linkable: Array
-    first_us: Array
-    half_hours: Array
-    devices: Array
+    They are in order of their keys, as the graph orders them.
+    """
+
+    keys: Keys
+    ids: Texts
+    accounts: Keys  # 0 for none
+    linkable: Mask
+    first_us: TimesUs
+    half_hours: Counts
+    devices: Integers
 
     @property
-    def labels(self) -> Array:
-        """The accounts of the visitors that inference may link. Only those logins can test it."""
+    def labels(self) -> Keys:
+        """By node, the account if inference may link the visitor, or else 0. Only these logins can test a model."""
         return self.accounts * self.linkable
 
     @property
     def testable_accounts(self) -> int:
-        """How many logged in on two visitors or more."""
+        """How many accounts logged in on two linkable visitors or more."""
         labels = self.labels
         return int((np.unique(labels[labels != 0], return_counts=True)[1] > 1).sum())
 
-    def folds(self, count: int) -> list[Array]:
+    def folds(self, count: int) -> list[Mask]:
         """For each fold, a mask of the visitors of its accounts. Accounts are dealt out in order of size."""
         _, person, sizes = np.unique(self.accounts, return_inverse=True, return_counts=True)
         fold = np.argsort(np.argsort(sizes, kind="stable"))[person] % count
@@ -43,6 +46,7 @@ class Roster:
 
 
 def roster_of(log: Log, settings: Settings, today: int) -> Roster:
+    """Replay the log with logins only, and list its visitors."""
     pipeline = Pipeline(LOGINS_ONLY, settings, today)
     for _ in pipeline.run(log, None):
         pass
@@ -50,12 +54,13 @@ def roster_of(log: Log, settings: Settings, today: int) -> Roster:
     visitors, slots = people.visitors, people.visitors.slots()
     slots = slots[np.argsort(visitors.keys[slots])]
     keys = visitors.keys[slots]
-    habits = pl.DataFrame({"visitor": keys}).join(_habits(log), on="visitor", how="left", maintain_order="left")
-    columns = (habits[name].to_numpy() for name in ("first_us", "half_hours", "device"))
+    activity = pl.DataFrame({"visitor": keys}).join(_activity(log), on="visitor", how="left", maintain_order="left")
+    columns = (activity[name].to_numpy() for name in ("first_us", "half_hours", "device"))
     return Roster(keys, visitors.texts[slots], visitors.rows["account"][slots], people.linkable(slots), *columns)
 
 
-def _habits(log: Log) -> pl.DataFrame:
+def _activity(log: Log) -> pl.DataFrame:
+    """By visitor, over the whole log: the time of its first click, its half hours with clicks, and its device."""
     parts = [
         pl.DataFrame({name: clicks.rows[name].copy() for name in ("visitor", "time_us", "device")})
         .group_by("visitor")

@@ -1,4 +1,8 @@
-"""One model's replay. Profile and match never see a login, so one pass of them serves every hiding."""
+"""Replays one model over the log.
+
+The profile and match stages never see a login, so one pass through them serves every choice of hidden logins. Only the
+graph's work is repeated.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,7 +11,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Indices, Integers, Mask, Predicates
 from stitch_core.base.units import day_of
 from stitch_core.evaluate.backtest.blind_graph import BlindGraph, column_of
 from stitch_core.evaluate.backtest.outcome import pairs_by_identity
@@ -29,25 +33,25 @@ class DayEnd(NamedTuple):
     threshold: float
     inferred_pairs: int
     by_owners: PairCounts | None  # by identity, its inferred pairs of visitors whose owners are known
-    logged_in: Array  # by labelled node, whether it had by then
-    blind_identities: list[Array]  # for each blind graph, by labelled node
+    logged_in: Mask  # by labelled node, whether it had logged in by then
+    blind_identities: list[Integers]  # for each blind graph, the identity of each labelled node
 
 
 @dataclass(frozen=True)
 class ModelRun:
-    """Nodes are the roster's."""
+    """What one replay leaves: the scored pairs at the log's end, and the record of each day. Nodes are the roster's."""
 
     roster: Roster
     model: Model  # with the one threshold that is in force at the log's end
-    held_out: Array  # a mask of the nodes whose accounts the model never learned from
-    first: Array  # the scored pairs at the log's end
-    second: Array
-    predicates: Array
+    held_out: Mask  # a mask of the nodes whose accounts the model never learned from
+    first: Indices  # the scored pairs at the log's end
+    second: Indices
+    predicates: Predicates
     blind: list[BlindGraph]
     days: list[DayEnd]
 
-    def regroup(self, hidden: Array | None = None, threshold: float | None = None) -> Grouping:
-        """What the graph would have ended with, had these logins been hidden, or its cut been elsewhere."""
+    def regroup(self, hidden: Mask | None = None, threshold: float | None = None) -> Grouping:
+        """The groups that the graph would have ended with, had these logins been hidden or this threshold been used."""
         accounts = self.roster.accounts if hidden is None else self.roster.accounts * ~hidden
         model = replace(self.model, cut=replace(self.model.cut, threshold=threshold or self.model.cut.threshold))
         return infer_groups(accounts, self.first, self.second, self.predicates, model)
@@ -55,6 +59,8 @@ class ModelRun:
 
 @dataclass(frozen=True)
 class Replayer:
+    """The log and the settings that all runs of a backtest share."""
+
     log: Log
     roster: Roster
     settings: Settings
@@ -62,17 +68,18 @@ class Replayer:
     step_s: int | None
     owners: pl.DataFrame | None = None  # visitor_id and person_id, for scoring only
 
-    def run(self, model: Model, held_out: Array, *, timed: bool) -> ModelRun:
-        """Only a timed run solves at every step, which does not change where it ends.
+    def run(self, model: Model, held_out: Mask, *, timed: bool) -> ModelRun:
+        """Replay the log with `model`. `held_out` marks the nodes whose accounts it never learned from.
 
-        It has blind graphs too, if it holds anyone out.
+        A `timed` run solves at every step, and any other run only at the end. Both end with the same result. A timed
+        run that holds accounts out also feeds two blind graphs, each of which lacks one half of the logins.
         """
         pipeline = Pipeline(model, self.settings, self.today)
         blind = [
             BlindGraph(GraphStage(model, self.settings, "blind"), self.roster, hidden)
             for hidden in hidings(self.roster.labels, 2 if timed and held_out.any() else 0)
         ]
-        pipeline.graph = graph = _Followed(model, self, blind)
+        pipeline.graph = graph = _RecordingGraph(model, self, blind)
         for _ in pipeline.run(self.log, self.step_s if timed else None):
             pass
         graph.end_day()
@@ -81,12 +88,12 @@ class Replayer:
         return ModelRun(self.roster, graph.model_in_force, held_out, first, second, predicates, blind, graph.days)
 
 
-class _Followed(GraphStage):
-    """A graph that passes its input on to blind ones, and notes how all of them stood at the end of each day."""
+class _RecordingGraph(GraphStage):
+    """A graph stage that also passes its input to blind graphs, and records the state of all at each day's end."""
 
-    def __init__(self, model: Model, replayer: Replayer, followers: list[BlindGraph]) -> None:
+    def __init__(self, model: Model, replayer: Replayer, blind_graphs: list[BlindGraph]) -> None:
         super().__init__(model, replayer.settings, "backtest")
-        self._model, self._followers, self._owners = model, followers, replayer.owners
+        self._model, self._blind_graphs, self._owners = model, blind_graphs, replayer.owners
         self._labelled = replayer.roster.keys[replayer.roster.labels != 0]
         self._day: int | None = None
         self.days: list[DayEnd] = []
@@ -101,15 +108,15 @@ class _Followed(GraphStage):
         if days and (self._day is None or max(days) > self._day):
             self.end_day()
             self._day = max(days)
-        for follower in self._followers:
-            follower.step(messages)
+        for blind_graph in self._blind_graphs:
+            blind_graph.step(messages)
         return super().step(messages)
 
     def end_day(self) -> None:
         if self._day is not None:
             inferred, by_owners = pairs_by_identity(self.people, self._owners)
             logged_in = column_of(self.people, "account", self._labelled) != 0
-            blind = [follower.identities for follower in self._followers]
+            blind = [blind_graph.identities for blind_graph in self._blind_graphs]
             self.days.append(
                 DayEnd(self._day, self.model_in_force.cut.threshold, inferred, by_owners, logged_in, blind)
             )

@@ -1,4 +1,4 @@
-"""Which signals a model leans on: how much worse it ranks held-out pairs when one is shuffled among them."""
+"""Which signals a model relies on: how much worse it ranks held-out pairs when one signal's features are shuffled."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 from sklearn.metrics import average_precision_score
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import FeatureRows, Mask
 from stitch_core.evaluate.backtest.runs import ModelRun
 from stitch_core.features.pair import FEATURES
 from stitch_core.learn.windows import Window
@@ -28,18 +28,19 @@ COLUMNS = {
 
 
 def signal_losses(runs: list[ModelRun], window: Window, account_share: float) -> dict[str, float]:
-    """By signal, the share of the first layer's average precision that is lost. The greatest comes first."""
+    """By signal, the share of the first forest's average precision that shuffling loses, greatest first."""
     losses = defaultdict(list)
     for run in runs:
         rows, same = _held_out_pairs(run, window)
         if same.any() and not same.all():
             for signal, loss in _losses(Scorer(run.model), rows, same, account_share).items():
                 losses[signal].append(loss)
-    means = {signal: round(max(float(np.mean(own)), 0.0), 4) for signal, own in losses.items()}
+    means = {signal: round(max(float(np.mean(by_run)), 0.0), 4) for signal, by_run in losses.items()}
     return dict(sorted(means.items(), key=lambda item: -item[1]))
 
 
-def _held_out_pairs(run: ModelRun, window: Window) -> tuple[Array, Array]:
+def _held_out_pairs(run: ModelRun, window: Window) -> tuple[FeatureRows, Mask]:
+    """A sample of the candidates with both sides held out: their features, and whether each is a true pair."""
     window, accounts = window.under(run.model.browsing), window.accounts
     held_out = np.isin(accounts, run.roster.accounts[run.held_out])
     first, second = window.candidates(run.model.caps, np.flatnonzero(held_out))
@@ -48,7 +49,7 @@ def _held_out_pairs(run: ModelRun, window: Window) -> tuple[Array, Array]:
     return window.describe(first, second), accounts[first] == accounts[second]
 
 
-def _losses(scorer: Scorer, rows: Array, same: Array, account_share: float) -> dict[str, float]:
+def _losses(scorer: Scorer, rows: FeatureRows, same: Mask, account_share: float) -> dict[str, float]:
     order, weights = np.random.default_rng(0).permutation(len(rows)), np.where(same, account_share, 1)
 
     def quality(shuffled: list[int]) -> float:
@@ -56,5 +57,5 @@ def _losses(scorer: Scorer, rows: Array, same: Array, account_share: float) -> d
         changed[:, shuffled] = rows[:, shuffled][order]
         return float(average_precision_score(same, scorer.score(changed), sample_weight=weights))
 
-    whole = quality([])
-    return {signal: 1 - quality(columns) / whole for signal, columns in COLUMNS.items()}
+    unshuffled = quality([])
+    return {signal: 1 - quality(columns) / unshuffled for signal, columns in COLUMNS.items()}

@@ -1,8 +1,8 @@
-"""What a consumer of the feed lives through: links as first published, those taken back, and the wait for them."""
+"""What a consumer of the feed sees over time: links as first published, links taken back, and the wait for a link."""
 
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Integers, Mask
 from stitch_core.base.units import SECOND_US
 from stitch_core.evaluate.backtest.blind_graph import BlindGraph
 from stitch_core.evaluate.backtest.findings import Timeline
@@ -15,7 +15,11 @@ _WAITS = ("1h", "6h", "1d", "3d", "7d")
 
 
 def timeline(runs: list[ModelRun], propensity: Propensity, precision: float) -> Timeline | None:
-    """`precision` is the one at the end. It rests on more hidings than were replayed, so it sets the level here."""
+    """The timeline from the runs' blind graphs, or None if they published no pair that can be checked.
+
+    `precision` is the estimate at the log's end. It is averaged over more rounds of hiding than were replayed, so the
+    pairs are reweighted until those that last have that precision.
+    """
     parts = [_published(run, graph, propensity) for run in runs for graph in run.blind]
     weights, right, kept, waits_s = map(np.concatenate, zip(*parts, strict=True))
     kept_right, kept_wrong = weights[kept & right].sum(), weights[kept & ~right].sum()
@@ -24,8 +28,8 @@ def timeline(runs: list[ModelRun], propensity: Propensity, precision: float) -> 
     if kept_right and kept_wrong:
         weights = weights * np.where(right, precision / kept_right, (1 - precision) / kept_wrong)
 
-    def share(part: Array, whole: Array | bool = True) -> float:
-        return round(float((weights * (part & whole)).sum() / (weights * whole).sum()), 4)
+    def share(part: Mask, among: Mask | bool = True) -> float:
+        return round(float((weights * (part & among)).sum() / (weights * among).sum()), 4)
 
     found = kept & right
     median_s = np.quantile(waits_s[found], 0.5, weights=weights[found], method="inverted_cdf") if kept_right else None
@@ -38,8 +42,8 @@ def timeline(runs: list[ModelRun], propensity: Propensity, precision: float) -> 
     )
 
 
-def _published(run: ModelRun, graph: BlindGraph, propensity: Propensity) -> tuple[Array, Array, Array, Array]:
-    """By pair: its weight, whether it is right, whether it lasted, and how long it took."""
+def _published(run: ModelRun, graph: BlindGraph, propensity: Propensity) -> tuple[Floats, Mask, Mask, Integers]:
+    """By published pair: its weight, whether it is right, whether it lasted, and the seconds until it was linked."""
     labels = run.roster.labels
     accounts, held_out, first_us = (column[labels != 0] for column in (labels, run.held_out, run.roster.first_us))
     first, second, time_us = graph.published()

@@ -9,31 +9,35 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Indices, Integers
 from stitch_core.browsing.network import FILTER_BOUNDS, SHAPES, SIZE, WIDTHS, Network
 from stitch_core.browsing.trail import DEPTHS
 
 DROPOUT = 0.5
 _LARGEST_WEIGHT = 127
-_START_SCALE = 4.0  # of a likeness, which starts as this times the sum of the depths' cosines
-_SILENT_SHARE = 0.7  # of visitors, for whom a filter starts at 0
+_START_SCALE = 4.0  # a likeness starts as this times the sum of the depths' cosines
+_SILENT_SHARE = 0.7  # the share of visitors for whom a filter's output starts at 0
 # A token is seen in few batches, so it takes larger steps than the weights that all share.
 _RATES = {"tokens": 3e-2, "pauses": 1e-2, "filters": 2e-3, "biases": 1e-2, "output": 2e-2, "wide": 1e-2}
 _OPTIMIZER = optax.scale_by_adam()
 
 Weights = dict[str, Any]
-Inputs = tuple[Array, Array, Array]  # as `padded` gives them
+# By visitor and position, as `padded` gives them: each depth's token, the pause, and 1 where there is a view.
+Inputs = tuple[Integers, Integers, Floats]
 
 
 class PairBatch(NamedTuple):
-    first: Array  # rows of the inputs
-    second: Array
-    same: Array
-    counted: Array  # 0 for padding
-    wide: Array  # the features of JSCEmNet's logistic regression; for SCEmNet, only a constant
+    """The labelled pairs of one training step, padded to a fixed number so that JAX compiles once."""
+
+    first: Indices  # rows of the inputs
+    second: Indices
+    same: Floats
+    counted: Floats  # 0 for padding
+    wide: Floats  # the features of JSCEmNet's logistic regression; for SCEmNet, only a constant
 
 
 def start(generator: np.random.Generator, sample: Inputs) -> Weights:
+    """Random starting weights. `sample` sets the biases, so that each filter starts active for a few visitors."""
     widths = np.repeat(np.diff(FILTER_BOUNDS), np.diff(FILTER_BOUNDS))
     weights = {
         "tokens": generator.normal(size=SHAPES["tokens"]),
@@ -48,6 +52,7 @@ def start(generator: np.random.Generator, sample: Inputs) -> Weights:
 
 @jax.jit
 def _pooled(weights: Weights, inputs: Inputs) -> Any:
+    """The convolutions, with each filter's maximum over a trail: by visitor, depth and filter."""
     rows, pauses, present = inputs
     (count, length), depths = present.shape, len(DEPTHS)
     vectors = (weights["tokens"][rows.transpose(2, 0, 1)] + weights["pauses"][pauses]) * present[..., None]
@@ -63,11 +68,12 @@ def _pooled(weights: Weights, inputs: Inputs) -> Any:
 
 @jax.jit
 def rounded(weights: Weights) -> Weights:
-    """The weights below an embedding, scaled to 8 bits and rounded, as they are served.
+    """The weights that compute an embedding, scaled to 8 bits and rounded, as they are served.
 
-    Training computes with these too. Otherwise it would learn another network than is served: where few of a depth's
-    values are above 0, giving them length 1 magnifies the rounding. Gradients pass as if nothing were rounded
-    (Bengio, Leonard and Courville, 2013). An embedding has length 1, so the scales matter only to the biases.
+    Training computes with these too. Otherwise it would learn a different network from the one that is served: where
+    few of a depth's values are above 0, scaling them to length 1 magnifies the rounding. Gradients pass as if nothing
+    were rounded (Bengio, Leonard and Courville, 2013). An embedding has length 1, so the scales matter only to the
+    biases.
     """
     fixed = jax.lax.stop_gradient(weights)
     of_input = _LARGEST_WEIGHT / jnp.maximum(jnp.abs(fixed["tokens"]).max(), jnp.abs(fixed["pauses"]).max())
@@ -78,16 +84,20 @@ def rounded(weights: Weights) -> Weights:
 
 
 def embed(weights: Weights, inputs: Inputs, key: Any = None) -> Any:
-    """With a random key, as in training, half of the values drop out. Each depth's values then get length 1."""
-    whole = rounded(weights)
-    values = jax.nn.relu(_pooled(whole, inputs) + whole["biases"])  # no gradient at exactly 0, which whole numbers hit
+    """Each visitor's embedding, in which each depth's values have length 1.
+
+    With a random `key`, as in training, half of the values first drop out.
+    """
+    served = rounded(weights)
+    # Relu has no gradient at exactly 0, which rounded weights often give.
+    values = jax.nn.relu(_pooled(served, inputs) + served["biases"])
     if key is not None:
-        values *= jax.random.bernoulli(key, 1 - DROPOUT, values.shape[1:])  # the twins drop the same ones
+        values *= jax.random.bernoulli(key, 1 - DROPOUT, values.shape[1:])  # all visitors drop the same values
     return (values * jax.lax.rsqrt((values**2).sum(axis=2, keepdims=True) + 1e-9)).reshape(len(values), SIZE)
 
 
 def likenesses(weights: Weights, embeddings: Any) -> Any:
-    """Of every two embeddings: the output layer, on the element-wise products of all depths."""
+    """The likeness of every two embeddings, as a matrix: the output layer applied to their element-wise product."""
     return (embeddings * weights["output"]) @ embeddings.T
 
 
@@ -98,7 +108,7 @@ def _pair_loss(weights: Weights, inputs: Inputs, key: Any, pairs: PairBatch) -> 
 
 
 def _halves_loss(weights: Weights, inputs: Inputs, key: Any) -> Any:
-    """Rows 2i and 2i + 1 are the halves of one trail, which must pick each other among all."""
+    """A contrastive loss. Rows 2i and 2i + 1 are the halves of one trail, and must be more alike than any others."""
     table = likenesses(weights, embed(weights, inputs, key))[::2, 1::2]
     return -(jnp.diag(jax.nn.log_softmax(table, axis=0)) + jnp.diag(jax.nn.log_softmax(table, axis=1))).mean() / 2
 
@@ -110,6 +120,8 @@ def _step(loss: Any, weights: Weights, moments: Any, rates: Any, *batch: Any) ->
 
 
 class Optimizer:
+    """Holds the weights, and moves them by one step of Adam for each batch."""
+
     def __init__(self, weights: Weights, generator: np.random.Generator, *, pauses: bool) -> None:
         self.weights, self._moments, self._generator = weights, _OPTIMIZER.init(weights), generator
         self._rates = _RATES | {"pauses": _RATES["pauses"] * pauses}
@@ -128,6 +140,7 @@ class Optimizer:
 
 
 def export(weights: Weights) -> Network:
+    """The weights as a `Network`, which is served without JAX."""
     whole = rounded(weights)
     tokens, pauses, filters = (np.asarray(whole[name]).astype(np.int8).tobytes() for name in SHAPES)
     biases, output = np.ravel(whole["biases"]).tolist(), np.asarray(weights["output"], float).round(4).tolist()

@@ -1,4 +1,8 @@
-"""The network's part in `train`: bands that propose pairs, the predicate SimEmbed, and whether either is kept."""
+"""Adds the network to `train`, in two ways, each of which is kept only if it helps.
+
+Bands, which are short hashes of an embedding, propose more candidate pairs. The predicate SimEmbed combines a pair's
+likeness with the trees' score.
+"""
 
 import dataclasses
 from collections.abc import Callable
@@ -8,7 +12,7 @@ from msgspec.structs import replace
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Array, Counts, Floats, Indices, Mask, Slots
 from stitch_core.browsing.network import BANDS, Embedder, Network, likeness, projections
 from stitch_core.browsing.reader import Browsing, band_tokens
 from stitch_core.features.tokens import TRAITS, Kind
@@ -27,31 +31,35 @@ from stitch_core.model.model import Model
 from stitch_core.model.rules import Literal, Rule
 
 BAND_CAP = 20
-_BAND_CROWD = 4  # what a band's bits aim at
-_LEAST_BAND_GAIN = 0.1  # in the accounts' own pairs that blocking finds
-_LEAST_BAND_YIELD = 0.25  # how often their pairs are true, against the other candidates
+_BAND_CROWD = 4  # a band gets enough bits that about this many visitors share a value
+_LEAST_BAND_GAIN = 0.1  # the least relative gain in the true pairs that blocking finds
+_LEAST_BAND_YIELD = 0.25  # how often the bands' pairs must be true, relative to the other candidates
 _LEAST_GAIN = 0.01  # in average precision
 _RULES = (Rule(1.0, (Literal("SimEmbed"),)), Rule(1.0, (Literal("SimEmbed", negated=True),), denies=True))
 
 
 class ScaledNetwork:
-    """A network with its embeddings of the whole corpus. Its likeness has a spread of 1, so that judges compare."""
+    """A network with its embeddings of the whole corpus, scaled so that the likenesses of several networks compare.
+
+    Over false pairs, its likeness has a standard deviation of 1 and a mean of `centre`. It also gets the medians that
+    turn an embedding into the bits of its bands.
+    """
 
     def __init__(self, network: Network, corpus: Corpus) -> None:
         self.embeddings = Embedder(network).embed(corpus.views)
         strangers = np.flatnonzero(~corpus.same)[:20_000]
-        usual = likeness(network, self.embeddings, corpus.first[strangers], corpus.second[strangers])
-        spread = float(usual.std()) or 1.0
+        of_strangers = likeness(network, self.embeddings, corpus.first[strangers], corpus.second[strangers])
+        spread = float(of_strangers.std()) or 1.0
         embedded = self.embeddings[self.embeddings["stamp"] != 0]
         bits = max(int(np.ceil(np.log2(len(embedded) / len(corpus.starts) / _BAND_CROWD))), 1)
         medians = np.median(projections(embedded[:: len(embedded) // 5000 + 1], BANDS * bits), axis=0)
         self.network = replace(
             network, output=(np.array(network.output) / spread).round(4).tolist(), medians=medians.tolist()
         )
-        self.centre = float(usual.mean()) / spread
+        self.centre = float(of_strangers.mean()) / spread
 
-    def banded(self, start: int, count: int) -> Array:
-        """The pairs that its bands propose among a window's slots."""
+    def banded(self, start: int, count: int) -> Slots:
+        """The pairs that the bands propose, as two rows of slots, in the window of `count` visitors from `start`."""
         profile_index, tokens = (
             ProfileIndex({Kind.BAND}),
             band_tokens(self.network, self.embeddings[start : start + count]),
@@ -62,19 +70,19 @@ class ScaledNetwork:
         return np.hstack([np.zeros((2, 0), np.int64), *map(np.stack, blocks)])
 
 
-def banded_pairs(corpus: Corpus, judges: list[ScaledNetwork], start: int, count: int) -> Array:
-    """The pairs of a window that the bands of their own judge propose."""
-    found = [judge.banded(start, count) for judge in judges]
-    return np.hstack([ends[:, corpus.judges(*ends + start) == at] for at, ends in enumerate(found)])
+def banded_pairs(corpus: Corpus, networks: list[ScaledNetwork], start: int, count: int) -> Slots:
+    """A window's pairs from bands, as two rows of slots. Each is proposed by the network that held it out."""
+    found = [network.banded(start, count) for network in networks]
+    return np.hstack([ends[:, corpus.scoring_network(*ends + start) == at] for at, ends in enumerate(found)])
 
 
-def _count(windows: list[Window], caps: dict[str, int]) -> Array:
-    """How many candidates are an account's own, and how many there are."""
+def _count(windows: list[Window], caps: dict[str, int]) -> Counts:
+    """Two numbers: the candidates that are true pairs, and all candidates."""
     left, right = np.hstack([window.accounts[np.stack(window.candidates(caps))] for window in windows])
     return np.array([((left == right) & (left != 0)).sum(), len(left)])
 
 
-def _bands_help(without: Array, with_them: Array) -> bool:
+def _bands_help(without: Counts, with_them: Counts) -> bool:
     more_true, more_pairs = with_them / without - 1
     return bool(more_true > max(_LEAST_BAND_GAIN, _LEAST_BAND_YIELD * more_pairs))
 
@@ -86,36 +94,41 @@ def train_embedded(
     min_precision: float | None,
     advance: Callable[[float], None],
 ) -> Trained:
-    """`train`, with a network where it helps."""
+    """As `train`, but it also trains a network, and keeps it if it helps."""
     windows = [window for window in windows if window.accounts.any()]
     if not windows:
         return train(windows, plan, min_precision, advance)
     browsing, verdicts = useful_browsing(windows, plan.caps, plan.neighbours) or Browsing(), []
-    near = [window.with_neighbours(browsing.neighbours) for window in windows]
+    with_neighbours = [window.with_neighbours(browsing.neighbours) for window in windows]
+    # With too few logins, fail now rather than after the network's long training.
     require_enough_accounts(
-        [WindowScorer(window, plan.caps, layered=False).first_lesson() for window in near]
-    )  # refuses early
-    student = NetworkTrainer(schedule, near, plan.caps, lambda share: advance(share / 2))
+        [WindowScorer(window, plan.caps, layered=False).visitor_pairs() for window in with_neighbours]
+    )
+    trainer = NetworkTrainer(schedule, with_neighbours, plan.caps, lambda share: advance(share / 2))
 
     def weigh(model: Model, scored: list[ScoredWindow]) -> tuple[Model, list[ScoredWindow]]:
-        model, scored, verdict = student.join(model, scored)
+        model, scored, verdict = trainer.join(model, scored)
         verdicts.append(verdict)
         return plan.weigh(model, scored)
 
     windows = [
-        dataclasses.replace(window, banded=own.banded) for window, own in zip(windows, student.windows, strict=True)
+        dataclasses.replace(window, banded=widened.banded)
+        for window, widened in zip(windows, trainer.windows, strict=True)
     ]
     trained = train(windows, dataclasses.replace(plan, weigh=weigh), min_precision, lambda share: advance(share / 2))
     return dataclasses.replace(trained, verdict=verdicts[-1] if trained.estimate else "")
 
 
 class NetworkTrainer:
-    """Learns from the windows' candidates at once. `windows` then has those of the bands too, if they help."""
+    """Trains the networks when it is built, and later adds the final one to a model with `join`.
+
+    Once built, `windows` holds the given windows, with the bands' candidates added if they help.
+    """
 
     def __init__(
         self, schedule: Schedule, windows: list[Window], caps: dict[str, int], advance: Callable[[float], None]
     ) -> None:
-        self.windows, self._corpus, self._judges = windows, corpus_of(windows, caps, schedule.seed), []
+        self.windows, self._corpus, self._fold_networks = windows, corpus_of(windows, caps, schedule.seed), []
         corpus, self._keeps_bands = self._corpus, False
         if not can_learn(corpus):
             return
@@ -124,22 +137,26 @@ class NetworkTrainer:
             np.zeros((len(corpus.same), 0)),
         )
         fit = cross_fit(corpus, weights, no_features, schedule, lambda share: advance(share / 2))
-        # It has twice a judge's true pairs, and passes over them as often.
+        # The final network has twice as many true pairs as a fold network, so twice the steps pass over them as often.
         network = JointTrainer(corpus, weights, no_features, (), schedule).learn(2 * fit.steps)
-        self._final, *self._judges = (ScaledNetwork(each, corpus) for each in (network, *fit.judges))
+        self._final, *self._fold_networks = (ScaledNetwork(each, corpus) for each in (network, *fit.networks))
         widened = [
-            dataclasses.replace(window, banded=banded_pairs(corpus, self._judges, start, len(window.accounts)))
+            dataclasses.replace(window, banded=banded_pairs(corpus, self._fold_networks, start, len(window.accounts)))
             for window, start in zip(windows, corpus.starts, strict=True)
         ]
         if _bands_help(_count(windows, caps), _count(widened, caps)):
             self.windows, self._keeps_bands = widened, True
 
     def join(self, model: Model, scored: list[ScoredWindow]) -> tuple[Model, list[ScoredWindow], str]:
-        """The model and its pairs, with the network if that raises the held-out score; and what was decided."""
-        if not self._judges:
+        """Add the network to the model and SimEmbed to the pairs, if that raises held-out average precision.
+
+        Returns the model, the pairs, and a sentence that tells the user what was decided.
+        """
+        if not self._fold_networks:
             return model, scored, "It has no network: too few visitors with a login have URLs."
         likenesses = [
-            self._likeness(own.first + at, own.second + at) for own, at in zip(scored, self._corpus.starts, strict=True)
+            self._likeness(window.first + at, window.second + at)
+            for window, at in zip(scored, self._corpus.starts, strict=True)
         ]
         rows, same, counts = map(np.concatenate, zip(*map(_labelled, scored, likenesses), strict=True))
         if len(np.unique(same)) < 2:
@@ -152,8 +169,8 @@ class NetworkTrainer:
         (of_score, of_likeness), constant = joint.coef_[0].tolist(), float(joint.intercept_[0])
         network = replace(self._final.network, joint=(of_score, of_likeness, constant))
         scored = [
-            own._replace(predicates=with_embedded(own.predicates, network, values))
-            for own, values in zip(scored, likenesses, strict=True)
+            window._replace(predicates=with_embedded(window.predicates, network, values))
+            for window, values in zip(scored, likenesses, strict=True)
         ]
         network = replace(network, joint=(of_score, of_likeness, constant - of_likeness * self._final.centre))
         return self._with(model, network), scored, f"It keeps the network: {measured}."
@@ -164,15 +181,20 @@ class NetworkTrainer:
         rules = replace(model.rules, evidence=(*model.rules.evidence, *_RULES))
         return replace(model, caps=caps, browsing=replace(model.browsing or Browsing(), network=network), rules=rules)
 
-    def _likeness(self, first: Array, second: Array) -> Array:
-        values, judges = np.zeros(len(first)), self._corpus.judges(first, second)
-        for at, judge in enumerate(self._judges):
-            own = judges == at
-            values[own] = likeness(judge.network, judge.embeddings, first[own], second[own]) - judge.centre
+    def _likeness(self, first: Indices, second: Indices) -> Floats:
+        """Each pair's centred likeness, from the fold network that held it out. NaN where a side has no embedding."""
+        values, scored_by = np.zeros(len(first)), self._corpus.scoring_network(first, second)
+        for at, fold in enumerate(self._fold_networks):
+            chosen = scored_by == at
+            values[chosen] = likeness(fold.network, fold.embeddings, first[chosen], second[chosen]) - fold.centre
         return values
 
 
-def _labelled(scored: ScoredWindow, likenesses: Array) -> tuple[Array, Array, Array]:
-    """As `ScoredWindow.labels`, with the trees' log-odds and the likeness for predicates, where there is one."""
+def _labelled(scored: ScoredWindow, likenesses: Floats) -> tuple[Array, Mask, Floats]:
+    """As `ScoredWindow.labels`, for the pairs that have a likeness.
+
+    In place of the predicates it gives two columns: the trees' log-odds, and the likeness. They are floats, which
+    `labels` passes through although it declares `Predicates`.
+    """
     known, rows = ~np.isnan(likenesses), np.column_stack([score_log_odds(scored.predicates), likenesses])
     return scored._replace(first=scored.first[known], second=scored.second[known], predicates=rows[known]).labels()

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from stitch_core.base.arrays import Ragged, bounds_of
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Indices, Integers, Keys, Mask, Predicates, Rows
 from stitch_core.base.units import day_of
 from stitch_core.errors import StitchError
 from stitch_core.features.geo import MERGE_RADIUS_KM
@@ -32,17 +32,22 @@ _APART_KM = 1e6
 
 @dataclass(frozen=True)
 class LabelledPairs:
+    """Pairs of profiles from this many `accounts`. Each array is by pair."""
+
     accounts: int
-    first: Array  # numbers of profiles
-    second: Array
-    same: Array
-    folds: Array
-    predicates: Array  # Close depends on k, and is left to whoever learns it
-    km: dict[str, Array]  # by geo variant
+    first: Indices  # numbers of profiles
+    second: Indices
+    same: Mask
+    folds: Integers
+    predicates: Predicates  # without a valid Close, which depends on k and is computed from `km` once k is learned
+    km: dict[str, Floats]  # each pair's distance, for each geo variant
 
 
-def merge_radius_km(clicks: Array) -> float | None:
-    """The paper's θ: the mean distance from a position to the nearest other of the same account, if any has two."""
+def merge_radius_km(clicks: Rows) -> float | None:
+    """The paper's θ: the mean distance from a position to the nearest other position of the same account.
+
+    It is None if no account has two positions.
+    """
     points = points_of(_profiles(clicks, _numbered(clicks["account"]), MERGE_RADIUS_KM)[1])
     # A fourth axis keeps the accounts apart, so that one tree serves them all.
     spread = np.column_stack([points.items, points.owners * _APART_KM])[points.sizes[points.owners] > 1]
@@ -51,8 +56,8 @@ def merge_radius_km(clicks: Array) -> float | None:
     return float(KDTree(spread).query(spread, 2)[0][:, 1].mean())
 
 
-def week_pairs(clicks: Array, radius_km: float) -> LabelledPairs:
-    """An account's first week, against the cookies of the second. Less than two weeks is cut in the middle."""
+def week_pairs(clicks: Rows, radius_km: float) -> LabelledPairs:
+    """Pair accounts' profiles of the first week with cookies of the second. A shorter sample is cut in half."""
     days = day_of(clicks["time_us"])
     late = days > (days.min() + days.max()) // 2
     chosen = _chosen(clicks, np.intersect1d(clicks["account"][late], clicks["account"][~late]))
@@ -64,8 +69,8 @@ def week_pairs(clicks: Array, radius_km: float) -> LabelledPairs:
     return _pairs(clicks, profiles, ~is_cookie, is_cookie, radius_km)
 
 
-def cookie_pairs(clicks: Array, radius_km: float) -> LabelledPairs:
-    """Cookies against cookies, with no profile summed up by login."""
+def cookie_pairs(clicks: Rows, radius_km: float) -> LabelledPairs:
+    """Pair cookies with cookies. Unlike in `week_pairs`, no profile sums up a whole account."""
     clicks = clicks[_chosen(clicks, np.unique(clicks["account"]))]
     profiles = _numbered(clicks["visitor"])
     every = np.ones(profiles.max() + 1, np.bool_)
@@ -80,25 +85,30 @@ def check_enough(accounts: int) -> None:
         )
 
 
-def _chosen(clicks: Array, accounts: Array) -> Array:
+def _chosen(clicks: Rows, accounts: Keys) -> Mask:
+    """A mask of the clicks of an even number of `accounts`, at most MOST_ACCOUNTS."""
     check_enough(len(accounts))
     # Accounts are hashes, so their order is a random one.
     return np.isin(clicks["account"], accounts[: min(len(accounts) // 2 * 2, MOST_ACCOUNTS)])
 
 
-def _numbered(keys: Array) -> Array:
+def _numbered(keys: Keys) -> Indices:
     return np.unique(keys, return_inverse=True)[1]
 
 
-def _profiles(clicks: Array, profiles: Array, radius_km: float) -> tuple[Array, Ragged]:
-    """As the profile stage would build them, if each number in `profiles` were one visitor."""
-    own = Ragged(bounds_of(np.bincount(profiles)), clicks[np.argsort(profiles, kind="stable")])
-    nothing, ever = Ragged(np.zeros_like(own.bounds), np.zeros(0, BUCKET)), np.zeros_like(own.sizes)
-    bounds, buckets, _ = add_clicks(nothing, ever, own, ever)
+def _profiles(clicks: Rows, profiles: Indices, radius_km: float) -> tuple[Rows, Ragged]:
+    """The traits and tokens that the profile stage would build, if each number in `profiles` were one visitor."""
+    by_profile = Ragged(bounds_of(np.bincount(profiles)), clicks[np.argsort(profiles, kind="stable")])
+    nothing, ever = Ragged(np.zeros_like(by_profile.bounds), np.zeros(0, BUCKET)), np.zeros_like(by_profile.sizes)
+    bounds, buckets, _ = add_clicks(nothing, ever, by_profile, ever)
     return summarise(Ragged(bounds, buckets), radius_km=radius_km)
 
 
-def _pairs(clicks: Array, profiles: Array, is_left: Array, is_right: Array, radius_km: float) -> LabelledPairs:
+def _pairs(clicks: Rows, profiles: Indices, is_left: Mask, is_right: Mask, radius_km: float) -> LabelledPairs:
+    """Within each couple of accounts, pair every `is_left` profile with every `is_right` one.
+
+    `profiles` gives each click's profile. The masks are by profile.
+    """
     owners = np.zeros(len(is_left), np.int64)
     owners[profiles] = _numbered(clicks["account"])
     couples = owners // 2

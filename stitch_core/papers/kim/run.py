@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Mask
 from stitch_core.features.geo import MERGE_RADIUS_KM
 from stitch_core.model.presets import PRESETS
 from stitch_core.model.rules import without_agents
@@ -26,12 +26,14 @@ _TABLE_1 = {
     "IP + Geo-Core·UA": _FULL,
 }
 _TABLE_2 = {f"IP + Geo-{geo.title()}·UA": f"ip+geo-{geo}-ua" for geo in ("center", "freq", "core", "all")}
-# By the labels of a row, its precision, recall and F1.
+# A table of results. For the labels of each row: its precision, recall and F1.
 ResultTable = dict[tuple[str, ...], list[Measure]]
 
 
 @dataclass(frozen=True)
 class ExperimentFindings:
+    """The paper's results on one sample: table 1 is `feature_sets`, table 2 `methods`, and figure 4 `links_given`."""
+
     has_agents: bool
     radius_km: float | None
     weeks: LabelledPairs
@@ -42,7 +44,7 @@ class ExperimentFindings:
 
 
 def run_experiments(sample: Sample, advance: Callable[[float], None]) -> ExperimentFindings:
-    """`advance` is told of shares of the work, which add up to 1."""
+    """Run every experiment. `advance` is called with each finished share of the work, and the shares add up to 1."""
     clicks = sample.clicks[~sample.shared]
     check_enough(len(np.unique(clicks["account"])))
     radius_km = merge_radius_km(clicks)
@@ -50,10 +52,10 @@ def run_experiments(sample: Sample, advance: Callable[[float], None]) -> Experim
     has_agents = bool(clicks["browser"].any())
     presets = {name: rules if has_agents else without_agents(rules) for name, rules in PRESETS.items()}
     folds = {name: learn_folds(weeks, presets[name]) for name in {*_TABLE_1.values(), *_TABLE_2.values()}}
-    feature_sets: dict[tuple[str, ...], Array] = {
+    feature_sets: dict[tuple[str, ...], Floats] = {
         (label,): _by_rules(weeks, folds[name]) for label, name in _TABLE_1.items()
     }
-    methods: dict[tuple[str, ...], Array] = {
+    methods: dict[tuple[str, ...], Floats] = {
         ("PSL", label): _by_rules(weeks, folds[name]) for label, name in _TABLE_2.items()
     }
     advance(0.2)
@@ -68,11 +70,12 @@ def run_experiments(sample: Sample, advance: Callable[[float], None]) -> Experim
     )
 
 
-def _compared(runs: dict[tuple[str, ...], Array]) -> ResultTable:
+def _compared(runs: dict[tuple[str, ...], Floats]) -> ResultTable:
     return dict(zip(runs, compare(np.array(list(runs.values()))), strict=True))
 
 
-def _by_rules(pairs: LabelledPairs, folds: list[Fold]) -> Array:
+def _by_rules(pairs: LabelledPairs, folds: list[Fold]) -> Floats:
+    """By fold: precision, recall and F1, at the threshold that is best on the other folds."""
     scores = []
     for tested, model, predicates in folds:
         truth = pair_truth(model, predicates)
@@ -81,7 +84,7 @@ def _by_rules(pairs: LabelledPairs, folds: list[Fold]) -> Array:
     return np.array(scores)
 
 
-def _by_classifier(pairs: LabelledPairs, folds: list[Fold], classify: Callable[[Array, Array, Array], Array]) -> Array:
+def _by_classifier(pairs: LabelledPairs, folds: list[Fold], classify: Callable[[Floats, Mask, Floats], Mask]) -> Floats:
     scores = []
     for tested, _, predicates in folds:
         rows = similarities(predicates)

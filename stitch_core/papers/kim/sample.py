@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stitch_core.base.arrays import mix_columns
-from stitch_core.base.types import Array
+from stitch_core.base.types import Mask, Rows
 from stitch_core.clicks.consent import may_infer
 from stitch_core.errors import StitchError
 from stitch_core.graph import GraphStage
@@ -22,12 +22,15 @@ FEWEST_COOKIES, MOST_COOKIES = 2, 20
 
 
 class Sample(NamedTuple):
-    clicks: Array  # of CLICK. Each has its owner's `account`, also where it was made before the login.
-    shared: Array  # by click, whether its cookie has several accounts
+    clicks: Rows  # CLICK rows, each with its owner's `account`, even if it came before the login
+    shared: Mask  # by click, whether its cookie has several accounts
 
 
 def sample_of(log: Log, settings: Settings, today: int) -> Sample:
-    """From the two weeks with the most logged-in clicks. Crawlers, placeholders and refusers are left out."""
+    """The sample from the two weeks with the most logged-in clicks.
+
+    Crawlers, placeholder ids and visitors who refused consent are left out.
+    """
     profile, graph = ProfileStage(settings), GraphStage(LOGINS_ONLY, settings, epoch="")
     days, logins = np.array(log.days, np.int64), np.zeros(len(log.days) + 1, np.int64)
     for number, day in enumerate(log.days, 1):
@@ -51,10 +54,11 @@ def sample_of(log: Log, settings: Settings, today: int) -> Sample:
     return Sample(rows[kept], shared[kept])
 
 
-def _owned(rows: Array, people: People, settings: Settings) -> Sample:
+def _owned(rows: Rows, people: People, settings: Settings) -> Sample:
+    """The clicks whose owner is known and has consented, with `account` set to that owner's."""
     slots = people.visitors.find(rows["visitor"])
     rows, visitors = rows[slots != ABSENT], people.visitors.rows.take(slots[slots != ABSENT])
-    # On a shared device only a click's own login says whose it is.
+    # On a shared device, only the login on a click itself shows whose click it is.
     accounts = people.accounts.slots()
     accounts = accounts[~people.accounts.rows["placeholder"][accounts]]
     named = np.isin(rows["account"], people.accounts.keys[accounts]) & visitors["shared"]
@@ -64,7 +68,7 @@ def _owned(rows: Array, people: People, settings: Settings) -> Sample:
     return Sample(rows[kept], visitors["shared"][kept])
 
 
-def _has_several_cookies(rows: Array) -> Array:
+def _has_several_cookies(rows: Rows) -> Mask:
     owners = np.unique(rows["account"], return_inverse=True)[1]
     cookies = np.bincount(owners[np.unique(mix_columns(rows["account"], rows["visitor"]), return_index=True)[1]])
     return (cookies[owners] >= FEWEST_COOKIES) & (cookies[owners] <= MOST_COOKIES)

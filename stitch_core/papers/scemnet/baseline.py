@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize, scale
 
 from stitch_core.base.arrays import Ragged
 from stitch_core.base.parallel import in_blocks
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Indices, Slots
 from stitch_core.browsing.trail import DEPTHS
 from stitch_core.features.pair import FEATURES
 from stitch_core.learn.windows import Window
@@ -25,14 +25,14 @@ _NAMES = (
 _COLUMNS = [FEATURES.index(name) for name in _NAMES]
 
 
-def counted_features(window: Window, first: Array, second: Array) -> Array:
-    """All but doc2vec, standardised. Overlaps have long tails, which a square root shortens."""
+def counted_features(window: Window, first: Slots, second: Slots) -> Floats:
+    """All baseline features but doc2vec, standardised. Overlaps have long tails, which a square root shortens."""
     described = in_blocks(lambda a, b: window.describe(a, b)[:, _COLUMNS], first, second)
     cosines = [_term_frequency(window.trails, depth, first, second) for depth in range(len(DEPTHS))]
     return np.asarray(scale(np.sqrt(np.column_stack([described, *cosines]))))
 
 
-def doc2vec_features(views: Ragged, first: Array, second: Array, seed: int) -> Array:
+def doc2vec_features(views: Ragged, first: Indices, second: Indices, seed: int) -> Floats:
     """For each depth, the standardised cosine of the visitors' paragraph vectors."""
     cosines = []
     for words in views.items["urls"].T.astype(str).tolist():
@@ -44,11 +44,11 @@ def doc2vec_features(views: Ragged, first: Array, second: Array, seed: int) -> A
     return np.asarray(scale(np.column_stack(cosines).astype(float)))
 
 
-def _term_frequency(trails: Ragged, depth: int, first: Array, second: Array) -> Array:
+def _term_frequency(trails: Ragged, depth: int, first: Indices, second: Indices) -> Floats:
     terms = np.unique(trails.items["urls"][:, depth], return_inverse=True)[1]
     counts = csr_array((np.ones(len(terms)), (trails.owners, terms)), shape=(len(trails.sizes), len(terms)))
     return _cosines(csr_array(normalize(counts)), first, second)
 
 
-def _cosines(vectors: Array | csr_array, first: Array, second: Array) -> Array:
+def _cosines(vectors: Floats | csr_array, first: Indices, second: Indices) -> Floats:
     return in_blocks(lambda a, b: (vectors[a] * vectors[b]).sum(axis=1), first, second)

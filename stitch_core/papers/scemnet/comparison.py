@@ -1,4 +1,4 @@
-"""The paper's Table 1, on the logins of one window. Every pair is scored by models that met neither of its accounts."""
+"""The paper's Table 1, on the logins of one window. Each pair is scored by models that saw neither of its accounts."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 from stitch_core.base.arrays import distinct
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Mask
 from stitch_core.errors import StitchError
 from stitch_core.learn.habits import NEIGHBOURS
 from stitch_core.learn.scemnet.corpus import HELD_OUT, Corpus, corpus_of
@@ -27,15 +27,19 @@ _BOOSTED = partial(
 
 
 class MethodScores(NamedTuple):
+    """One row of the table: a method's means over the random halves of `over_halves`."""
+
     precision: float
     recall: float
     f1: float
-    f1_low: float  # 95% of the halves lie between these
+    f1_low: float  # F1 lies between these two in 95% of the halves
     f1_high: float
 
 
 class CandidateYield(NamedTuple):
-    share: float  # of the true pairs
+    """What one way of proposing pairs finds, and what it costs."""
+
+    share: float  # the share of all true pairs that it proposes
     pairs_a_visitor: float
 
 
@@ -47,14 +51,15 @@ class Comparison(NamedTuple):
 
 
 def with_accounts(window: Window, most: int | None) -> Window:
-    """The window with the logins of only so many accounts. They are hashes, so the least are a random choice."""
+    """The window with the logins of at most `most` accounts. Accounts are hashes, so the lowest are a random sample."""
     kept = distinct(window.accounts[window.accounts != 0])[:most]
     return replace(window, accounts=window.accounts * np.isin(window.accounts, kept))
 
 
 def run_table(window: Window, schedule: Schedule, advance: Callable[[float], None]) -> Comparison:
-    near = window.with_neighbours(NEIGHBOURS)
-    corpus = corpus_of([near], {}, schedule.seed, most_pairs=None)
+    """Score every method of the table, and every way of proposing pairs."""
+    with_neighbours = window.with_neighbours(NEIGHBOURS)
+    corpus = corpus_of([with_neighbours], {}, schedule.seed, most_pairs=None)
     if not can_learn(corpus):
         raise StitchError(
             f"too few logins to compare on. Each half of the accounts needs {LEAST_TRUE_PAIRS} true and false pairs of "
@@ -82,11 +87,13 @@ def run_table(window: Window, schedule: Schedule, advance: Callable[[float], Non
     }
     sizes = np.unique(window.accounts[window.accounts != 0], return_counts=True)[1]
     true_pairs = int((sizes * (sizes - 1) // 2).sum())
-    banded = banded_pairs(corpus, [ScaledNetwork(network, corpus) for network in alone.judges], 0, len(window.accounts))
+    banded = banded_pairs(
+        corpus, [ScaledNetwork(network, corpus) for network in alone.networks], 0, len(window.accounts)
+    )
     blockings = {
-        "Nearest neighbours on URL tokens": near,
+        "Nearest neighbours on URL tokens": with_neighbours,
         "Bands of the embeddings": replace(window, banded=banded),
-        "Both": replace(near, banded=banded),
+        "Both": replace(with_neighbours, banded=banded),
     }
     return Comparison(
         len(sizes),
@@ -96,13 +103,14 @@ def run_table(window: Window, schedule: Schedule, advance: Callable[[float], Non
     )
 
 
-def _held_out(classifier: Callable[[], Any], corpus: Corpus, *features: Array) -> Array:
-    rows, judges = np.column_stack(features), corpus.judges(corpus.first, corpus.second)
+def _held_out(classifier: Callable[[], Any], corpus: Corpus, *features: Floats) -> Floats:
+    """Each pair's log-odds, from a classifier that is fitted without the folds of the pair's accounts."""
+    rows, scored_by = np.column_stack(features), corpus.scoring_network(corpus.first, corpus.second)
     scores = np.zeros(len(rows))
-    for at in distinct(judges):
-        lessons = corpus.lessons(HELD_OUT[at])
-        scores[judges == at] = (
-            classifier().fit(rows[lessons], corpus.same[lessons]).decision_function(rows[judges == at])
+    for at in distinct(scored_by):
+        training = corpus.training_pairs(HELD_OUT[at])
+        scores[scored_by == at] = (
+            classifier().fit(rows[training], corpus.same[training]).decision_function(rows[scored_by == at])
         )
     return scores
 
@@ -114,8 +122,11 @@ def _found(window: Window, true_pairs: int) -> CandidateYield:
     )
 
 
-def over_halves(scores: Array, same: Array, true_pairs: int) -> MethodScores:
-    """Each half of the pairs is cut where the other half has its best F1. True pairs that are no candidates count."""
+def over_halves(scores: Floats, same: Mask, true_pairs: int) -> MethodScores:
+    """Score random halves of the pairs, each at the cut where the other half has its best F1.
+
+    `true_pairs` includes those that were never candidates, which count as missed.
+    """
     generator, ranked, measures = np.random.default_rng(0), same[np.argsort(-scores, kind="stable")], []
     missed = true_pairs - int(same.sum())
     for _ in range(HALVES):
@@ -127,7 +138,7 @@ def over_halves(scores: Array, same: Array, true_pairs: int) -> MethodScores:
     )
 
 
-def _curves(ranked: Array, half: Array, missed: int) -> Array:
+def _curves(ranked: Mask, half: Mask, missed: int) -> Floats:
     """Precision, recall and F1 in one half, when all pairs down to each rank are claimed."""
     right, claimed = np.cumsum(ranked & half), np.maximum(np.cumsum(half), 1)
     true = max(right[-1] + missed, 1)
