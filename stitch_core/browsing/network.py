@@ -13,11 +13,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from stitch_core.base.arrays import Ragged, mix_columns
 from stitch_core.base.compiling import compiled
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Indices, Rows
 from stitch_core.browsing.trail import DEPTHS, PAUSES, latest
 
-LENGTH = 64  # the latest views that it reads
-ROWS = 1 << 15  # URLs are hashed onto these, so one that training never saw has a vector too
+LENGTH = 64  # how many of a visitor's latest views the network reads
+ROWS = 1 << 15  # of the token table. URLs are hashed onto them, so a URL that training never saw has a vector too
 DIMENSIONS = 16
 WIDTHS = (2, 3, 4, 5, 6, 10)
 FILTERS = 40
@@ -26,7 +26,7 @@ BANDS = 16
 MOST_BAND_BITS = 32
 # `stamp` names the network that made the values, and is 0 for a visitor without URLs.
 EMBEDDING = np.dtype([("stamp", "u8"), ("values", "u1", (SIZE,))])
-UNIT = 255  # the length of each depth's values
+UNIT = 255  # the values of each depth form a vector of this length
 FILTER_BOUNDS = DIMENSIONS * np.cumsum([0, *WIDTHS])
 SHAPES = {
     "tokens": (ROWS, DIMENSIONS),
@@ -37,14 +37,17 @@ _VISITORS_A_BLOCK = 8
 
 
 class Network(msgspec.Struct, frozen=True):
-    tokens: bytes  # these three are signed bytes, in SHAPES
+    """A trained network, as a model file holds it."""
+
+    tokens: bytes  # these three are arrays of signed bytes, with the shapes in SHAPES
     pauses: bytes
     filters: bytes
     biases: list[float]
-    output: list[float]  # a pair's likeness is the sum of these times the product of its embeddings
+    output: list[float]  # a pair's likeness is the sum of output * one embedding * the other
     # SimEmbed's log-odds: the weights of the trees' log-odds and of the likeness, and a constant.
     joint: tuple[float, float, float] = (0.0, 1.0, 0.0)
-    medians: list[float] = []  # of the projections whose signs make the BANDS; none where bands propose no pairs
+    # The median of each projection that `band_tokens` reads. Empty if the model proposes no pairs by bands.
+    medians: list[float] = []
 
     def check(self) -> None:
         if (
@@ -54,16 +57,22 @@ class Network(msgspec.Struct, frozen=True):
         ):
             raise ValueError("its network is malformed")
 
-    def array(self, name: str) -> Array:
+    def array(self, name: str) -> Floats:
+        """The weights of one of SHAPES."""
         return np.frombuffer(getattr(self, name), np.int8).reshape(SHAPES[name]).astype(np.float32)
 
     @property
     def stamp(self) -> int:
+        """A hash that identifies this network. It is never 0."""
         return xxhash.xxh3_64_intdigest(self.filters) | 1
 
 
-def padded(views: Ragged, length: int) -> tuple[Array, Array, Array]:
-    """By visitor and position, for views that fit: each depth's row of tokens, the pause, and 1 where there is one."""
+def padded(views: Ragged, length: int) -> tuple[Indices, Indices, Floats]:
+    """Lay out each visitor's views in `length` positions, which must be enough for all of them.
+
+    Returns three arrays by visitor and position: the row of the token table for each depth of the URL, the pause, and 1
+    where there is a view or 0 where there is padding.
+    """
     present = np.arange(length) < views.sizes[:, None]
     rows, pauses = np.zeros((*present.shape, len(DEPTHS)), np.int32), np.zeros(present.shape, np.int32)
     rows[present], pauses[present] = views.items["urls"] % ROWS, views.items["pause"]
@@ -71,13 +80,16 @@ def padded(views: Ragged, length: int) -> tuple[Array, Array, Array]:
 
 
 class Embedder:
+    """Runs the network: a convolution over a visitor's views for each depth of the URL, then max pooling."""
+
     def __init__(self, network: Network) -> None:
         self._tokens, self._pauses, self._filters = map(network.array, SHAPES)
         self._biases, self._stamp = np.array(network.biases, np.float32).reshape(len(DEPTHS), -1), network.stamp
 
-    def embed(self, views: Ragged) -> Array:
+    def embed(self, views: Ragged) -> Rows:
+        """An EMBEDDING row for each visitor's list of VIEW rows."""
         views, embeddings = latest(views, LENGTH), np.zeros(len(views.sizes), EMBEDDING)
-        order = np.argsort(views.sizes)[np.count_nonzero(views.sizes == 0) :]  # like lengths need little padding
+        order = np.argsort(views.sizes)[np.count_nonzero(views.sizes == 0) :]  # similar lengths need little padding
         for start in range(0, len(order), _VISITORS_A_BLOCK):
             block = order[start : start + _VISITORS_A_BLOCK]
             values = np.maximum(self._pooled(views.take(block)) + self._biases, 0)
@@ -86,8 +98,8 @@ class Embedder:
         embeddings["stamp"][order] = self._stamp
         return embeddings
 
-    def _pooled(self, views: Ragged) -> Array:
-        """By visitor and depth, each filter's largest response, or 0. Past a trail's end all is zero."""
+    def _pooled(self, views: Ragged) -> Floats:
+        """By visitor and depth, each filter's largest response, or 0. Positions past a trail's end hold zeros."""
         count, length = len(views.sizes), int(views.sizes.max())
         rows, pauses, present = padded(views, length + WIDTHS[-1] - 1)
         # Positions come first, so that pooling takes the maximum of long rows.
@@ -103,14 +115,14 @@ class Embedder:
         return np.concatenate(pooled, axis=2).swapaxes(0, 1)
 
 
-def likeness(network: Network, embeddings: Array, first: Array, second: Array) -> Array:
-    """Of pairs of rows of `embeddings`. It is NaN where this network did not embed both."""
+def likeness(network: Network, embeddings: Rows, first: Indices, second: Indices) -> Floats:
+    """How alike `embeddings[first]` and `embeddings[second]` are, or NaN unless this network made both."""
     known = (embeddings["stamp"][first] == network.stamp) & (embeddings["stamp"][second] == network.stamp)
     return np.where(known, _products(embeddings, np.array(network.output) / UNIT**2, first, second), np.nan)
 
 
 @compiled
-def _products(embeddings: Array, weights: Array, first: Array, second: Array) -> Array:
+def _products(embeddings: Rows, weights: Floats, first: Indices, second: Indices) -> Floats:
     sums = np.zeros(len(first))
     for pair in range(len(first)):
         a, b, total = embeddings[first[pair]]["values"], embeddings[second[pair]]["values"], 0.0
@@ -120,8 +132,11 @@ def _products(embeddings: Array, weights: Array, first: Array, second: Array) ->
     return sums
 
 
-def projections(embeddings: Array, count: int) -> Array:
-    """Onto fixed random directions. Near embeddings mostly fall on the same side of each (Charikar, 2002)."""
+def projections(embeddings: Rows, count: int) -> Floats:
+    """Project each embedding onto `count` fixed random directions.
+
+    Similar embeddings mostly fall on the same side of each direction (Charikar, 2002).
+    """
     bits = mix_columns(np.ones(SIZE * count, np.int64), np.arange(SIZE * count)) & np.uint64(1)
     directions = 2 * bits.reshape(count, SIZE).astype(np.float32) - 1
     return embeddings["values"].astype(np.float32) @ directions.T

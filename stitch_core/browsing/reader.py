@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from stitch_core.base.arrays import Ragged, bounds_of, mix_columns, run_bounds
-from stitch_core.base.types import Array
+from stitch_core.base.types import Integers, Mask, Rows
 from stitch_core.browsing.network import BANDS, MOST_BAND_BITS, Embedder, Network, projections
 from stitch_core.browsing.trail import views_of
 from stitch_core.features.tokens import KIND_SHIFT, TOKEN, Kind
@@ -12,11 +12,13 @@ from stitch_core.features.tokens import KIND_SHIFT, TOKEN, Kind
 MOST_NEIGHBOURS = 1000
 MOST_HABIT_WEIGHT = 100
 _OPENING_PAGES = 6
-_LEAST_PAUSE = 4  # as a view has it: 8 seconds
+_LEAST_PAUSE = 4  # 8 seconds, on the logarithmic scale of a view's `pause`
 
 
 class Browsing(msgspec.Struct, frozen=True):
-    # How many of its nearest on URL tokens a visitor is paired with. At 0 it reads no tokens from trails either.
+    """The part of a model that says how trails are read."""
+
+    # Each visitor is paired with this many others, the nearest by URL tokens. At 0, trails give no page tokens either.
     neighbours: int = 0
     habits: dict[int, int] = {}  # by hash, the weight of each page that visits tend to start with
     network: Network | None = None
@@ -31,14 +33,16 @@ class Browsing(msgspec.Struct, frozen=True):
 
 
 class TrailReader:
+    """Turns visitors' trails into the tokens and embeddings that a model's `Browsing` asks for."""
+
     def __init__(self, browsing: Browsing, days_a_bit: int = 1) -> None:
         self._days_a_bit = days_a_bit
         self._browsing, self._embedder = browsing, Embedder(browsing.network) if browsing.network else None
-        # The last entry is above every page, so that a search always lands on one.
+        # Two rows: pages, ascending, and their weights. A last entry above every page keeps a search within bounds.
         self._habits = np.array([*sorted(browsing.habits.items()), (2**32, 0)], np.int64).T.copy()
 
-    def read(self, tokens: Ragged, trails: Ragged) -> tuple[Ragged, Array | None]:
-        """The visitors' tokens with those of their trails added, and their embeddings if there is a network."""
+    def read(self, tokens: Ragged, trails: Ragged) -> tuple[Ragged, Rows | None]:
+        """Returns each visitor's `tokens` plus those from its trail, and the embeddings, or None without a network."""
         if not self._browsing.neighbours and not self._embedder:
             return tokens, None
         views, parts, embeddings = views_of(trails), [tokens], None
@@ -66,8 +70,12 @@ class TrailReader:
         ]
 
 
-def _tokens(kind: Kind, views: Ragged, values: Array, weights: Array, combine: np.ufunc) -> Ragged:
-    """A token for each value of 32 bits that a visitor's views have with a weight above 0."""
+def _tokens(kind: Kind, views: Ragged, values: Integers, weights: Integers | Mask, combine: np.ufunc) -> Ragged:
+    """For each visitor, one token of `kind` for each distinct value among its views.
+
+    `values`, of 32 bits, and `weights` are by view. Views without a positive weight are skipped, and `combine` merges
+    the weights of views with the same value.
+    """
     views, values, weights = views.where(weights > 0), values[weights > 0], weights[weights > 0].astype(np.int64)
     packed = views.owners << 32 | values
     order = np.argsort(packed)
@@ -79,8 +87,12 @@ def _tokens(kind: Kind, views: Ragged, values: Array, weights: Array, combine: n
     return Ragged(np.searchsorted(packed >> 32, np.arange(len(views.bounds))), tokens)
 
 
-def band_tokens(network: Network, embeddings: Array) -> Ragged:
-    """A band is the signs of a few projections. Visitors with near embeddings are likely to agree on one."""
+def band_tokens(network: Network, embeddings: Rows) -> Ragged:
+    """The BAND tokens of each embedding, for locality-sensitive hashing.
+
+    A band has a bit for each of a few projections: whether it is above its median. Visitors with similar embeddings are
+    likely to agree on a whole band, and so to share a token.
+    """
     banded = (embeddings["stamp"] != 0) & bool(network.medians)
     signs = projections(embeddings[banded], len(network.medians)) > np.array(network.medians)
     bits = len(network.medians) // BANDS

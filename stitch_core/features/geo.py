@@ -5,19 +5,22 @@ from typing import Any
 import numpy as np
 
 from stitch_core.base.compiling import compiled, lean
-from stitch_core.base.types import Array
+from stitch_core.base.types import Days, Floats
 from stitch_core.clicks.batch import POSITION_UNITS_A_DEGREE
 from stitch_core.features.tokens import CORE_POINTS
 
 EARTH_RADIUS_KM = 6371.0
 MERGE_RADIUS_KM = 1.6
 FAR_KM = 20_000.0  # the distance to a visitor with no position
-_MAX_ROUNDS = 20
+_MAX_ROUNDS = 20  # of k-means
+# A POINT token's value is its latitude, above LON_BITS bits of longitude. The offsets make each start at 0.
+LON_BITS = 22
+LAT_OFFSET, LON_OFFSET = 900_000, 1_800_000
 
 
 @compiled
-def locate(lat: int, lon: int, point: Array) -> None:
-    """Write the point for a latitude and longitude in position units."""
+def locate(lat: int, lon: int, point: Floats) -> None:
+    """Write into `point` the x, y and z of a latitude and longitude, which are given in position units."""
     north, east = np.radians(lat / POSITION_UNITS_A_DEGREE), np.radians(lon / POSITION_UNITS_A_DEGREE)
     point[0] = EARTH_RADIUS_KM * np.cos(north) * np.cos(east)
     point[1] = EARTH_RADIUS_KM * np.cos(north) * np.sin(east)
@@ -26,18 +29,22 @@ def locate(lat: int, lon: int, point: Array) -> None:
 
 @lean
 def distance_km(a: Any, b: Any) -> float:
-    """The chord, which is within 0.1% of the great circle up to 1,000 km."""
+    """The straight line between two points, which is within 0.1% of the great circle up to 1,000 km."""
     return float(np.sqrt((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2 + (a[2] - b[2]) ** 2))
 
 
 @lean
-def _between(a: Array, i: int, b: Array, j: int) -> float:
+def _between(a: Floats, i: int, b: Floats, j: int) -> float:
     return distance_km((a[i, 0], a[i, 1], a[i, 2]), (b[j, 0], b[j, 1], b[j, 2]))
 
 
 @compiled
-def geo_core(points: Array, weights: Array, days: Array, radius_km: float, core: Array) -> int:
-    """Write up to three centres into `core`, and give their number. Points come in a fixed order, by day first."""
+def geo_core(points: Floats, weights: Floats, days: Days, radius_km: float, core: Floats) -> int:
+    """Find up to three centres of a visitor's places, write them into `core`, and return their number.
+
+    Nearby points of one day are merged into the densest, and k-means clusters those that are left. The points must be
+    sorted by day, and in a fixed order within a day, since their order breaks ties.
+    """
     density = _merge_by_day(points, weights, days, radius_km)
     size = _seed(points, density, core)
     nearest = np.full(len(points), -1)
@@ -61,8 +68,8 @@ def geo_core(points: Array, weights: Array, days: Array, radius_km: float, core:
 
 
 @compiled
-def _merge_by_day(points: Array, weights: Array, days: Array, radius_km: float) -> Array:
-    """Each point's density within its day, or 0 where a denser point nearby stands for it."""
+def _merge_by_day(points: Floats, weights: Floats, days: Days, radius_km: float) -> Floats:
+    """For each point, the weight of its day's points within the radius, or 0 if it merged into a denser point."""
     density, kept = np.zeros(len(points)), np.zeros(len(points))
     start = 0
     while start < len(points):
@@ -82,8 +89,11 @@ def _merge_by_day(points: Array, weights: Array, days: Array, radius_km: float) 
 
 
 @compiled
-def _seed(points: Array, density: Array, core: Array) -> int:
-    """Start k-means from the densest point, then each time from the one farthest from those chosen."""
+def _seed(points: Floats, density: Floats, core: Floats) -> int:
+    """Choose the centres that k-means starts from, and return their number.
+
+    The first is the densest point, and each next one is the point farthest from those already chosen.
+    """
     chosen = int(np.argmax(density))
     for size in range(1, CORE_POINTS + 1):
         for axis in range(3):
@@ -100,7 +110,7 @@ def _seed(points: Array, density: Array, core: Array) -> int:
 
 
 @lean
-def _nearest(points: Array, i: int, core: Array, size: int) -> int:
+def _nearest(points: Floats, i: int, core: Floats, size: int) -> int:
     best = 0
     for centre in range(1, size):
         if _between(points, i, core, centre) < _between(points, i, core, best):
@@ -109,7 +119,7 @@ def _nearest(points: Array, i: int, core: Array, size: int) -> int:
 
 
 @lean
-def core_distances_km(a: Array, a_size: int, b: Array, b_size: int) -> tuple[float, float]:
+def core_distances_km(a: Floats, a_size: int, b: Floats, b_size: int) -> tuple[float, float]:
     """The mean distance of the minimum bipartite matching between two cores, and their least distance."""
     if not a_size or not b_size:
         return FAR_KM, FAR_KM
@@ -131,13 +141,7 @@ def core_distances_km(a: Array, a_size: int, b: Array, b_size: int) -> tuple[flo
     return matched / a_size, least
 
 
-LON_BITS = 22  # a point's value is its latitude and longitude, each moved to start at 0
-
-
-LAT_OFFSET, LON_OFFSET = 900_000, 1_800_000
-
-
 @compiled
-def locate_value(value: int, point: Array) -> None:
-    """Write the point that the value of a POINT token stands for."""
+def locate_value(value: int, point: Floats) -> None:
+    """Write into `point` the x, y and z that the value of a POINT token stands for."""
     locate((value >> LON_BITS) - LAT_OFFSET, value % (1 << LON_BITS) - LON_OFFSET, point)

@@ -1,54 +1,99 @@
-"""The features that a pair of groups has beyond its profiles: where it stands among each side's other links."""
+"""The features of a pair of groups, beyond those that `pair.py` takes from their pooled profiles.
+
+A layer (see `match/layer.py`) joins the nodes below it into groups. Those nodes are a group's *parts*, and the scored
+pairs between the parts of two groups add up to one *link*. The features here say how strong a link is, how it ranks
+among each side's other links, and whether the two sides' devices were in use at the same time.
+"""
+
+from enum import IntEnum, auto
 
 import numpy as np
 
 from stitch_core.base.compiling import lean
-from stitch_core.base.types import Array
+from stitch_core.base.types import FeatureRows, Floats, Integers, Rows, Slots
 from stitch_core.clicks.batch import Device
-from stitch_core.features.pair import FEATURES, both
+from stitch_core.features.pair import FEATURES, write_low_high
 from stitch_core.state.lists import ListView
 
 SCORE_SCALE = 10_000  # scores between layers are whole numbers, so that their sums do not depend on order
-# Between two groups: the best and the sum of the scores that the layer below gave, and how many it gave.
+# A link: the best and the sum of the scores between the two groups' parts, and the number of those scores.
 LINK = [("best", "i4"), ("total", "i4"), ("count", "i4")]
-# By kind of device: when the group's visitors on it were first and last seen, in half hours, or NEVER and -NEVER.
+# A group: how many visitors and parts it has and, by kind of device, the half hours in which it was first and last
+# seen on one. For a kind that it never used, those are NEVER and -NEVER.
 GROUP = np.dtype([("visitors", "i4"), ("parts", "i4"), ("first", "i4", len(Device)), ("last", "i4", len(Device))])
 NEVER = 1 << 28
-_LONGEST_GAP = 1000
+_LONGEST_GAP = 1000  # in half hours
 _PHONES = (Device.IPHONE.value, Device.ANDROID_PHONE.value)
 _COMPUTERS = (Device.WINDOWS.value, Device.MAC.value)
 
-_EACH_SIDE = ("visitors", "rival", "rank", "others", "portion")
-ODDS = ("link_odds", "mean_odds")  # what the layer below thought of the pair, in log-odds
-GROUP_FEATURES = [
-    *FEATURES,
-    *("link", "link_mean", "link_total", "link_cover", "bridge", "bridges"),
-    *(f"{name}_{side}" for name in _EACH_SIDE for side in ("low", "high")),
-    *("margin_low", "margin_high", "small_rival", "small_others"),
-    *ODDS,
-    *("device_overlap", "phone_overlap", "computer_overlap", "devices", "new_devices"),
-]
-_FIRST = len(FEATURES)  # the first column written here
+
+class GroupColumn(IntEnum):
+    """The features that follow FEATURES in a row of two groups. A link's strength is its best score."""
+
+    LINK = len(FEATURES)  # the link's strength
+    LINK_MEAN = auto()  # its mean score over all pairs of parts, where an unscored pair counts as 0
+    LINK_TOTAL = auto()  # the sum of its scores
+    LINK_COVER = auto()  # the share of the pairs of parts that have a score
+    BRIDGE = auto()  # the strongest path through a third group; a path is as strong as its weaker link
+    BRIDGES = auto()  # the sum over all such paths
+    VISITORS_LOW = auto()  # how many visitors a side has
+    VISITORS_HIGH = auto()
+    RIVAL_LOW = auto()  # the strength of a side's strongest other link
+    RIVAL_HIGH = auto()
+    RANK_LOW = auto()  # how many of a side's other links are stronger than this one
+    RANK_HIGH = auto()
+    OTHERS_LOW = auto()  # the total strength of a side's other links
+    OTHERS_HIGH = auto()
+    PORTION_LOW = auto()  # this link's share of the total strength of a side's links
+    PORTION_HIGH = auto()
+    MARGIN_LOW = auto()  # LINK minus a side's RIVAL
+    MARGIN_HIGH = auto()
+    SMALL_RIVAL = auto()  # RIVAL of the side with fewer visitors
+    SMALL_OTHERS = auto()  # OTHERS of that side
+    LINK_ODDS = auto()  # LINK as log-odds
+    MEAN_ODDS = auto()  # LINK_MEAN as log-odds
+    DEVICE_OVERLAP = auto()  # the most half hours for which both used one kind of device; negative for a gap
+    PHONE_OVERLAP = auto()  # the same between any two phones
+    COMPUTER_OVERLAP = auto()  # the same between any two Windows computers or Macs
+    DEVICES = auto()  # how many kinds of device the two have together
+    NEW_DEVICES = auto()  # how many kinds the side that has more would gain from the other
 
 
-def as_groups(traits: Array) -> Array:
-    """Visitors, each as a group of one."""
-    groups, own = np.zeros(len(traits), GROUP), (np.arange(len(traits)), traits["device"])
+GROUP_FEATURES = [*FEATURES, *(column.name.lower() for column in GroupColumn)]
+# The features that hold the score of the layer below, in log-odds.
+ODDS = (GROUP_FEATURES[GroupColumn.LINK_ODDS], GROUP_FEATURES[GroupColumn.MEAN_ODDS])
+
+
+def as_groups(traits: Rows) -> Rows:
+    """From the TRAITS of visitors, a GROUP row for each as a group of one."""
+    groups, at = np.zeros(len(traits), GROUP), (np.arange(len(traits)), traits["device"])
     groups["visitors"], groups["first"], groups["last"] = 1, NEVER, -NEVER
-    groups["first"][own], groups["last"][own] = traits["first_half_hour"], traits["last_half_hour"]
+    groups["first"][at], groups["last"][at] = traits["first_half_hour"], traits["last_half_hour"]
     return groups
 
 
 @lean
-def describe_context(
-    links: Array, ends: Array, near: ListView, groups: Array, slots: Array, marks: Array, rows: Array
+def describe_links(
+    links: Rows, ends: Slots, links_of: ListView, groups: Rows, slots: Slots, marks: Integers, rows: FeatureRows
 ) -> None:
-    """Write the rest of GROUP_FEATURES for the links in `slots`. `marks` is scratch space by group, all zero."""
+    """Write every `GroupColumn` of the links in `slots` into `rows`.
+
+    `links` and `ends` are by link. `links_of`, `groups` and the scratch array `marks`, all zero, are by group.
+    """
     for number in range(len(slots)):
         slot, row = slots[number], rows[number]
         a, b, link = ends[slot, 0], ends[slot, 1], links[slot]
-        of_a = near.heap[near.starts[a] : near.starts[a] + near.sizes[a]]
-        of_b = near.heap[near.starts[b] : near.starts[b] + near.sizes[b]]
+        parts = groups[a].parts * groups[b].parts
+        row[GroupColumn.LINK.value] = link.best
+        row[GroupColumn.LINK_MEAN.value] = link.total / parts
+        row[GroupColumn.LINK_TOTAL.value] = link.total
+        row[GroupColumn.LINK_COVER.value] = link.count / parts
+        row[GroupColumn.LINK_ODDS.value] = _log_odds(link.best)
+        row[GroupColumn.MEAN_ODDS.value] = _log_odds(link.total / parts)
+
+        of_a = links_of.heap[links_of.starts[a] : links_of.starts[a] + links_of.sizes[a]]
+        of_b = links_of.heap[links_of.starts[b] : links_of.starts[b] + links_of.sizes[b]]
+        # The sum of a link's ends, minus one end, is the other end.
         for other in of_a:
             marks[ends[other, 0] + ends[other, 1] - a] = links[other].best
         bridge = bridges = 0
@@ -57,46 +102,51 @@ def describe_context(
             bridge, bridges = max(bridge, through), bridges + through
         for other in of_a:
             marks[ends[other, 0] + ends[other, 1] - a] = 0
+        row[GroupColumn.BRIDGE.value], row[GroupColumn.BRIDGES.value] = bridge, bridges
 
-        parts = groups[a].parts * groups[b].parts
-        for at, value in enumerate((link.best * 1.0, link.total / parts, link.total * 1.0, link.count / parts)):
-            row[_FIRST + at] = value
-        row[_FIRST + 4], row[_FIRST + 5] = bridge, bridges
-        a_rival, a_rank, a_others = _standing(links, of_a, slot)
-        b_rival, b_rank, b_others = _standing(links, of_b, slot)
-        at = both(row, _FIRST + 6, groups[a].visitors, groups[b].visitors)
-        at = both(row, at, a_rival, b_rival)
-        at = both(row, at, a_rank, b_rank)
-        at = both(row, at, a_others, b_others)
-        at = both(row, at, link.best / (link.best + a_others), link.best / (link.best + b_others))
-        at = both(row, at, link.best - a_rival, link.best - b_rival)
+        a_rival, a_rank, a_others = _other_links(links, of_a, slot)
+        b_rival, b_rank, b_others = _other_links(links, of_b, slot)
+        write_low_high(row, GroupColumn.VISITORS_LOW.value, groups[a].visitors, groups[b].visitors)
+        write_low_high(row, GroupColumn.RIVAL_LOW.value, a_rival, b_rival)
+        write_low_high(row, GroupColumn.RANK_LOW.value, a_rank, b_rank)
+        write_low_high(row, GroupColumn.OTHERS_LOW.value, a_others, b_others)
+        a_portion, b_portion = link.best / (link.best + a_others), link.best / (link.best + b_others)
+        write_low_high(row, GroupColumn.PORTION_LOW.value, a_portion, b_portion)
+        write_low_high(row, GroupColumn.MARGIN_LOW.value, link.best - a_rival, link.best - b_rival)
         a_is_smaller = (groups[a].visitors, a_rival, a_others) < (groups[b].visitors, b_rival, b_others)
-        row[at], row[at + 1] = (a_rival, a_others) if a_is_smaller else (b_rival, b_others)
-        row[at + 2], row[at + 3] = _log_odds(link.best), _log_odds(link.total / parts)
-        _compare_devices(groups[a], groups[b], row[at + 4 :])
+        row[GroupColumn.SMALL_RIVAL.value] = a_rival if a_is_smaller else b_rival
+        row[GroupColumn.SMALL_OTHERS.value] = a_others if a_is_smaller else b_others
+        _compare_devices(groups[a], groups[b], row)
 
 
 @lean
-def _compare_devices(a: np.record, b: np.record, row: Array) -> None:
-    """A cookie follows another on one device, but two phones in use at once are most often two people's."""
-    row[0] = row[1] = row[2] = -NEVER
-    either = ours = theirs = 0
+def _compare_devices(a: np.record, b: np.record, row: Floats) -> None:
+    """One device's cookies follow each other in time, but two phones in use at once are most often two people's."""
+    overlap = -_LONGEST_GAP
+    either = a_kinds = b_kinds = 0
     for kind in range(len(a.first)):
-        row[0] = max(row[0], _overlap(a, kind, b, kind))
-        ours, theirs = ours + (a.first[kind] < NEVER), theirs + (b.first[kind] < NEVER)
+        overlap = max(overlap, _overlap(a, kind, b, kind))
+        a_kinds, b_kinds = a_kinds + (a.first[kind] < NEVER), b_kinds + (b.first[kind] < NEVER)
         either += min(a.first[kind], b.first[kind]) < NEVER
-    for column, kinds in ((1, _PHONES), (2, _COMPUTERS)):
-        for kind in kinds:
-            for other in kinds:
-                row[column] = max(row[column], _overlap(a, kind, b, other))
-    for column in range(3):
-        row[column] = max(row[column], -_LONGEST_GAP)
-    row[3], row[4] = either, either - max(ours, theirs)
+    row[GroupColumn.DEVICE_OVERLAP.value] = overlap
+    row[GroupColumn.PHONE_OVERLAP.value] = _longest_overlap(a, b, _PHONES)
+    row[GroupColumn.COMPUTER_OVERLAP.value] = _longest_overlap(a, b, _COMPUTERS)
+    row[GroupColumn.DEVICES.value] = either
+    row[GroupColumn.NEW_DEVICES.value] = either - max(a_kinds, b_kinds)
 
 
 @lean
-def _overlap(a: np.record, kind: int, b: np.record, other: int) -> int:
-    return min(a.last[kind], b.last[other]) - max(a.first[kind], b.first[other])  # type: ignore[no-any-return]
+def _longest_overlap(a: np.record, b: np.record, kinds: tuple[int, ...]) -> int:
+    overlap = -_LONGEST_GAP
+    for a_kind in kinds:
+        for b_kind in kinds:
+            overlap = max(overlap, _overlap(a, a_kind, b, b_kind))
+    return overlap
+
+
+@lean
+def _overlap(a: np.record, a_kind: int, b: np.record, b_kind: int) -> int:
+    return min(a.last[a_kind], b.last[b_kind]) - max(a.first[a_kind], b.first[b_kind])  # type: ignore[no-any-return]
 
 
 @lean
@@ -105,10 +155,10 @@ def _log_odds(score: float) -> float:
 
 
 @lean
-def _standing(links: Array, own: Array, slot: int) -> tuple[int, int, int]:
-    """Among a group's other links: the best, how many beat this one, and their sum."""
+def _other_links(links: Rows, group_links: Slots, slot: int) -> tuple[int, int, int]:
+    """Of a group's links other than `slot`: the greatest strength, how many are stronger than it, and the total."""
     rival = rank = others = 0
-    for other in own:
+    for other in group_links:
         if other != slot:
             best = links[other].best
             rival, rank, others = max(rival, best), rank + (best > links[slot].best), others + best

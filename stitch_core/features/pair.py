@@ -1,179 +1,193 @@
 """The features of a pair: overlap weighted by rarity, for each kind of token, and a comparison of traits.
 
-Every feature is the same whichever visitor comes first, and none comes from a login.
+Every feature is the same whichever visitor comes first, and none comes from a login. So a value that each side has for
+itself becomes two features, `_low` and `_high`.
+
+A feature is declared once, below, and its name in lower case is what model files use. To add one, add a member to
+`Column` and write `row[Column.NAME.value]` in `_describe` or a function that it calls.
 """
 
+from enum import IntEnum, auto
 from math import lgamma
-from typing import NamedTuple
 
 import numpy as np
 
 from stitch_core.base.arrays import bit_count
-from stitch_core.base.compiling import compiled, lean
+from stitch_core.base.compiling import lean
 from stitch_core.base.parallel import blank_marks
-from stitch_core.base.types import Array
+from stitch_core.base.types import FeatureRows, Floats, Indices, Integers, Rows, Slots
 from stitch_core.features.geo import FAR_KM, core_distances_km, distance_km
-from stitch_core.features.tokens import KINDS, Kind
-from stitch_core.state.lists import ListView
+from stitch_core.features.population import LOCATION_KINDS, Population, idf
+from stitch_core.features.tokens import Kind
 
-# A profile's token, ready for matching. A pooled profile counts the `visitors` in it that have the token.
-TERM = np.dtype(
-    [("key", "u4"), ("days", "u4"), ("strength", "f4"), ("share", "f4"), ("weight", "u2"), ("visitors", "u2")]
+
+class Overlap(IntEnum):
+    """The features of the shared tokens of one kind, named like `ip.jaccard`. Values are offsets in its columns."""
+
+    NEARNESS = 0  # 1 / crowd of the rarest shared token
+    RARITY = auto()  # the sum of 1 / crowd over the shared tokens
+    JACCARD = auto()  # shared tokens, as a share of the tokens that either side has
+    COSINE = auto()  # of the two TF-IDF vectors
+    SHARE_LOW = auto()  # the share of a side's weight that is on shared tokens
+    SHARE_HIGH = auto()
+    SAME_DAYS = auto()  # the days on which both had a token, each divided by the token's crowd
+    LIKELIHOOD = auto()  # the log-likelihood ratio of one person against two; 0 for a kind not in _PRIOR_DRAWS
+
+
+class LocationOverlap(IntEnum):
+    """What the shared addresses or places of one kind are like, named like `ip.regulars`. See `KEY` for the terms."""
+
+    REGULARS = 0  # the share of regulars there: a mean over the shared locations, weighted by 1 / crowd
+    COMPUTERS = auto()  # the share of computers, likewise
+    PORTION = auto()  # the largest share of a location's use that comes from this pair
+    USE = auto()  # the largest use per visitor
+    HOPPERS = auto()  # the share of hoppers, like REGULARS
+
+
+class Side(IntEnum):
+    """The two features for a value that each side has."""
+
+    LOW = 0
+    HIGH = auto()
+
+
+_KIND_FEATURES: list[str] = []
+
+
+def _declare_by_kind(kinds: tuple[int, ...], parts: type[IntEnum], prefix: str = "") -> Indices:
+    """Give the next columns to `parts`, for each of `kinds`. Returns, by kind, its first column or -1."""
+    first_columns = np.full(len(Kind), -1)
+    for kind in kinds:
+        first_columns[kind] = len(_KIND_FEATURES)
+        _KIND_FEATURES.extend(f"{Kind(kind).name}.{prefix}{part.name}".lower() for part in parts)
+    return first_columns
+
+
+_OVERLAP_KINDS = tuple(kind.value for kind in Kind if kind not in (Kind.BAND, Kind.EVERYONE))
+_SIZE_KINDS = tuple(
+    Kind[name].value for name in ("IP", "NETWORK", "AGENT", "BROWSER", "DEVICE", "POINT", "TOPIC", "PAGE")
 )
-MOST_WEIGHT = 2**16 - 1
-# A token as all profiles see it, in steps. `crowd` counts its visitors. An uncrowded address or place also has its
-# `use` in half hours and the shares of its visitors that are `regulars`, `computers` and `hoppers` (who have several
-# addresses in one network). Those tell a home from an office, and from a carrier's or a relay's address.
-KEY = np.dtype(
-    [(name, "f4") for name in ("crowd", "log_crowd", "use", "regulars", "computers", "hoppers")] + [("kind", "u4")]
-)
-# A profile's tokens of one kind, taken together.
-KIND_TOTALS = np.dtype([("size", "f4"), ("weight", "f4"), ("norm", "f4"), ("rarest", "f4"), ("settled", "f4")])
-SITES = (Kind.IP.value, Kind.NETWORK.value, Kind.POINT.value, Kind.CELL.value)
+_RAREST_KINDS = (Kind.IP.value, Kind.IP_BROWSER.value, Kind.CELL.value, Kind.AGENT_REGION.value)
+_SETTLED_KINDS = (Kind.IP.value,)
 
-_OVERLAPS = ("nearness", "rarity", "jaccard", "cosine", "share_low", "share_high", "same_days", "likelihood")
-_NEARNESS, _RARITY, _JACCARD, _COSINE, _SHARE_LOW, _SHARE_HIGH, _SAME_DAYS, _LIKELIHOOD = range(len(_OVERLAPS))
-_SITE_OVERLAPS = ("regulars", "computers", "portion", "use", "hoppers")
-_WIDTH, _SITE_WIDTH = len(_OVERLAPS), len(_SITE_OVERLAPS)
-_COMPARED = tuple(kind.value for kind in Kind if kind not in (Kind.BAND, Kind.EVERYONE))
-_OVERLAP_AT = np.array([_COMPARED.index(kind) * _WIDTH if kind in _COMPARED else -1 for kind in range(KINDS)])
-_FIRST_SITE = len(_COMPARED) * _WIDTH
-_FIRST_BOTH = _FIRST_SITE + len(SITES) * _SITE_WIDTH
-_SITE_AT = np.array([_FIRST_SITE + SITES.index(kind) * _SITE_WIDTH if kind in SITES else 0 for kind in range(KINDS)])
-_SIZED = tuple(Kind[name].value for name in ("IP", "NETWORK", "AGENT", "BROWSER", "DEVICE", "POINT", "TOPIC", "PAGE"))
-_RAREST = (Kind.IP.value, Kind.IP_BROWSER.value, Kind.CELL.value, Kind.AGENT_REGION.value)
-# The kinds that have a likelihood ratio, and how many draws the site's own habits count for in it.
-_DRAWS = {Kind.IP: 2, Kind.TOPIC: 6, Kind.PAGE: 30, Kind.POINT: 4, Kind.CELL: 2, Kind.AREA: 2}
-_CONCENTRATION = np.array([_DRAWS.get(kind, 0.0) for kind in Kind])
-_NAMES = [kind.name.lower() for kind in Kind]
-_BOTH = (
-    *(f"{_NAMES[kind]}.size" for kind in _SIZED),
-    *(f"{_NAMES[kind]}.rarest" for kind in _RAREST),
-    *("ip.settled", "half_hours", "days", "span", "device", "weekend_share"),
-)
-# Sums of likelihood ratios, and the kinds that each reads.
-SUMS = {"browsing": (Kind.TOPIC, Kind.PAGE), "likelihood": (Kind.TOPIC, Kind.PAGE, Kind.IP, Kind.CELL)}
-FEATURES = [
-    *(f"{_NAMES[kind]}.{overlap}" for kind in _COMPARED for overlap in _OVERLAPS),
-    *(f"{_NAMES[kind]}.{overlap}" for kind in SITES for overlap in _SITE_OVERLAPS),
-    *(f"{name}_{side}" for name in _BOTH for side in ("low", "high")),
-    *("gap", "start_gap", "version_step", "hours", "core_km", "nearest_km", "frequent_km", "centre_km"),
-    *SUMS,
-    *("clock_gap", "week_gap"),
-    "site_days",
-]
-_SITE_DAYS = FEATURES.index("site_days")
-_LEAST_IDF = 0.3
+_OVERLAP_AT = _declare_by_kind(_OVERLAP_KINDS, Overlap)
+_LOCATION_AT = _declare_by_kind(LOCATION_KINDS, LocationOverlap)
+_SUMMED_COLUMNS = len(_KIND_FEATURES)  # the columns so far are accumulated over the shared tokens
+_SIZE_AT = _declare_by_kind(_SIZE_KINDS, Side, "size_")  # how many tokens of the kind a side has
+_RAREST_AT = _declare_by_kind(_RAREST_KINDS, Side, "rarest_")  # the crowd of a side's rarest token
+_SETTLED_AT = _declare_by_kind(_SETTLED_KINDS, Side, "settled_")  # how far regulars or computers use its addresses
 
 
-class Population(NamedTuple):
-    """Profiles by slot, and the keys that their terms point to."""
+class Column(IntEnum):
+    """The features that belong to no one kind of token. Values are columns of the row. Times are in half hours."""
 
-    terms: ListView
-    traits: Array
-    kind_totals: Array  # by slot and kind
-    keys: Array
-    log_total: float  # of a few times the site's visitors
-    days: float  # of evidence in the window, in steps
-
-
-@lean
-def idf(people: Population, key: np.record) -> float:
-    """How rare a token is. One-click visitors count in a crowd and not in the total, so it needs a floor."""
-    return max(people.log_total - key.log_crowd, _LEAST_IDF)
-
-
-@compiled
-def update_kind_totals(people: Population, slots: Array) -> None:
-    """Weigh the profiles' terms, and bring their stocks up to date with those terms and their crowds."""
-    squares, settled, keys = np.zeros(KINDS), np.zeros(KINDS), people.keys
-    for slot in slots:
-        kind_totals, start = people.kind_totals[slot], people.terms.starts[slot]
-        terms = people.terms.heap[start : start + people.terms.sizes[slot]]
-        for kind in range(KINDS):
-            kind_totals[kind].size = kind_totals[kind].rarest = kind_totals[kind].weight = squares[kind] = settled[
-                kind
-            ] = 0
-        for term in terms:
-            key = keys[term.key]
-            stock, crowd = kind_totals[key.kind], max(key.crowd - term.visitors + 1, 1)
-            stock.rarest = min(stock.rarest, crowd) if stock.size else crowd
-            stock.size += 1
-            stock.weight += term.weight
-            term.strength = 1 + np.log(term.weight) if term.weight > 1 else 1.0
-            squares[key.kind] += (term.strength * idf(people, key)) ** 2
-            settled[key.kind] += term.weight * max(key.regulars, key.computers)
-        for term in terms:
-            term.share = term.weight / kind_totals[keys[term.key].kind].weight
-        for kind in range(KINDS):
-            kind_totals[kind].norm, kind_totals[kind].settled = (
-                np.sqrt(squares[kind]),
-                settled[kind] / max(kind_totals[kind].weight, 1),
-            )
+    HALF_HOURS_LOW = len(_KIND_FEATURES)  # in how many half hours a side clicked
+    HALF_HOURS_HIGH = auto()
+    DAYS_LOW = auto()  # on how many days
+    DAYS_HIGH = auto()
+    SPAN_LOW = auto()  # from a side's first click to its last
+    SPAN_HIGH = auto()
+    DEVICE_LOW = auto()  # a side's `Device`
+    DEVICE_HIGH = auto()
+    WEEKEND_SHARE_LOW = auto()  # the share of a side's activity that falls on weekends
+    WEEKEND_SHARE_HIGH = auto()
+    GAP = auto()  # from the earlier end to the later start; negative where the two overlap
+    START_GAP = auto()  # between the two first clicks
+    VERSION_STEP = auto()  # the later side's oldest browser version, minus the earlier side's newest
+    HOURS = auto()  # the cosine of their activity by hour of the day
+    CORE_KM = auto()  # the mean distance in the best matching of the two geo-cores
+    NEAREST_KM = auto()  # the least distance between the two geo-cores
+    FREQUENT_KM = auto()  # between the most used places
+    CENTRE_KM = auto()  # between the centres of all their places
+    BROWSING = auto()  # the sum of the likelihood ratios of topics and pages
+    LIKELIHOOD = auto()  # BROWSING, plus the larger of the ratios of addresses and cells
+    CLOCK_GAP = auto()  # between the times of day of the two first clicks
+    WEEK_GAP = auto()  # between their times of the week
+    SITE_DAYS = auto()  # the site's age, in days
 
 
-def describe(people: Population, first: Array, second: Array, width: int = len(FEATURES)) -> Array:
-    """A row for each pair of slots, which starts with FEATURES. Runs of one `first` are fastest."""
+FEATURES = [*_KIND_FEATURES, *(column.name.lower() for column in Column)]
+# The kinds of token that a feature reads, where its name does not show them.
+KINDS_READ = {"browsing": (Kind.TOPIC, Kind.PAGE), "likelihood": (Kind.TOPIC, Kind.PAGE, Kind.IP, Kind.CELL)}
+# The kinds that have a likelihood ratio, each with the strength of its prior: the number of draws that the site's
+# overall distribution of tokens counts for.
+_PRIOR_DRAWS = {Kind.IP: 2, Kind.TOPIC: 6, Kind.PAGE: 30, Kind.POINT: 4, Kind.CELL: 2, Kind.AREA: 2}
+_CONCENTRATION = np.array([_PRIOR_DRAWS.get(kind, 0.0) for kind in Kind])
+
+
+def describe(population: Population, first: Slots, second: Slots, width: int = len(FEATURES)) -> FeatureRows:
+    """The FEATURES of each pair of profiles. Any further columns, up to `width`, are left for the caller to fill.
+
+    It is fastest when pairs with the same `first` are adjacent.
+    """
     rows = np.empty((len(first), width), np.float32)
     # Sums are kept in double precision, so that their rounded values do not depend on the order of the terms.
-    _describe(people, first, second, blank_marks(len(people.keys)), np.zeros(_FIRST_BOTH), rows)
+    _describe(population, first, second, blank_marks(len(population.keys)), np.zeros(_SUMMED_COLUMNS), rows)
     return rows
 
 
 @lean
-def _describe(people: Population, first: Array, second: Array, marks: Array, sums: Array, rows: Array) -> None:
-    starts, sizes, terms = people.terms
-    per_visitor, start = np.exp(-people.log_total), 0
+def _describe(
+    population: Population, first: Slots, second: Slots, marks: Integers, sums: Floats, rows: FeatureRows
+) -> None:
+    """For a run of pairs with one first profile, `marks` holds by key the position of its term, plus 1."""
+    starts, sizes, terms = population.terms
+    traits, totals = population.traits, population.kind_totals
+    per_visitor, start = np.exp(-population.log_total), 0
     while start < len(first):
         a, end = first[start], start
-        own = terms[starts[a] : starts[a] + sizes[a]]
-        for i in range(len(own)):
-            marks[own[i].key] = i + 1
+        a_terms = terms[starts[a] : starts[a] + sizes[a]]
+        for i in range(len(a_terms)):
+            marks[a_terms[i].key] = i + 1
         while end < len(first) and first[end] == a:
             b, row = second[end], rows[end]
-            for theirs in terms[starts[b] : starts[b] + sizes[b]]:
-                if marks[theirs.key]:
-                    ours, key = own[marks[theirs.key] - 1], people.keys[theirs.key]
-                    _add_overlap(ours, theirs, key, idf(people, key), per_visitor, sums)
-            _finish_overlaps(people.kind_totals[a], people.kind_totals[b], sums, row)
-            _compare(people.traits[a], people.traits[b], people.kind_totals[a], people.kind_totals[b], row)
-            row[_SITE_DAYS] = people.days
+            for b_term in terms[starts[b] : starts[b] + sizes[b]]:
+                if marks[b_term.key]:
+                    a_term, key = a_terms[marks[b_term.key] - 1], population.keys[b_term.key]
+                    _add_overlap(a_term, b_term, key, idf(population, key), per_visitor, sums)
+            _finish_overlaps(totals[a], totals[b], sums, row)
+            _sum_likelihoods(row)
+            _describe_sides(traits[a], traits[b], totals[a], totals[b], row)
+            earlier, later = (b, a) if _starts_later(traits[a], traits[b]) else (a, b)
+            _compare_times(traits[earlier], traits[later], row)
+            _compare_places(traits[earlier], traits[later], row)
+            row[Column.SITE_DAYS.value] = population.days
             end += 1
-        for term in own:
+        for term in a_terms:
             marks[term.key] = 0
         start = end
 
 
 @lean
-def _add_overlap(
-    ours: np.record, theirs: np.record, key: np.record, rarity: float, per_visitor: float, sums: Array
-) -> None:
+def _add_overlap(a: np.record, b: np.record, key: np.record, key_idf: float, per_visitor: float, sums: Floats) -> None:
+    """Add one shared token, whose terms on the two sides are `a` and `b`, to `sums`."""
     if _OVERLAP_AT[key.kind] < 0:
         return
-    # A pooled profile counts as one of the crowd, however many of its visitors have the token.
-    crowd = max(key.crowd + 2.0 - ours.visitors - theirs.visitors, 2.0)
+    # A group counts as one of the crowd, however many of its visitors have the token.
+    crowd = max(key.crowd + 2.0 - a.visitors - b.visitors, 2.0)
     at, nearness = _OVERLAP_AT[key.kind], 1 / crowd
-    sums[at + _NEARNESS] = max(sums[at + _NEARNESS], nearness)
-    sums[at + _RARITY] += nearness
-    sums[at + _JACCARD] += 1
-    sums[at + _COSINE] += ours.strength * theirs.strength * rarity * rarity
-    sums[at + _SHARE_LOW] += ours.share
-    sums[at + _SHARE_HIGH] += theirs.share
-    sums[at + _SAME_DAYS] += nearness * bit_count(ours.days & theirs.days)
+    sums[at + Overlap.NEARNESS.value] = max(sums[at + Overlap.NEARNESS.value], nearness)
+    sums[at + Overlap.RARITY.value] += nearness
+    sums[at + Overlap.JACCARD.value] += 1
+    sums[at + Overlap.COSINE.value] += a.strength * b.strength * key_idf * key_idf
+    sums[at + Overlap.SHARE_LOW.value] += a.share
+    sums[at + Overlap.SHARE_HIGH.value] += b.share
+    sums[at + Overlap.SAME_DAYS.value] += nearness * bit_count(a.days & b.days)
     if _CONCENTRATION[key.kind]:
-        sums[at + _LIKELIHOOD] += _urn(3 * (crowd - 1) * per_visitor, ours.weight, theirs.weight)
+        sums[at + Overlap.LIKELIHOOD.value] += _log_ratio_term(3 * (crowd - 1) * per_visitor, a.weight, b.weight)
     if key.use:
-        at = _SITE_AT[key.kind]
-        sums[at] += nearness * key.regulars
-        sums[at + 1] += nearness * key.computers
-        sums[at + 2] = max(sums[at + 2], (ours.weight + theirs.weight) / key.use)
-        sums[at + 3] = max(sums[at + 3], key.use / key.crowd)
-        sums[at + 4] += nearness * key.hoppers
+        at = _LOCATION_AT[key.kind]
+        portion, use = at + LocationOverlap.PORTION.value, at + LocationOverlap.USE.value
+        sums[at + LocationOverlap.REGULARS.value] += nearness * key.regulars
+        sums[at + LocationOverlap.COMPUTERS.value] += nearness * key.computers
+        sums[portion] = max(sums[portion], (a.weight + b.weight) / key.use)
+        sums[use] = max(sums[use], key.use / key.crowd)
+        sums[at + LocationOverlap.HOPPERS.value] += nearness * key.hoppers
 
 
 @lean
-def _urn(prior: float, a: float, b: float) -> float:
-    """One term of the Dirichlet-multinomial log-likelihood ratio: that two sets of draws came from one urn."""
+def _log_ratio_term(prior: float, a: float, b: float) -> float:
+    """One term of the Dirichlet-multinomial log-likelihood ratio that `a` and `b` draws came from one distribution."""
     few, many = min(a, b), max(a, b)
     if few > 8:
         return lgamma(prior + a + b) + lgamma(prior) - (lgamma(prior + few) + lgamma(prior + many))
@@ -184,65 +198,90 @@ def _urn(prior: float, a: float, b: float) -> float:
 
 
 @lean
-def _finish_overlaps(a: Array, b: Array, sums: Array, row: Array) -> None:
-    for kind in _COMPARED:
+def _finish_overlaps(a: Rows, b: Rows, sums: Floats, row: Floats) -> None:
+    """Normalise `sums` by the two sides' KIND_TOTALS, move them into `row`, and leave them zero for the next pair."""
+    for kind in _OVERLAP_KINDS:
         at = _OVERLAP_AT[kind]
-        shared = sums[at + _JACCARD]
+        shared = sums[at + Overlap.JACCARD.value]
         if _CONCENTRATION[kind] and a[kind].size and b[kind].size:
-            sums[at + _LIKELIHOOD] -= _urn(_CONCENTRATION[kind], a[kind].weight, b[kind].weight)
+            sums[at + Overlap.LIKELIHOOD.value] -= _log_ratio_term(_CONCENTRATION[kind], a[kind].weight, b[kind].weight)
         if shared:
-            sums[at + _JACCARD] = shared / (a[kind].size + b[kind].size - shared)
-            sums[at + _COSINE] /= a[kind].norm * b[kind].norm
-            both(sums, at + _SHARE_LOW, sums[at + _SHARE_LOW], sums[at + _SHARE_HIGH])
-            if _SITE_AT[kind]:
-                sums[_SITE_AT[kind]] /= sums[at + _RARITY]
-                sums[_SITE_AT[kind] + 1] /= sums[at + _RARITY]
-                sums[_SITE_AT[kind] + 4] /= sums[at + _RARITY]
-    for at in range(_FIRST_BOTH):
+            sums[at + Overlap.JACCARD.value] = shared / (a[kind].size + b[kind].size - shared)
+            sums[at + Overlap.COSINE.value] /= a[kind].norm * b[kind].norm
+            low, high = at + Overlap.SHARE_LOW.value, at + Overlap.SHARE_HIGH.value
+            write_low_high(sums, low, sums[low], sums[high])
+            if _LOCATION_AT[kind] >= 0:
+                at, rarity = _LOCATION_AT[kind], sums[at + Overlap.RARITY.value]
+                sums[at + LocationOverlap.REGULARS.value] /= rarity
+                sums[at + LocationOverlap.COMPUTERS.value] /= rarity
+                sums[at + LocationOverlap.HOPPERS.value] /= rarity
+    for at in range(_SUMMED_COLUMNS):
         row[at], sums[at] = sums[at], 0
 
 
 @lean
-def both(row: Array, at: int, a: float, b: float) -> int:
-    """Write a value of each side, the lower first. Gives the next column."""
-    row[at], row[at + 1] = min(a, b), max(a, b)
-    return at + 2
+def _sum_likelihoods(row: Floats) -> None:
+    """Trees are slow to learn that independent evidence adds up, so they are given the sums."""
+    row[Column.BROWSING.value] = _likelihood(row, Kind.TOPIC.value) + _likelihood(row, Kind.PAGE.value)
+    location = max(_likelihood(row, Kind.IP.value), _likelihood(row, Kind.CELL.value))
+    row[Column.LIKELIHOOD.value] = row[Column.BROWSING.value] + location
 
 
 @lean
-def _compare(a: np.record, b: np.record, a_stocks: Array, b_stocks: Array, row: Array) -> None:
-    at = _FIRST_BOTH
-    for kind in _SIZED:
-        at = both(row, at, a_stocks[kind].size, b_stocks[kind].size)
-    for kind in _RAREST:
-        at = both(row, at, a_stocks[kind].rarest, b_stocks[kind].rarest)
-    at = both(row, at, a_stocks[Kind.IP.value].settled, b_stocks[Kind.IP.value].settled)
-    at = both(row, at, a.half_hours, b.half_hours)
-    at = both(row, at, a.days, b.days)
-    at = both(row, at, a.last_half_hour - a.first_half_hour, b.last_half_hour - b.first_half_hour)
-    at = both(row, at, a["device"], b["device"])
-    at = both(row, at, a.weekend_share, b.weekend_share)
+def _likelihood(row: Floats, kind: int) -> float:
+    return row[_OVERLAP_AT[kind] + Overlap.LIKELIHOOD.value]  # type: ignore[no-any-return]
 
+
+@lean
+def write_low_high(row: Floats, low_column: int, a: float, b: float) -> None:
+    """Write the lower of two values to a `_low` feature, and the higher to the `_high` feature that follows it."""
+    row[low_column + Side.LOW.value], row[low_column + Side.HIGH.value] = min(a, b), max(a, b)
+
+
+@lean
+def _describe_sides(a: np.record, b: np.record, a_totals: Rows, b_totals: Rows, row: Floats) -> None:
+    for kind in _SIZE_KINDS:
+        write_low_high(row, _SIZE_AT[kind], a_totals[kind].size, b_totals[kind].size)
+    for kind in _RAREST_KINDS:
+        write_low_high(row, _RAREST_AT[kind], a_totals[kind].rarest, b_totals[kind].rarest)
+    for kind in _SETTLED_KINDS:
+        write_low_high(row, _SETTLED_AT[kind], a_totals[kind].settled, b_totals[kind].settled)
+    write_low_high(row, Column.HALF_HOURS_LOW.value, a.half_hours, b.half_hours)
+    write_low_high(row, Column.DAYS_LOW.value, a.days, b.days)
+    a_span, b_span = a.last_half_hour - a.first_half_hour, b.last_half_hour - b.first_half_hour
+    write_low_high(row, Column.SPAN_LOW.value, a_span, b_span)
+    write_low_high(row, Column.DEVICE_LOW.value, a["device"], b["device"])
+    write_low_high(row, Column.WEEKEND_SHARE_LOW.value, a.weekend_share, b.weekend_share)
+
+
+@lean
+def _starts_later(a: np.record, b: np.record) -> bool:
+    """Browser versions break a tie, so that the order in which the two are given does not matter."""
     a_start = (a.first_half_hour, a.newest_version, a.oldest_version)
-    if a_start > (b.first_half_hour, b.newest_version, b.oldest_version):
-        a, b = b, a
+    return a_start > (b.first_half_hour, b.newest_version, b.oldest_version)
+
+
+@lean
+def _compare_times(earlier: np.record, later: np.record, row: Floats) -> None:
     # A browser that lost its cookie starts after the old one ended, at the same version or a later one.
-    row[at] = b.first_half_hour - min(a.last_half_hour, b.last_half_hour)
-    row[at + 1] = b.first_half_hour - a.first_half_hour
-    row[at + 2] = b.oldest_version - a.newest_version
-    hours = np.float32(0)
+    start_gap = later.first_half_hour - earlier.first_half_hour
+    row[Column.GAP.value] = later.first_half_hour - min(earlier.last_half_hour, later.last_half_hour)
+    row[Column.START_GAP.value] = start_gap
+    row[Column.VERSION_STEP.value] = later.oldest_version - earlier.newest_version
+    cosine = np.float32(0)
     for hour in range(24):
-        hours += a.hours[hour] * b.hours[hour]
-    row[at + 3] = hours
-    row[at + 4], row[at + 5] = core_distances_km(a.core, a.core_size, b.core, b.core_size)
-    placed = a.core_size and b.core_size
-    row[at + 6] = distance_km(a.frequent, b.frequent) if placed else FAR_KM
-    row[at + 7] = distance_km(a.centre, b.centre) if placed else FAR_KM
-    # Trees are slow to learn that independent evidence adds up.
-    row[at + 8] = row[Kind.TOPIC.value * _WIDTH + _LIKELIHOOD] + row[Kind.PAGE.value * _WIDTH + _LIKELIHOOD]
-    place = max(row[Kind.IP.value * _WIDTH + _LIKELIHOOD], row[Kind.CELL.value * _WIDTH + _LIKELIHOOD])
-    row[at + 9] = row[at + 8] + place
-    # People keep timetables: how far apart the two began in the day, and in the week.
-    for column, period in ((at + 10, 48), (at + 11, 7 * 48)):
-        ahead = (b.first_half_hour - a.first_half_hour) % period
+        cosine += earlier.hours[hour] * later.hours[hour]
+    row[Column.HOURS.value] = cosine
+    # People keep timetables, so one person's cookies tend to start at the same time of day, and of the week.
+    for column, period in ((Column.CLOCK_GAP.value, 48), (Column.WEEK_GAP.value, 7 * 48)):
+        ahead = start_gap % period
         row[column] = min(ahead, period - ahead)
+
+
+@lean
+def _compare_places(a: np.record, b: np.record, row: Floats) -> None:
+    matched_km, nearest_km = core_distances_km(a.core, a.core_size, b.core, b.core_size)
+    row[Column.CORE_KM.value], row[Column.NEAREST_KM.value] = matched_km, nearest_km
+    placed = a.core_size and b.core_size
+    row[Column.FREQUENT_KM.value] = distance_km(a.frequent, b.frequent) if placed else FAR_KM
+    row[Column.CENTRE_KM.value] = distance_km(a.centre, b.centre) if placed else FAR_KM

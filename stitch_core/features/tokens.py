@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from stitch_core.base.compiling import lean
-from stitch_core.base.types import Array
+from stitch_core.base.types import Rows
 
 
 class Kind(IntEnum):
-    """Stored state holds these numbers, so they never change."""
+    """The kinds of token. Stored state holds these numbers, so they must never change."""
 
     IP = 0
     NETWORK = 1
@@ -26,16 +26,16 @@ class Kind(IntEnum):
     CELL = 10  # about 110 m
     AREA = 11  # about 2 km
     REGION = 12  # about 55 km
-    IP_BROWSER = 13  # crossed with the visitor's most used browser
-    PAGE_REGION = 14  # crossed with its most used region
-    TOPIC_CELL = 15  # crossed with its most used cell
+    IP_BROWSER = 13  # each address, combined with the visitor's most used browser
+    PAGE_REGION = 14  # each page, with the most used region
+    TOPIC_CELL = 15  # each topic, with the most used cell
     AGENT_CELL = 16
     TOPIC_REGION = 17
     # The next five come from the trail, and only for a model that reads it.
     OPENING = 18  # one of the first pages of a visit
     HABIT = 19  # a page that visits to this site tend to start with
     PATH = 20  # a page, and the next one of its visit
-    CHOICE = 21  # a page that ended a pause, which no other page can have loaded
+    CHOICE = 21  # a page opened after a pause, so the visitor chose it: the page before did not load it
     BAND = 22  # a few bits of the embedding
     EVERYONE = 23  # one token that all profiles have, whose crowd is the number of visitors
     AGENT_REGION = 24
@@ -44,14 +44,16 @@ class Kind(IntEnum):
 
 
 KINDS = len(Kind)
-KIND_SHIFT = 56  # a token is its kind, then its value
+KIND_SHIFT = 56  # a token has its kind in the top byte, and its value in the bits below
+_VALUE_MASK = 2**KIND_SHIFT - 1
+MAX_TOKENS_A_KIND = 1024  # in one profile
 CORE_POINTS = 3
 
 TOKEN = np.dtype(
     [
         ("token", "u8"),
         ("days", "u4"),  # a bit for each day on which it was seen: see `days_a_bit`
-        ("weight", "u4"),  # the half hours in which it was seen
+        ("weight", "u4"),  # the number of half hours in which it was seen
     ]
 )
 
@@ -63,9 +65,9 @@ TRAITS = np.dtype(
         ("half_hours", "i4"),
         ("days", "i4"),
         ("weekend_share", "f4"),
-        ("hours", "f4", (24,)),  # activity by hour of the UTC day, smoothed, of length 1
-        ("core", "f4", (CORE_POINTS, 3)),
-        ("frequent", "f4", (3,)),
+        ("hours", "f4", (24,)),  # activity by hour of the UTC day, smoothed, as a unit vector
+        ("core", "f4", (CORE_POINTS, 3)),  # the geo-core, of which `core_size` points are used
+        ("frequent", "f4", (3,)),  # the most used place
         ("centre", "f4", (3,)),
         ("core_size", "i4"),
         ("oldest_version", "i2"),
@@ -76,20 +78,20 @@ TRAITS = np.dtype(
 
 
 def days_a_bit(window_days: int) -> int:
-    """A token's bit for a day is (day // this) % 32. In a window of over 31 days, neighbouring days share a bit, so
-    that days a month apart do not."""
+    """How many consecutive days share one bit of a token's `days`. The bit of a day is (day // this) % 32.
+
+    It is 1 for a window of up to 31 days. In a longer window neighbouring days share a bit, so that days a month apart
+    do not.
+    """
     return -(-window_days // 31)
 
 
-MAX_TOKENS_A_KIND = 1024
-
-
-_VALUE_MASK = 2**KIND_SHIFT - 1
-
-
 @lean
-def put_token(tokens: Array, size: int, start: int, kind: int, value: Any, days: Any, weight: Any) -> int:
-    """Append a token, or add to the last if it is the same. Its kind begins at `start`. Gives the new size."""
+def put_token(tokens: Rows, size: int, start: int, kind: int, value: Any, days: Any, weight: Any) -> int:
+    """Append a token to `tokens[:size]`, and return the new size. The tokens of its kind begin at `start`.
+
+    A token equal to the last one is merged into it. A token beyond MAX_TOKENS_A_KIND is dropped.
+    """
     token = np.uint64(kind << KIND_SHIFT | value & _VALUE_MASK)
     if size > start and tokens[size - 1].token == token:
         tokens[size - 1].days |= days
@@ -103,11 +105,12 @@ def put_token(tokens: Array, size: int, start: int, kind: int, value: Any, days:
 
 @lean
 def token_value(token: np.record) -> int:
+    """A token without its kind."""
     return np.int64(token.token) & _VALUE_MASK  # type: ignore[no-any-return]
 
 
 @lean
-def heaviest(tokens: Array) -> int:
+def heaviest(tokens: Rows) -> int:
     """The value of the most used token, or 0 if there is none."""
     value = weight = 0
     for token in tokens:

@@ -11,8 +11,8 @@ import numpy as np
 
 from stitch_core.base.arrays import grown
 from stitch_core.base.compiling import compiled, lean
-from stitch_core.base.types import Array
-from stitch_core.features.pair import Population
+from stitch_core.base.types import Counts, Floats, Slots
+from stitch_core.features.population import Population
 from stitch_core.features.tokens import Kind
 from stitch_core.match.neighbours import Neighbours
 from stitch_core.match.profile_index import ProfileIndex
@@ -24,45 +24,50 @@ _DONE = 1 << 30
 
 
 class Blocker:
+    """Proposes pairs by voting.
+
+    Each token of a visitor gives votes to the other visitors that have it, and those with _ENOUGH votes are proposed. A
+    visitor whose pairs have been listed is marked _DONE, so that no pair is proposed from both sides.
+    """
+
     def __init__(self, profile_index: ProfileIndex, caps: dict[str, int], reach: int, neighbours: Neighbours) -> None:
         self._profile_index, self._reach, self._neighbours = profile_index, reach, neighbours
         self._caps = np.array([caps.get(kind.name.lower(), 0) for kind in Kind], np.float32)
-        self._votes: Array = np.zeros(0, np.int32)  # by profile, all zero between calls
+        self._votes: Counts = np.zeros(0, np.int32)  # by profile, all zero between calls
 
-    def candidates(self, slots: Array) -> Iterator[tuple[Array, Array]]:
-        """In blocks, each proposed pair that has a visitor among `slots`, once."""
+    def candidates(self, slots: Slots) -> Iterator[tuple[Slots, Slots]]:
+        """Yield, in blocks, the two sides of each proposed pair that has a visitor in `slots`. Each pair comes once."""
         self._votes = grown(self._votes, self._profile_index.profiles.span)
-        people, members, near = (
-            self._profile_index.population(),
-            self._profile_index.members(),
-            self._neighbours.views(),
-        )
-        # A pair goes to the longer of its profiles, since describing it reads the shorter term by term.
-        slots, done = slots[np.argsort(-people.terms.sizes[slots])], 0
+        population, members = self._profile_index.population(), self._profile_index.members()
+        neighbours = self._neighbours.views()
+        # The longer profile of a pair comes first, because `describe` reads all terms of the second for every pair.
+        slots, done = slots[np.argsort(-population.terms.sizes[slots])], 0
         while done < len(slots):
-            first, second, done = _propose(people, members, near, self._caps, self._reach, slots, done, self._votes)
+            first, second, done = _propose(
+                population, members, neighbours, self._caps, self._reach, slots, done, self._votes
+            )
             yield first, second
 
 
 @compiled
 def _propose(
-    people: Population,
+    population: Population,
     members: ListView,
-    near: tuple[ListView, ListView],
-    caps: Array,
+    neighbours: tuple[ListView, ListView],
+    caps: Floats,
     reach: int,
-    slots: Array,
+    slots: Slots,
     done: int,
-    votes: Array,
-) -> tuple[Array, Array, int]:
-    """The pairs of `slots[done:]` until a block is full, and how many slots are then done."""
+    votes: Counts,
+) -> tuple[Slots, Slots, int]:
+    """Propose the pairs of `slots[done:]` until a block is full. Returns their two sides, and the new `done`."""
     first, second, count = np.empty(_PAIRS_A_BLOCK, np.int64), np.empty(_PAIRS_A_BLOCK, np.int64), 0
     while done < len(slots) and count < _PAIRS_A_BLOCK // 2:
         a, met = slots[done], count
         votes[a] = _DONE
-        start = people.terms.starts[a]
-        for term in people.terms.heap[start : start + people.terms.sizes[a]]:
-            key = people.keys[term.key]
+        start = population.terms.starts[a]
+        for term in population.terms.heap[start : start + population.terms.sizes[a]]:
+            key = population.keys[term.key]
             if not 1 < key.crowd <= reach * caps[key.kind]:
                 continue
             if met + members.sizes[term.key] >= len(first):
@@ -70,7 +75,7 @@ def _propose(
             start = members.starts[term.key]
             vote = int(np.ceil(_ENOUGH * min(caps[key.kind] / key.crowd, 1)))
             met = _vote(members.heap[start : start + members.sizes[term.key]], vote, votes, second, met)
-        for lists in near:
+        for lists in neighbours:
             listed = lists.heap[lists.starts[a] : lists.starts[a] + lists.sizes[a]]
             if len(listed):
                 first, second = _with_room(first, second, met + len(listed))
@@ -87,15 +92,18 @@ def _propose(
 
 
 @compiled
-def _with_room(first: Array, second: Array, size: int) -> tuple[Array, Array]:
+def _with_room(first: Slots, second: Slots, size: int) -> tuple[Slots, Slots]:
     while size >= len(first):
         first, second = np.concatenate((first, first)), np.concatenate((second, second))
     return first, second
 
 
 @lean
-def _vote(members: Array, vote: int, votes: Array, met: Array, count: int) -> int:
-    """Add a vote to each member that is not done, and list those that had none. It has no branch to mispredict."""
+def _vote(members: Slots, vote: int, votes: Counts, met: Slots, count: int) -> int:
+    """Give `vote` to each member that is not done, and append to `met[:count]` those that had no votes yet.
+
+    Returns the new count. The loop has no branch for the processor to mispredict.
+    """
     for member in members:
         before = votes[member]
         met[count] = member

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Keys, Predicates, Rows
 from stitch_core.browsing.network import EMBEDDING, Network, likeness
 from stitch_core.model.forest import chance
 from stitch_core.model.rules import PREDICATE_SCALE, PREDICATES
@@ -16,8 +16,8 @@ class Embeddings:
     def __init__(self) -> None:
         self.table = Table(EMBEDDING)
 
-    def put(self, visitors: Array, embeddings: Array | None) -> None:
-        """Those that came with the visitors' profiles. A profile that comes without one has none."""
+    def put(self, visitors: Keys, embeddings: Rows | None) -> None:
+        """Replace the visitors' embeddings. A visitor whose new profile came without one loses its old one."""
         if len(self.table):
             slots = self.table.find(visitors)
             self.table.remove(slots[slots != ABSENT])
@@ -26,20 +26,20 @@ class Embeddings:
             slots, _ = self.table.claim(visitors[embedded])
             self.table.rows[slots] = embeddings[embedded]
 
-    def likeness(self, network: Network, first: Array, second: Array) -> Array:
-        """Of pairs of visitors, or NaN."""
+    def likeness(self, network: Network, first: Keys, second: Keys) -> Floats:
+        """The network's likeness for each pair of visitors, or NaN unless it has embedded both."""
         a, b, values = self.table.find(first), self.table.find(second), np.full(len(first), np.nan)
         known = (a != ABSENT) & (b != ABSENT)
         values[known] = likeness(network, self.table.rows, a[known], b[known])
         return values
 
 
-def score_log_odds(predicates: Array) -> Array:
+def score_log_odds(predicates: Predicates) -> Floats:
     scores = np.clip(predicates[:, _SCORE], 1, PREDICATE_SCALE - 1)
     return np.asarray(np.log(scores / (PREDICATE_SCALE - scores)))
 
 
-def with_embedded(predicates: Array, network: Network, likenesses: Array) -> Array:
+def with_embedded(predicates: Predicates, network: Network, likenesses: Floats) -> Predicates:
     """The predicates with SimEmbed: the trees' score, moved by the network's likeness where the pair has one."""
     (of_score, of_likeness, constant), predicates = network.joint, predicates.copy()
     moved = np.rint(

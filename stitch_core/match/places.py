@@ -4,21 +4,20 @@ import numpy as np
 
 from stitch_core.base.arrays import Ragged
 from stitch_core.base.compiling import compiled
-from stitch_core.base.types import Array
+from stitch_core.base.types import FeatureRows, Floats, Integers, Slots
 from stitch_core.features.geo import FAR_KM, locate_value
-from stitch_core.features.pair import FEATURES
+from stitch_core.features.pair import Column
 from stitch_core.features.tokens import KIND_SHIFT, Kind
 from stitch_core.match.profile_index import ProfileIndex
 
-DISTANCE_COLUMNS = {
-    "core": FEATURES.index("core_km"),
-    "center": FEATURES.index("centre_km"),
-    "freq": FEATURES.index("frequent_km"),
-}
+DISTANCE_COLUMNS = {"core": Column.CORE_KM, "center": Column.CENTRE_KM, "freq": Column.FREQUENT_KM}
 
 
-def distances_km(geo: str, profile_index: ProfileIndex, first: Array, second: Array, rows: Array) -> Array:
-    """For pairs of slots, whose features are `rows`."""
+def distances_km(geo: str, profile_index: ProfileIndex, first: Slots, second: Slots, rows: FeatureRows) -> Floats:
+    """The distance for each pair of profiles, in the `geo` variant.
+
+    Three variants are among the pairs' features, `rows`. The fourth, `all`, matches all positions of the two.
+    """
     if geo in DISTANCE_COLUMNS:
         return rows[:, DISTANCE_COLUMNS[geo]].astype(np.float64)
     slots, numbers = np.unique(np.append(first, second), return_inverse=True)
@@ -34,16 +33,16 @@ def points_of(tokens: Ragged) -> Ragged:
 
 
 @compiled
-def _locate(values: Array) -> Array:
+def _locate(values: Integers) -> Floats:
     points = np.empty((len(values), 3))
     for i in range(len(values)):
         locate_value(values[i], points[i])
     return points
 
 
-def _matched_km(a: Array, b: Array) -> float:
+def _matched_km(a: Floats, b: Floats) -> float:
     """The mean distance of the minimum bipartite matching."""
-    import scipy  # which loads a part only when it is used, so that no other model waits for it
+    import scipy  # imported here, so that models with another variant start faster
 
     if not len(a) or not len(b):
         return FAR_KM

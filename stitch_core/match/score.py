@@ -4,8 +4,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from stitch_core.base.parallel import in_blocks
-from stitch_core.base.types import Array
-from stitch_core.features.pair import FEATURES, SUMS, describe
+from stitch_core.base.types import FeatureRows, Floats, Predicates, Rows, Slots
+from stitch_core.features.pair import FEATURES, KINDS_READ, describe
 from stitch_core.features.tokens import Kind
 from stitch_core.infer.groups import strong_truth
 from stitch_core.match.embeddings import with_embedded
@@ -19,63 +19,73 @@ from stitch_core.model.rules import BUILT_IN, PREDICATE_SCALE, PREDICATES
 from stitch_core.model.truth import TRUTH_FLOOR, matter, pair_truth
 
 HOPELESS = TRUTH_FLOOR / 2  # a pair with a lower score is dropped, unless the rules can overrule Score
+# A pair's first score and, if `measured` is set, the predicates that `measure` gave it.
 MEASURED = np.dtype([("score", "f8"), ("predicates", "u2", len(PREDICATES)), ("measured", "?")], align=True)
+# The predicates that are simply one of the features.
 _SOURCES = {
     "SimIP": "ip.jaccard",
     "SimUA": "browser.jaccard",
     "SimURL": "page.cosine",
     "SimTime": "hours",
 }
-_COLUMNS = [FEATURES.index(feature) for feature in _SOURCES.values()]
-_PLACES = [PREDICATES.index(name) for name in _SOURCES]
-_SCORES = ("Score", "SimEmbed")  # the network only moves a score that has a hope
+_SOURCE_COLUMNS = [FEATURES.index(feature) for feature in _SOURCES.values()]
+_PREDICATE_COLUMNS = [PREDICATES.index(name) for name in _SOURCES]
+_SCORES = ("Score", "SimEmbed")  # the network only adjusts a Score that is not hopeless
 _CLOSE = PREDICATES.index("Close")
 
 
 def kinds_used(model: Model) -> set[Kind]:
+    """The kinds of token that the model reads, and that must therefore be indexed."""
     if model.rules.user_predicates:
         return set(Kind)
     features = {*_SOURCES.values(), *(name for forest in model.forests for name in forest.features)}
     names = {*model.caps, *(name.partition(".")[0] for name in features)}
-    names |= {kind.name.lower() for feature in features for kind in SUMS.get(feature, ())}
+    names |= {kind.name.lower() for feature in features for kind in KINDS_READ.get(feature, ())}
     return {kind for kind in Kind if kind.name.lower() in names or (model.neighbours and kind in NEIGHBOUR_KINDS)}
 
 
-def measure(model: Model, profile_index: ProfileIndex, first: Array, second: Array, rows: Array) -> tuple[Array, Array]:
-    """For pairs of slots with these features: their predicates, with Score at 0, and the km that Close is of."""
+def measure(
+    model: Model, profile_index: ProfileIndex, first: Slots, second: Slots, rows: FeatureRows
+) -> tuple[Predicates, Floats]:
+    """Compute the predicates of pairs of profiles whose features are `rows`, leaving Score and SimEmbed at 0.
+
+    Returns the predicates, and the distances in km from which Close was computed.
+    """
     predicates, km = _from_features(rows), distances_km(model.rules.geo, profile_index, first, second, rows)
-    for column, own in enumerate(model.rules.user_predicates, len(BUILT_IN)):
-        predicates[:, column] = _scaled(user_predicate_values(own, profile_index.population(), first, second))
+    for column, predicate in enumerate(model.rules.user_predicates, len(BUILT_IN)):
+        predicates[:, column] = _scaled(user_predicate_values(predicate, profile_index.population(), first, second))
     return with_closeness(predicates, km, model.closeness_a_km), km
 
 
-def with_closeness(predicates: Array, km: Array, closeness_a_km: float) -> Array:
+def with_closeness(predicates: Predicates, km: Floats, closeness_a_km: float) -> Predicates:
+    """A copy of the predicates in which Close is computed from these distances."""
     predicates = predicates.copy()
     predicates[:, _CLOSE] = _scaled(np.exp(-closeness_a_km * km))
     return predicates
 
 
-def _from_features(rows: Array) -> Array:
+def _from_features(rows: FeatureRows) -> Predicates:
     predicates = np.zeros((len(rows), len(PREDICATES)), np.uint16)
-    predicates[:, _PLACES] = _scaled(rows[:, _COLUMNS].astype(np.float64))
+    predicates[:, _PREDICATE_COLUMNS] = _scaled(rows[:, _SOURCE_COLUMNS].astype(np.float64))
     return predicates
 
 
-def _scaled(values: Array) -> Array:
-    return np.rint(np.clip(values, 0, 1) * PREDICATE_SCALE).astype(np.uint16)  # type: ignore[no-any-return]
+def _scaled(values: Floats) -> Predicates:
+    return np.rint(np.clip(values, 0, 1) * PREDICATE_SCALE).astype(np.uint16)
 
 
 def predicates_that_matter(
-    model: Model, profile_index: ProfileIndex, first: Array, second: Array, scores: Array, known: Array | None = None
-) -> tuple[Array, Array, Array]:
-    """Those of the scored pairs of profiles that reach the floor, and their predicates.
+    model: Model, profile_index: ProfileIndex, first: Slots, second: Slots, scores: Floats, known: Rows | None = None
+) -> tuple[Slots, Slots, Predicates]:
+    """Complete the predicates of scored pairs, and keep the pairs whose truth value reaches TRUTH_FLOOR.
 
-    `known` has a MEASURED row for each pair, which saves describing those that were measured before.
+    Returns the two sides of the kept pairs, and their predicates. `known` may give a MEASURED row for each pair, so
+    that features are computed only for the pairs that were not measured before.
     """
-    people, known = profile_index.population(), np.zeros(len(first), MEASURED) if known is None else known
+    population, known = profile_index.population(), np.zeros(len(first), MEASURED) if known is None else known
     predicates, rest = known["predicates"].copy(), np.flatnonzero(~known["measured"])
     predicates[rest] = in_blocks(
-        lambda a, b: measure(model, profile_index, a, b, describe(people, a, b))[0], first[rest], second[rest]
+        lambda a, b: measure(model, profile_index, a, b, describe(population, a, b))[0], first[rest], second[rest]
     )
     predicates[:, 0] = _scaled(scores)
     if network := model.network:
@@ -86,7 +96,7 @@ def predicates_that_matter(
 
 
 def overrules_score(model: Model) -> bool:
-    """Whether other predicates, at their most favourable, can make a strong pair of one whose Score is hopeless."""
+    """Whether the other predicates, at their most favourable, can make a pair strong despite a hopeless Score."""
     reduced = [
         replace(rule, body=tuple(part for part in rule.body if part.predicate in _SCORES))
         for rule in model.rules.evidence
@@ -105,15 +115,18 @@ class Scorer:
         self._model, self.overruled = model, overrules_score(model)
         self._trees = prepare(model.forest, FEATURES) if model.forest else None
 
-    def score(self, rows: Array) -> Array:
-        """From features alone, which hold no predicate of the user's and no matching of all positions."""
+    def score(self, rows: FeatureRows) -> Floats:
+        """Score pairs from their features alone. Those include neither the user's predicates nor `geo = all`."""
         if self._trees:
             return predict(self._trees, rows)
         km = rows[:, DISTANCE_COLUMNS.get(self._model.rules.geo, DISTANCE_COLUMNS["core"])]
         return pair_truth(self._model, with_closeness(_from_features(rows), km, self._model.closeness_a_km))
 
-    def hopeful_scores(self, profile_index: ProfileIndex, least: float, first: Array, second: Array) -> Array:
-        """MEASURED rows for pairs of slots. A score is -1 where it is below the least and no rule makes it matter."""
+    def hopeful_scores(self, profile_index: ProfileIndex, least: float, first: Slots, second: Slots) -> Rows:
+        """Score pairs of profiles, and return a MEASURED row for each.
+
+        The score is -1 for a pair that can be dropped: it scores below `least`, and no other rule makes it matter.
+        """
         model, rows = self._model, describe(profile_index.population(), first, second)
         found = np.zeros(len(rows), MEASURED)
         scores = self.score(rows) if self._trees else np.ones(len(rows))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stitch_core.base.arrays import Ragged, bounds_of, distinct
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Integers, Slots
 from stitch_core.features.group import SCORE_SCALE, as_groups
 from stitch_core.match.layer import LEAST_SCORE, Layer, Level, Moves, store_scores
 from stitch_core.match.profile_index import ProfileIndex
@@ -19,6 +19,12 @@ def least_score(*, layered: bool) -> float:
 
 
 class Stack:
+    """The levels of scoring: visitors and their scored pairs at the `base`, then a model's layers, if it has any.
+
+    Only the base is stored. The owner passes the changes that `rescore` returns up through the layers, and then reads
+    the final scores with `pairs`.
+    """
+
     def __init__(self, profile_index: ProfileIndex, *, layered: bool) -> None:
         profiles = profile_index.profiles
         pairs = Pairs([("score", "i4")], profiles, profiles)
@@ -32,20 +38,24 @@ class Stack:
         return self.layers[-1].level if self.layers else self.base
 
     def add(self, cut: Cut) -> Layer:
+        """Put a new layer on top."""
         self.layers.append(Layer(self.top, cut))
         return self.layers[-1]
 
-    def rescore(self, stale: Array, first: Array, second: Array, scores: Array) -> Moves:
-        """Take these as all the pairs of the stale profiles."""
+    def rescore(self, stale: Slots, first: Slots, second: Slots, scores: Floats) -> tuple[Moves, Slots]:
+        """Replace all scored pairs of the `stale` profiles with these.
+
+        Returns the changes for the first layer to follow, and the slot in `base.pairs` of each given pair.
+        """
         pairs = self.base.pairs
         before, slots = pairs.around(stale), pairs.join(first, second)
         gone = before[~np.isin(before, slots, kind="table")]
         moved = pairs.ends[np.append(store_scores(pairs, slots, scores), gone)].ravel()
         pairs.remove(gone)
         removed, changed = self._profile_index.emptied(stale), distinct(np.append(stale, moved))
-        return Moves(changed[~np.isin(changed, removed)], removed)
+        return Moves(changed[~np.isin(changed, removed)], removed), slots
 
-    def visitors(self, nodes: Array) -> Ragged:
+    def visitors(self, nodes: Slots) -> Ragged:
         """The visitors of each node at the top."""
         visitors = Ragged(np.arange(len(nodes) + 1), nodes)
         for layer in reversed(self.layers):
@@ -53,10 +63,11 @@ class Stack:
             visitors = Ragged(parts.bounds[visitors.bounds], parts.items)
         return visitors
 
-    def pairs(self, nodes: Array, *, hopeless_too: bool = False) -> tuple[Array, Array, Array]:
-        """Each pair of visitors within these top nodes or across their hopeful pairs, and its last score.
+    def pairs(self, nodes: Slots, *, hopeless_too: bool = False) -> tuple[Slots, Slots, Floats]:
+        """The pairs of visitors that these top nodes imply. Returns their two sides, and their final scores.
 
-        `hopeless_too` adds every other stored pair of their visitors.
+        Those are the pairs within each node, and the pairs across each of its links that is not HOPELESS.
+        `hopeless_too` adds every other stored pair of the nodes' visitors.
         """
         top = self.top.pairs
         slots = top.around(nodes)
@@ -64,14 +75,14 @@ class Stack:
             slots = slots[top.table.rows["score"][slots] >= HOPELESS * SCORE_SCALE]
         if not self.layers:
             return top.ends[slots, 0], top.ends[slots, 1], top.table.rows["score"][slots] / SCORE_SCALE
-        own = self.visitors(nodes)
-        inner, across = _product(own, own), _product(*(self.visitors(side) for side in top.ends[slots].T))
+        visitors = self.visitors(nodes)
+        inner, across = _product(visitors, visitors), _product(*(self.visitors(side) for side in top.ends[slots].T))
         first, second = np.hstack([inner[:, inner[0] < inner[1]], across])
         if hopeless_too:
-            stored = self.base.pairs.ends[self.base.pairs.around(own.items)].T
+            stored = self.base.pairs.ends[self.base.pairs.around(visitors.items)].T
             first, second = np.unique(np.sort(np.hstack([[first, second], stored]), axis=0), axis=1)
         slots = self.base.pairs.between(first, second)
-        scores = np.zeros(len(slots), np.int64)
+        scores: Integers = np.zeros(len(slots), np.int64)
         scores[slots != ABSENT] = self.base.pairs.table.rows["score"][slots[slots != ABSENT]]
         a, b = first, second
         for layer in self.layers:
@@ -79,8 +90,8 @@ class Stack:
         return first, second, scores / SCORE_SCALE
 
 
-def _product(left: Ragged, right: Ragged) -> Array:
-    """Two rows: every item of each left list, against every item of the same right list."""
+def _product(left: Ragged, right: Ragged) -> Slots:
+    """The Cartesian product of each left list with the right list in the same position, as two rows of items."""
     bounds = bounds_of(left.sizes * right.sizes)
     lists = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
     row, column = np.divmod(np.arange(bounds[-1]) - bounds[lists], right.sizes[lists])

@@ -1,4 +1,4 @@
-"""Keeps the graph told of the present predicates of every pair that can matter."""
+"""The match stage, which sends the graph the present predicates of every pair that can matter."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -10,7 +10,7 @@ from msgspec import structs
 
 from stitch_core.base.arrays import distinct, grown, joined, whole
 from stitch_core.base.parallel import in_blocks
-from stitch_core.base.types import Array
+from stitch_core.base.types import Predicates, Rows, Slots
 from stitch_core.errors import StitchError
 from stitch_core.features.group import GROUP_FEATURES
 from stitch_core.features.tokens import KIND_SHIFT, Kind
@@ -38,10 +38,22 @@ def check_partitions(model: Model, partitions: int) -> None:
 
 
 class MatchStage:
-    """Every partition holds all profiles, and scores its own share of the pairs.
+    """Takes `Profiles`, and gives `Scores` for the pairs whose predicates changed.
 
-    A score therefore never meets a crowd that lags behind its profiles, which would make a carrier's address look
-    like a home's for a moment.
+    A step stores the new profiles, and then:
+
+    1. `ProfileIndex` recounts the crowds, and names the *stale* profiles, whose features may have changed.
+    2. `Blocker` proposes the pairs of those profiles, and `Scorer` gives each a first score.
+    3. `Stack` stores the scores, and the model's layers, if any, revise them.
+    4. The pairs that reach the truth floor are compared with what was last sent, and only the differences go out. A
+       pair that no longer matters goes out once more, with all its predicates 0.
+
+    What holds after every step:
+
+    - The table "pairs" has exactly the predicates that were last sent for each pair that still matters.
+    - No `Scores` message mixes changes from expiry with changes from clicks, so the graph can ignore the former.
+    - Every partition holds all profiles, and scores its own share of the pairs. So a score never reads a crowd that
+      lags behind the profiles, which would make a carrier's address look like a home's for a moment.
     """
 
     def __init__(
@@ -51,16 +63,22 @@ class MatchStage:
         partitions: int = 1,
         functions: Mapping[str, Callable[..., Any]] | None = None,
     ) -> None:
-        """`model` is in force until it adopts one, which is stored with the rest. That one may need `functions`."""
-        self._functions = functions or {own.name: own.function for own in model.rules.user_predicates if own.function}
+        """`model` is in force until an `Adopt` message brings another, which is then stored with the state.
+
+        `functions` are the user's predicates by name, which an adopted model may need.
+        """
+        self._functions = functions or {
+            predicate.name: predicate.function for predicate in model.rules.user_predicates if predicate.function
+        }
         self._partition, self._partitions = partition, partitions
-        # One row, whose text is the model. `kinds` has a bit for each kind of token that was read before logins-only.
+        # At most one row, whose text is the adopted model. While that is logins-only, `kinds` has a bit for each kind
+        # of token that the model before it read.
         self._adopted = Table([("generation", "i8"), ("kinds", "i8")], text=True)
         self._first_day = 0  # of the window of the last profiles
         self._assemble(model, {})
 
     def _assemble(self, model: Model, stored: dict[str, Table]) -> None:
-        """Build all that depends on the model, around the tables that there already are."""
+        """Build everything that depends on the model, reusing the tables in `stored`."""
         check_partitions(model, self._partitions)
         self._model, self._kinds = model, kinds_used(model)
         if len(self._adopted) and model.rules.is_logins_only:
@@ -73,9 +91,10 @@ class MatchStage:
         self._blocker = Blocker(self._profile_index, model.caps, model.reach, self._neighbours)
         self._stack = Stack(self._profile_index, layered=bool(model.layers))
         self._layers = [(self._stack.add(layer.cut), prepare(layer.forest, GROUP_FEATURES)) for layer in model.layers]
-        self._measured: Array = np.zeros(0, MEASURED)  # by the slot of a scored pair, plus 1
-        self._told = Pairs([("predicates", "u2", (len(PREDICATES),))], profiles, profiles)
-        for name, pairs in (("scores", self._stack.base.pairs), ("pairs", self._told)):
+        # A cache, by the slot of a scored pair plus 1. So a pair that is ABSENT reads row 0, which is never measured.
+        self._measured: Rows = np.zeros(0, MEASURED)
+        self._sent = Pairs([("predicates", "u2", (len(PREDICATES),))], profiles, profiles)
+        for name, pairs in (("scores", self._stack.base.pairs), ("pairs", self._sent)):
             pairs.table = stored.get(name, pairs.table)
 
     @property
@@ -85,7 +104,7 @@ class MatchStage:
             "peaks": self._profile_index.peaks,
             "embeddings": self._profile_index.embeddings.table,
             "scores": self._stack.base.pairs.table,
-            "pairs": self._told.table,
+            "pairs": self._sent.table,
             "model": self._adopted,
         }
 
@@ -94,23 +113,24 @@ class MatchStage:
             self._assemble(self._stored_model(), self.tables)
         self._profile_index.restore()
         self._stack.base.pairs.restore()
-        self._told.restore()
+        self._sent.restore()
         slots = self._profile_index.profiles.slots()
         self._neighbours.follow(slots)
-        self._climb(Moves(slots, slots[:0]))
+        self._update_layers(Moves(slots, slots[:0]))
 
     def step(self, messages: list[Message]) -> list[Message]:
         outputs: list[Message] = []
         by_expiry = False
         for message in in_order_of_window(messages):
             if isinstance(message, Sightings):
-                # The graph must keep a score before it hears the refusal that drops what was kept.
+                # Changes from expiry go first. They make the graph keep old scores, and a refusal of consent among
+                # the sightings must come after that, to drop what was kept.
                 if by_expiry:
                     outputs += self._rescore(by_expiry=True)
                     by_expiry = False
                 outputs.append(replace(message, source=self._partition))
             elif isinstance(message, Profiles):
-                # What expiry does to a score is told apart from what clicks do, so the graph can leave it out.
+                # Changes from expiry and from clicks are scored and sent separately.
                 if message.by_expiry != by_expiry:
                     outputs += self._rescore(by_expiry=by_expiry)
                     by_expiry = message.by_expiry
@@ -118,7 +138,7 @@ class MatchStage:
                 self._profile_index.put(message.visitors, message.traits, message.tokens, by_expiry=by_expiry)
                 self._profile_index.embeddings.put(message.visitors, message.embeddings)
             elif isinstance(message, Erasure):
-                # Its pairs are withdrawn now, so that a visitor who returns in this step has them told anew.
+                # Withdraw the erased visitor's pairs now, so that they are sent again if it returns within this step.
                 outputs += [message, *self._rescore(by_expiry=by_expiry)]
             elif isinstance(message, Adopt):
                 outputs += [*self._rescore(by_expiry=by_expiry), *self._adopt(message.model)]
@@ -129,6 +149,7 @@ class MatchStage:
         return structs.replace(model, rules=with_functions(model.rules, self._functions))
 
     def _adopt(self, text: str) -> list[Message]:
+        """Switch to the model in `text` and score all pairs again, unless that model is already adopted."""
         slot, _ = self._adopted.claim(np.array([0]))
         if self._adopted.texts[0] == text:
             return []
@@ -139,65 +160,74 @@ class MatchStage:
         if model.rules.is_logins_only:
             # The crowds go on being counted under logins-only, so that the next model finds their peaks.
             self._adopted.rows["kinds"][0] = sum(1 << kind for kind in self._kinds)
-        for table in (self._stack.base.pairs.table, self._told.table):
+        for table in (self._stack.base.pairs.table, self._sent.table):
             table.remove(table.slots())
         self._assemble(model, self.tables)
-        # Only an indexed token is seen to lose its last visitor, which is what removes its peak.
+        # A peak is removed when its token loses its last visitor. That is noticed only for indexed kinds, so the peaks
+        # of all other kinds must go now.
         peaks.remove(peaks.slots()[~np.isin(peaks.keys[peaks.slots()] >> KIND_SHIFT, list(self._kinds))])
         self._profile_index.restore()
-        scores = self._scores(self._profile_index.profiles.slots(), by_expiry=False)
+        scores = self._update_scores(self._profile_index.profiles.slots(), by_expiry=False)
         return [Rescored(int(self._adopted.rows["generation"][0]), GraphModel.of(model), scores)]
 
     def _rescore(self, *, by_expiry: bool) -> list[Message]:
         if not len(stale := self._profile_index.refresh()):
             return []
-        return [self._scores(stale, by_expiry=by_expiry)]
+        return [self._update_scores(stale, by_expiry=by_expiry)]
 
-    def _scores(self, stale: Array, *, by_expiry: bool) -> Scores:
+    def _update_scores(self, stale: Slots, *, by_expiry: bool) -> Scores:
+        """Steps 2 to 4, for the `stale` profiles."""
         stale = self._neighbours.follow(stale)
-        first, second, measured = self._score(stale)
-        moves, base = self._stack.rescore(stale, first, second, measured["score"]), self._stack.base.pairs
+        first, second, measured = self._score_candidates(stale)
+        moves, slots = self._stack.rescore(stale, first, second, measured["score"])
+        base = self._stack.base.pairs
         self._measured = grown(self._measured, base.table.span + 1)
-        whole(self._measured)[base.between(first, second) + 1] = whole(measured)
-        nodes = self._climb(moves)
+        whole(self._measured)[slots + 1] = whole(measured)
+        nodes = self._update_layers(moves)
         visitors = distinct(np.append(self._stack.visitors(nodes).items, stale))
         first, second, scores = self._stack.pairs(nodes, hopeless_too=self._scorer.overruled)
         known = self._measured.take(base.between(first, second) + 1)
         pairs = predicates_that_matter(self._model, self._profile_index, first, second, scores, known)
-        said = self._tell(visitors, *pairs)
+        updates = self._record_sent(visitors, *pairs)
         self._profile_index.profiles.remove(moves.removed)
-        first, second, predicates = (said[column].copy() for column in ("first", "second", "predicates"))
+        first, second, predicates = (updates[column].copy() for column in ("first", "second", "predicates"))
         return Scores(first, second, predicates, by_expiry, self._partition, self._profile_index.days, self._first_day)
 
-    def _score(self, stale: Array) -> tuple[Array, Array, Array]:
-        """This partition's candidates among the pairs of the stale profiles, with rows of MEASURED."""
+    def _score_candidates(self, stale: Slots) -> tuple[Slots, Slots, Rows]:
+        """Score this partition's share of the candidate pairs of the `stale` profiles.
+
+        Returns the two sides of the pairs that are worth keeping, and a MEASURED row for each.
+        """
         keys = self._profile_index.profiles.keys
         found = [(stale[:0], stale[:0], np.zeros(0, MEASURED))]
         for a, b in self._blocker.candidates(stale):
             if self._partitions > 1:
-                own = (keys[a] ^ keys[b]) % self._partitions == self._partition
-                a, b = a[own], b[own]
+                in_partition = (keys[a] ^ keys[b]) % self._partitions == self._partition
+                a, b = a[in_partition], b[in_partition]
             rows = in_blocks(partial(self._scorer.hopeful_scores, self._profile_index, self._stack.least_score), a, b)
             hopeful = np.flatnonzero(rows["score"] >= 0)
             found.append((a[hopeful], b[hopeful], rows.take(hopeful)))
         first, second, rows = map(joined, zip(*found, strict=True))
         return first, second, rows
 
-    def _climb(self, moves: Moves) -> Array:
-        """Carry moves of visitors up through the layers. Gives the nodes at the top whose pairs may have moved."""
+    def _update_layers(self, moves: Moves) -> Slots:
+        """Pass changes of visitors up through the layers. Returns the top nodes whose pairs may have changed."""
         for layer, trees in self._layers:
             moves = layer.follow(moves, partial(predict, trees))
         return moves.changed
 
-    def _tell(self, visitors: Array, first: Array, second: Array, predicates: Array) -> Array:
-        """Take these as all the visitors' pairs that matter, and give the rows that the graph must hear."""
-        table, before = self._told.table, self._told.around(visitors)
-        slots = self._told.join(first, second)
+    def _record_sent(self, visitors: Slots, first: Slots, second: Slots, predicates: Predicates) -> Rows:
+        """Record these as all the pairs of `visitors` that matter.
+
+        Returns the rows to send: the pairs that are new or changed, and those that are gone, with their predicates 0.
+        """
+        table, before = self._sent.table, self._sent.around(visitors)
+        slots = self._sent.join(first, second)
         changed = (table.rows["predicates"][slots] != predicates).any(axis=1)
         table.rows["predicates"][slots] = predicates
         table.touch(slots[changed])
         gone = before[~np.isin(before, slots, kind="table")]
         table.rows["predicates"][gone] = 0
-        said = table.rows.take(np.concatenate([slots[changed], gone]))
-        self._told.remove(gone)
-        return said
+        updates = table.rows.take(np.concatenate([slots[changed], gone]))
+        self._sent.remove(gone)
+        return updates

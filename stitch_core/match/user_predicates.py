@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from stitch_core.base.arrays import gather
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Rows, Slots
 from stitch_core.errors import StitchError
-from stitch_core.features.pair import Population
+from stitch_core.features.population import Population
 from stitch_core.features.tokens import Kind
 from stitch_core.model.rules import UserPredicate
 
@@ -21,39 +21,42 @@ _ONE_AT_A_TIME = Lock()  # so that a user's function need not be safe for thread
 class Visitors:
     """One side of a batch of pairs, as a user's predicate sees it."""
 
-    _people: Population
-    _slots: Array
+    _population: Population
+    _slots: Slots
 
     def __len__(self) -> int:
         return len(self._slots)
 
     @property
-    def traits(self) -> Array:
+    def traits(self) -> Rows:
         """A record of `tokens.TRAITS` for each pair."""
-        return self._people.traits.take(self._slots)
+        return self._population.traits.take(self._slots)
 
     def seen(self, kind: str) -> Any:
-        """A sparse array with a row a pair and a column a token: in how many half hours the visitor showed it."""
-        from scipy.sparse import csr_array  # which would slow every start
+        """A sparse array with a row for each pair and a column for each token of this `kind`.
+
+        An entry is the number of half hours in which the visitor had the token.
+        """
+        from scipy.sparse import csr_array  # imported here, since it would slow every start
 
         if kind not in _KINDS:
             raise ValueError(f"{kind!r} is no kind of token. The kinds: {', '.join(_KINDS)}")
-        starts, sizes, heap = self._people.terms
+        starts, sizes, heap = self._population.terms
         terms = gather(heap, starts[self._slots], sizes[self._slots])
-        terms = terms.where(self._people.keys["kind"][terms.items["key"]] == _KINDS[kind])
+        terms = terms.where(self._population.keys["kind"][terms.items["key"]] == _KINDS[kind])
         columns = (terms.items["weight"].astype(np.float64), terms.items["key"].astype(np.int64), terms.bounds)
-        return csr_array(columns, shape=(len(self), len(self._people.keys))).sorted_indices()
+        return csr_array(columns, shape=(len(self), len(self._population.keys))).sorted_indices()
 
 
-def user_predicate_values(predicate: UserPredicate, people: Population, first: Array, second: Array) -> Array:
-    """The mean of both directions, since which visitor comes first is an accident of arrival."""
+def user_predicate_values(predicate: UserPredicate, population: Population, first: Slots, second: Slots) -> Floats:
+    """The predicate's value for each pair: the mean of both directions, since the order of a pair is arbitrary."""
     if not len(first):
         return np.zeros(0)
-    left, right = Visitors(people, first), Visitors(people, second)
+    left, right = Visitors(population, first), Visitors(population, second)
     return np.asarray((_call(predicate, left, right) + _call(predicate, right, left)) / 2)
 
 
-def _call(predicate: UserPredicate, left: Visitors, right: Visitors) -> Array:
+def _call(predicate: UserPredicate, left: Visitors, right: Visitors) -> Floats:
     assert predicate.function, "rules get their functions from with_functions"
     try:
         with _ONE_AT_A_TIME:

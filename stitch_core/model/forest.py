@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from stitch_core.base.compiling import compiled, lean
-from stitch_core.base.types import Array
+from stitch_core.base.types import FeatureRows, Floats, Integers
 
 TREES_A_CHECK = 10
 NEVER = 1e38  # a threshold that sends every row left
@@ -20,9 +20,9 @@ class Forest(msgspec.Struct, frozen=True):
     splits: list[list[int]]  # by tree and node, an index into `features`
     thresholds: list[list[float]]
     leaves: list[list[float]]  # log-odds, which add up over the trees
-    # After each TREES_A_CHECK trees, a row whose sum is below the next of these is hopeless, and scores 0.
+    # One for every TREES_A_CHECK trees. A row whose sum so far is below it is hopeless: it stops there, and scores 0.
     cutoffs: list[float]
-    # By feature, or empty: each row that is not hopeless adds weight * squash(feature / scale).
+    # The linear model, by feature, or empty. A row that is not hopeless gains weight * squash(feature / scale).
     scales: list[float] = []
     weights: list[float] = []
 
@@ -43,24 +43,26 @@ class Forest(msgspec.Struct, frozen=True):
         )
 
     def plus(self, other: "Forest") -> "Forest":
-        """The trees of both, whose log-odds add up. The shallower ones are padded."""
+        """The trees of both forests, whose log-odds add up. The shallower trees are padded to the same depth."""
         features, size = sorted({*self.features, *other.features}), max(len(self.leaves[0]), len(other.leaves[0]))
         splits, thresholds, leaves = [], [], []
         for forest in (self, other):
-            places, own = [features.index(name) for name in forest.features], len(forest.leaves[0])
-            splits += [[places[split] for split in tree] + [0] * (size - own) for tree in forest.splits]
-            thresholds += [tree + [NEVER] * (size - own) for tree in forest.thresholds]
-            leaves += np.repeat(forest.leaves, size // own, axis=1).tolist()
+            places, leaf_count = [features.index(name) for name in forest.features], len(forest.leaves[0])
+            splits += [[places[split] for split in tree] + [0] * (size - leaf_count) for tree in forest.splits]
+            thresholds += [tree + [NEVER] * (size - leaf_count) for tree in forest.thresholds]
+            leaves += np.repeat(forest.leaves, size // leaf_count, axis=1).tolist()
         return Forest(features, splits, thresholds, leaves, [])
 
 
 class Trees(NamedTuple):
-    columns: Array
-    thresholds: Array
-    leaves: Array
-    cutoffs: Array
-    scales: Array  # these two are by column, or empty
-    weights: Array
+    """A `Forest` as arrays for compiled code. `columns` has, by tree and node, the column that the node tests."""
+
+    columns: Integers
+    thresholds: Floats
+    leaves: Floats
+    cutoffs: Floats
+    scales: Floats  # these two are by column, or empty
+    weights: Floats
 
 
 def prepare(forest: Forest, columns: list[str]) -> Trees:
@@ -90,44 +92,48 @@ def _squash(value: Any) -> Any:
 
 
 @compiled
-def squash(rows: Array) -> Array:
+def squash(rows: Floats) -> FeatureRows:
+    """Compress large values to about their logarithm, as the linear model reads them."""
     squashed = np.empty(rows.shape, np.float32)
     for at in np.ndindex(rows.shape):
         squashed[at] = _squash(rows[at])
     return squashed
 
 
-def predict(trees: Trees, rows: Array) -> Array:
+def predict(trees: Trees, rows: FeatureRows) -> Floats:
     """The probability for each row."""
     return chance(log_odds(trees, rows))
 
 
-def log_odds(trees: Trees, rows: Array) -> Array:
+def log_odds(trees: Trees, rows: FeatureRows) -> Floats:
+    """The log-odds for each row, or -inf for a row that fell below a cutoff."""
     sums = _walk(trees, rows)
     if len(trees.weights):
-        _add_line(trees.scales, trees.weights, rows, np.zeros(len(trees.weights) + 3, np.float32), sums)
+        _add_linear(trees.scales, trees.weights, rows, np.zeros(len(trees.weights) + 3, np.float32), sums)
     return sums
 
 
 @lean
-def _add_line(scales: Array, weights: Array, rows: Array, terms: Array, sums: Array) -> None:
+def _add_linear(scales: Floats, weights: Floats, rows: FeatureRows, terms: Floats, sums: Floats) -> None:
+    """Add the linear model to the `sums` that are not -inf. `terms` is scratch space, padded with three zeros."""
     for number in range(len(rows)):
         if sums[number] > -np.inf:
             row, a, b, c, d = rows[number], 0.0, 0.0, 0.0, 0.0
             for at in range(len(weights)):
                 terms[at] = weights[at] * _squash(row[at] / scales[at])
-            for at in range(0, len(weights), 4):  # four sums do not wait for each other
+            for at in range(0, len(weights), 4):  # four independent sums, which the processor overlaps
                 a, b, c, d = a + terms[at], b + terms[at + 1], c + terms[at + 2], d + terms[at + 3]
             sums[number] += a + b + c + d
 
 
-def chance(odds: Array) -> Array:
-    """From log-odds. scipy's version would add a quarter of a second to every start."""
+def chance(odds: Floats) -> Floats:
+    """The probability for each log-odds. Importing scipy's `expit` would add a quarter of a second to every start."""
     return 1 / (1 + np.exp(-odds))  # type: ignore[no-any-return]
 
 
 @compiled
-def _walk(trees: Trees, rows: Array) -> Array:
+def _walk(trees: Trees, rows: FeatureRows) -> Floats:
+    """The sum of the trees' leaves for each row."""
     sums = np.zeros(len(rows))
     inner = np.uint32(trees.columns.shape[1])
     alive, nodes = np.empty(_ROWS_A_BLOCK, np.uint32), np.empty(_ROWS_A_BLOCK, np.uint32)
@@ -151,7 +157,8 @@ def _walk(trees: Trees, rows: Array) -> Array:
 
 
 @compiled
-def _drop_hopeless(alive: Array, sums: Array, cutoff: float) -> int:
+def _drop_hopeless(alive: Integers, sums: Floats, cutoff: float) -> int:
+    """Set the sums below `cutoff` to -inf, move the other rows to the front of `alive`, and return their number."""
     count = 0
     for row in alive:
         if sums[row] < cutoff:

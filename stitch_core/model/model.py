@@ -16,29 +16,36 @@ from stitch_core.features.tokens import Kind
 from stitch_core.model.forest import TREES_A_CHECK, Forest
 from stitch_core.model.rules import GEO_VARIANTS, MAX_USER_PREDICATES, RULE_PREDICATES, Rules, UserPredicate
 
-# Format 1 is read as it is, and keeps its fingerprint. Its trees learned from a total that counts one-click visitors.
+# A model of format 1 is not converted, so it keeps its fingerprint. Its trees were trained with one-click visitors
+# counted in the site's total, so match counts them for such a model.
 FORMAT = 2
 
 
 class Cut(msgspec.Struct, frozen=True):
+    """Where mean linkage stops joining groups of visitors."""
+
     threshold: float  # the least mean truth value between two groups that joins them
     unscored_weight: float = 0.3  # how much a pair with no score counts in that mean
-    # Higher thresholds for a site's first days, by ascending age: each holds while the site is under so many days old.
+    # Higher thresholds for a site's first days, as ascending (days, threshold). Each holds while the site is younger.
     young: tuple[tuple[float, float], ...] | UnsetType = UNSET
 
     def at_age(self, days: float) -> "Cut":
-        return Cut(next((own for under, own in self.young or () if days < under), self.threshold), self.unscored_weight)
+        """A copy with only the threshold that holds on a site with so many days of evidence."""
+        return Cut(
+            next((threshold for under, threshold in self.young or () if days < under), self.threshold),
+            self.unscored_weight,
+        )
 
 
 class Curve(msgspec.Struct, frozen=True):
-    """On a site with this many days of evidence or more, the precision to count on at each threshold. Both ascend."""
+    """The precision to expect at each threshold, on a site with at least `days` of evidence. Both lists ascend."""
 
     days: float
     thresholds: list[float]
     precisions: list[float]
 
     def threshold_for(self, precision: float) -> float:
-        """The lowest that gives it, or 1, which joins nobody."""
+        """The lowest threshold that gives `precision`. If none does it is 1, which joins nobody."""
         at = bisect_left(self.precisions, precision)
         if at in (0, len(self.precisions)):
             return 1.0 if at else self.thresholds[0]
@@ -47,7 +54,7 @@ class Curve(msgspec.Struct, frozen=True):
 
 
 class Pooling(msgspec.Struct, frozen=True):
-    """A layer that joins those below it into groups at this cut, and scores pairs of groups on pooled profiles."""
+    """One layer: it joins the nodes below it into groups at `cut`, and scores pairs of groups with `forest`."""
 
     cut: Cut
     forest: Forest
@@ -56,8 +63,8 @@ class Pooling(msgspec.Struct, frozen=True):
 class Model(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     caps: dict[str, int]  # by kind of token, the largest crowd that proposes a pair on its own
-    reach: int = 1  # tokens up to this many times as crowded propose one together
-    browsing: Browsing | None = None  # how it reads each visitor's latest URLs, if it does
+    reach: int = 1  # tokens with crowds of up to this many times the cap can propose a pair together
+    browsing: Browsing | None = None  # how each visitor's latest URLs are read, if they are
     forest: Forest | None
     layers: tuple[Pooling, ...] = ()
     closeness_a_km: float = 0.2  # k in Close = exp(-k d)
@@ -80,17 +87,21 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
         return self.browsing.neighbours if self.browsing else 0
 
     def at_age(self, days: float) -> "Model":
-        """With the one threshold that holds on a site with so many days of evidence."""
+        """A copy whose cut has only the threshold that holds on a site with so many days of evidence."""
         return msgspec.structs.replace(self, cut=self.cut.at_age(days))
 
     def at_threshold(self, threshold: float) -> "Model":
-        """Over months, most pairs of one person's cookies were never in the window together, and have no score. Trees
-        make a high threshold safe without counting those, which would pull every large identity apart."""
+        """A copy that cuts at `threshold` at every age.
+
+        With trees, the higher the threshold, the less unscored pairs count. Over months, most pairs of one person's
+        cookies were never in the window together and have no score, so counting them would pull every large identity
+        apart. Trees make a high threshold safe without them.
+        """
         weight = round(max(0.6 - threshold, 0), 3) if self.forest else self.cut.unscored_weight
         return msgspec.structs.replace(self, cut=Cut(threshold, weight))
 
     def at_precision(self, precision: float) -> "Model | None":
-        """With the cut that its curves give for this least precision, or None if that is out of their reach."""
+        """A copy whose cut gives at least `precision` according to `curves`, or None if no threshold does."""
         curves = self.curves or ()
         # A younger site never gets a lower threshold than an older one.
         thresholds = np.maximum.accumulate([curve.threshold_for(precision) for curve in curves[::-1]])[::-1].tolist()
@@ -101,7 +112,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.structs.replace(self, cut=cut)
 
     def encode(self) -> bytes:
-        return msgspec.json.encode(self, enc_hook=lambda own: own.name)
+        return msgspec.json.encode(self, enc_hook=lambda predicate: predicate.name)
 
     def fingerprint(self) -> str:
         return hashlib.blake2b(self.encode(), digest_size=4).hexdigest()
@@ -115,12 +126,12 @@ class _Header(msgspec.Struct):
 
 
 def parse_model(data: bytes) -> Model:
-    """Unchecked."""
+    """Parse a model without checking its values. Use `decode_model` for one that comes from outside."""
     return msgspec.json.decode(data, type=Model, dec_hook=lambda _, name: UserPredicate(msgspec.convert(name, str)))
 
 
 def decode_model(data: bytes, name: str) -> Model:
-    """A model is JSON and nothing else, so opening one runs no code."""
+    """Parse and check a model, which errors call `name`. A model is only JSON, so opening one runs no code."""
     try:
         if (found := msgspec.json.decode(data, type=_Header).format) not in (1, FORMAT):
             raise StitchError(
@@ -144,10 +155,14 @@ def _check(model: Model) -> None:
     weights = (rules.transitivity, rules.unscored_prior, *(rule.weight for rule in rules.evidence))
     if min(*weights, rules.partners, model.cut.unscored_weight, model.closeness_a_km) < 0:
         raise ValueError("it has a negative weight or limit")
-    own = {predicate.name for predicate in rules.user_predicates}
-    if unknown := rules.predicates - RULE_PREDICATES - own:
+    user_names = {predicate.name for predicate in rules.user_predicates}
+    if unknown := rules.predicates - RULE_PREDICATES - user_names:
         raise ValueError(f"it names the unknown predicate {min(unknown)!r}")
-    if len(rules.user_predicates) > MAX_USER_PREDICATES or own & RULE_PREDICATES or rules.geo not in GEO_VARIANTS:
+    if (
+        len(rules.user_predicates) > MAX_USER_PREDICATES
+        or user_names & RULE_PREDICATES
+        or rules.geo not in GEO_VARIANTS
+    ):
         raise ValueError("its own predicates or its geo variant are malformed")
     if "Score" in rules.predicates and not model.forest:
         raise ValueError("its rules use Score, and it has no trees")

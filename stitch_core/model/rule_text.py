@@ -43,22 +43,24 @@ class _Atom(NamedTuple):
     negated: bool
 
 
-def parse_rules(text: str, source: str, own: Collection[str] = ()) -> Rules:
-    """`source` names the text in errors, and `own` has the names of the user's predicates."""
+def parse_rules(text: str, source: str, user_names: Collection[str] = ()) -> Rules:
+    """Parse rules. `source` names the text in errors, and `user_names` are the names of the user's predicates."""
     evidence: list[Rule] = []
     fields: dict[str, Any] = {}
     for number, line in enumerate(text.split("\n"), 1):
         if not (statement := re.split("#|//", line)[0].strip()):
             continue
         try:
-            said = _option(*option.groups()) if (option := _OPTION.fullmatch(statement)) else _rule(statement, own)
-            if isinstance(said, Rule):
-                evidence.append(said)
-            elif repeated := said.keys() & fields.keys():
+            parsed = (
+                _option(*option.groups()) if (option := _OPTION.fullmatch(statement)) else _rule(statement, user_names)
+            )
+            if isinstance(parsed, Rule):
+                evidence.append(parsed)
+            elif repeated := parsed.keys() & fields.keys():
                 raise ValueError(f"an earlier line already gives {min(repeated)!r}. Keep one of the two")
             else:
-                fields |= said
-            if len(used := _own_names(evidence)) > MAX_USER_PREDICATES:
+                fields |= parsed
+            if len(used := _user_names_in(evidence)) > MAX_USER_PREDICATES:
                 raise ValueError(
                     f"rules can use {MAX_USER_PREDICATES} predicates of your own, and these use {', '.join(used)}"
                 )
@@ -68,7 +70,9 @@ def parse_rules(text: str, source: str, own: Collection[str] = ()) -> Rules:
         raise StitchError(f"{source} has no rule that could link a pair. Add one like SimIP(A, B) -> SameUser(A, B).")
     defaults: dict[str, Any] = {"prior": _IMPLIED_PRIOR * max(rule.weight for rule in evidence)}
     defaults |= _TRANSITIVE_DEFAULTS if fields.get("transitivity") else {}
-    return Rules(tuple(evidence), user_predicates=tuple(map(UserPredicate, _own_names(evidence))), **defaults | fields)
+    return Rules(
+        tuple(evidence), user_predicates=tuple(map(UserPredicate, _user_names_in(evidence))), **defaults | fields
+    )
 
 
 def format_rules(rules: Rules) -> str:
@@ -91,7 +95,7 @@ def _line(weight: float, body: str, head: str, *, squared: bool) -> str:
     return f"{weight}: {body and body + ' -> '}{head}{' ^2' * squared}"
 
 
-def _own_names(evidence: list[Rule]) -> list[str]:
+def _user_names_in(evidence: list[Rule]) -> list[str]:
     return sorted({part.predicate for rule in evidence for part in rule.body} - RULE_PREDICATES)
 
 
@@ -115,8 +119,8 @@ def _weight(text: str) -> float:
     return float(text)
 
 
-def _rule(statement: str, own: Collection[str]) -> Rule | dict[str, Any]:
-    """A rule about one pair, or the fields of `Rules` that the prior or transitivity sets."""
+def _rule(statement: str, user_names: Collection[str]) -> Rule | dict[str, Any]:
+    """Parse one rule. Returns a `Rule` or, for the prior and for transitivity, the fields of `Rules` that it sets."""
     if statement.endswith("."):
         raise ValueError("a full stop makes a hard rule, and only logins are hard. Remove it, and give a large weight")
     weight_text, colon, statement = statement.rpartition(":")
@@ -135,10 +139,11 @@ def _rule(statement: str, own: Collection[str]) -> Rule | dict[str, Any]:
         if not weight:
             raise ValueError("the squared prior needs a weight above 0")
         return {"prior": weight}
-    return Rule(weight, _literals(body, head, own), head.negated, squared)
+    return Rule(weight, _literals(body, head, user_names), head.negated, squared)
 
 
 def _sides(statement: str) -> tuple[list[_Atom], _Atom]:
+    """The atoms of a rule's body, and its head."""
     if re.search(r"[|\N{LOGICAL OR}]", statement):
         raise ValueError("it has an 'or'. Write one implication, body -> head, for each alternative")
     *bodies, last = re.split("->|=>|>>|[→⇒⟹]", statement)
@@ -171,9 +176,12 @@ def _check_transitive(body: list[_Atom], head: _Atom) -> None:
         )
 
 
-def _literals(body: list[_Atom], head: _Atom, own: Collection[str]) -> tuple[Literal, ...]:
-    """The similarities. An attribute such as IP(V1, I1) is wholly true, so it takes nothing from a conjunction."""
-    meanings = {visitor: (visitor, "") for visitor in head.variables}  # by variable, whose it is and what
+def _literals(body: list[_Atom], head: _Atom, user_names: Collection[str]) -> tuple[Literal, ...]:
+    """The similarities in a rule's body, checked.
+
+    Attributes such as IP(V1, I1) are left out: their truth value is 1, which does not change a conjunction.
+    """
+    meanings = {visitor: (visitor, "") for visitor in head.variables}  # by variable: its visitor and attribute
     for atom in body:
         if atom.name in _ATTRIBUTES:
             visitor, variable = atom.variables[0], atom.variables[-1]
@@ -185,15 +193,15 @@ def _literals(body: list[_Atom], head: _Atom, own: Collection[str]) -> tuple[Lit
             meanings[variable] = (visitor, _ATTRIBUTES[atom.name])
     similarities = [atom for atom in body if atom.name not in _ATTRIBUTES]
     for atom in similarities:
-        _check_name(atom.name, own)
+        _check_name(atom.name, user_names)
         _check_variables(atom, head, meanings)
     if unused := meanings.keys() - {name for atom in (head, *similarities) for name in atom.variables}:
         raise ValueError(f"nothing compares {min(unused)}. Add a similarity that does, or remove its atom")
     return tuple(Literal(atom.name, atom.negated) for atom in similarities)
 
 
-def _check_name(name: str, own: Collection[str]) -> None:
-    known = sorted({*RULE_PREDICATES, *own})
+def _check_name(name: str, user_names: Collection[str]) -> None:
+    known = sorted({*RULE_PREDICATES, *user_names})
     if name not in known:
         guess = "".join(f" Did you mean {near}?" for near in get_close_matches(name, [*known, *_ATTRIBUTES], 1, 0.75))
         raise ValueError(

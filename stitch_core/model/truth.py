@@ -1,14 +1,15 @@
-"""The truth value of a pair: how far the model's rules believe, from its own evidence alone, that it is one person."""
+"""The truth value of a pair: how strongly the rules say, from that pair's predicates alone, that it is one person."""
 
 import numpy as np
 
 from stitch_core.base.compiling import compiled, lean
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Mask, Predicates
 from stitch_core.model.model import Model
 from stitch_core.model.rules import Hinges, ground
 
-# `pressure` is the signed sum of a pair's triangles' multipliers, and `give` the most that its truth moves for a unit
-# of that, which is 0 for a fixed pair. Between the knees `low` and `high`, truth is rest - gain * pressure.
+# A pair's state during inference. `pressure` is the pull of transitivity on it: the signed sum of the multipliers of
+# its triangles. `give` is the most that `truth` can move per unit of pressure, and is 0 for a pair that logins fix.
+# Between the knees `low` and `high`, truth = rest - gain * pressure.
 PAIR_SOLUTION = np.dtype(
     [(name, "f8") for name in ("truth", "pressure", "give", "rest", "gain", "low", "high")] + [("pressed_in", "i8")]
 )
@@ -28,7 +29,11 @@ def hinge_slope(hinges: Hinges, pair: int, x: float) -> tuple[float, float]:
 
 @lean
 def minimise_pair(hinges: Hinges, pair: int, prior: float, pressure: float, found: np.record) -> None:
-    """argmin over [0, 1] of prior * x² + hinges + pressure * x. Between two knees the derivative is a line."""
+    """Find the x in [0, 1] that minimises prior * x² + hinges + pressure * x, and write it to `found`.
+
+    `found` is a PAIR_SOLUTION. The derivative is linear between two knees, so this finds the two knees around its zero
+    and solves for x between them.
+    """
     low, high = 0.0, 1.0
     for rule in range(len(hinges.weights)):
         knee = hinges.knees[pair, rule]
@@ -44,7 +49,7 @@ def minimise_pair(hinges: Hinges, pair: int, prior: float, pressure: float, foun
 
 
 @compiled
-def unaided_truth(hinges: Hinges, prior: float) -> Array:
+def unaided_truth(hinges: Hinges, prior: float) -> Floats:
     """Each pair's truth value without transitivity."""
     truth, found = np.empty(len(hinges.knees)), np.empty(1, PAIR_SOLUTION)
     for pair in range(len(truth)):
@@ -53,13 +58,15 @@ def unaided_truth(hinges: Hinges, prior: float) -> Array:
     return truth
 
 
-# The graph never hears of a pair whose own evidence gives it less than this.
+# A pair whose own predicates give it a lower truth value than this is not sent to the graph.
 TRUTH_FLOOR = 0.03
 
 
-def pair_truth(model: Model, predicates: Array) -> Array:
+def pair_truth(model: Model, predicates: Predicates) -> Floats:
+    """Each pair's truth value under the model's rules, without transitivity."""
     return unaided_truth(ground(model.rules, predicates), model.rules.prior)
 
 
-def matter(model: Model, predicates: Array) -> Array:
+def matter(model: Model, predicates: Predicates) -> Mask:
+    """Whether each pair reaches TRUTH_FLOOR, and so is sent to the graph."""
     return pair_truth(model, predicates) >= TRUTH_FLOOR
