@@ -47,6 +47,11 @@ def test_help_gives_each_setting_with_its_default(stitch):
     assert "--window VALUE How long a click counts as evidence. Default: 30d." in " ".join(outcome.out.split())
 
 
+def test_the_command_loads_nothing_heavy_before_it_runs():
+    script = "import sys, streams.cli.main; print(*{'aiokafka', 'numba', 'numpy', 'polars'} & sys.modules.keys())"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "\n"
+
+
 COUNT_THREADS = """
 import sys
 from streams.cli.main import main

@@ -16,7 +16,8 @@ from stitch_core.decode import MAX_RECORD_BYTES
 from stitch_core.decode.json_stream import JsonStream
 from stitch_core.errors import StitchError
 from stitch_core.settings import InputSettings
-from streams.inputs import clicks_by_day, files, parquet
+from streams.inputs import files, parquet
+from streams.inputs.clicks import clicks_by_day
 from streams.inputs.files import zstd
 from tests.support.sources import ga4, log_line, posthog, segment
 

@@ -12,8 +12,10 @@ from stitch_core.base.units import DAY_US
 from stitch_core.decode import MAX_RECORD_BYTES, decode
 from stitch_core.errors import StitchError
 from stitch_core.settings import InputSettings
-from streams.inputs import clicks_by_day, files, raw_by_day, sorting
+from streams.inputs import files, sorting
+from streams.inputs.clicks import clicks_by_day
 from streams.inputs.lines import split_lines
+from streams.inputs.raw import raw_by_day
 
 DAY = 20_514
 
