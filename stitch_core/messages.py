@@ -1,4 +1,8 @@
-"""What the stages say to each other. Each is a batch of statements about the present, never of increments."""
+"""The messages between stages. Each is a batch of present values, never of increments, so a repeat does no harm.
+
+Messages wait in Kafka's topics under the names of their classes and fields, so those names must not change. "Format 1"
+is the layout that the first release stored.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +12,7 @@ import msgspec
 import numpy as np
 
 from stitch_core.base.arrays import Ragged
-from stitch_core.base.types import Array
+from stitch_core.base.types import Days, Keys, Predicates, Rows, Texts, TimesUs
 from stitch_core.clicks.batch import Clicks, Names
 from stitch_core.events import Event as Event
 from stitch_core.events import Evidence as Evidence
@@ -20,7 +24,7 @@ from stitch_core.state.table import Table
 class Census:
     """To every profile partition, ahead of some clicks: a sample of the visitors on each of their days."""
 
-    days: Array
+    days: Days
     visitors: Ragged
     begun_day: int = 0  # the day that most of the clicks are of, unless it is in the future
 
@@ -29,11 +33,11 @@ class Census:
 class Profiles:
     """To every match partition: the present profiles of distinct visitors. One without tokens is withdrawn."""
 
-    visitors: Array
-    traits: Array
+    visitors: Keys
+    traits: Rows
     tokens: Ragged
-    by_expiry: bool  # they changed only because a day left the window
-    embeddings: Array | None = None  # where the model has a network
+    by_expiry: bool  # whether they changed only because a day left the window
+    embeddings: Rows | None = None  # where the model has a network
     first_day: int = 0  # of the sender's window
 
 
@@ -61,11 +65,14 @@ LOGIN = np.dtype(
 
 @dataclass(frozen=True)
 class Sightings:
-    """To the graph, through every match partition: who was seen. Times only spread, so a repeat is harmless."""
+    """To the graph, through every match partition: the visitors that were seen, with their consent and logins.
 
-    visitors: Array  # of SIGHTING, ascending by visitor; 0 for a time means never
-    visitor_ids: Array  # all None where they did not click, but their accounts refused or granted
-    logins: Array  # of LOGIN
+    The graph keeps only the earliest or latest of each time, so a repeat is harmless.
+    """
+
+    visitors: Rows  # of SIGHTING, ascending by visitor; 0 for a time means never
+    visitor_ids: Texts  # all None in a message about visitors that did not click, but whose accounts' consent changed
+    logins: Rows  # of LOGIN
     accounts: Names
     clock_day: int
     source: int = 0  # the match partition that passed them on
@@ -76,9 +83,9 @@ class Sightings:
 class Scores:
     """To the graph: the present predicates of distinct pairs, where `first < second`. All zeros withdraws a pair."""
 
-    first: Array
-    second: Array
-    predicates: Array
+    first: Keys
+    second: Keys
+    predicates: Predicates
     by_expiry: bool
     source: int = 0
     days: float = 0.0  # of evidence in the window
@@ -87,7 +94,7 @@ class Scores:
 
 @dataclass(frozen=True)
 class Adopt:
-    """To every match partition, in the same order: this model is to be in force."""
+    """To every match partition, in the same order: put this model in force."""
 
     model: str  # as in its file
 
@@ -112,7 +119,7 @@ class GraphModel:
 
 
 class Rescored(msgspec.Struct, frozen=True):
-    """To the graph: a match partition has a new model, and these are all its pairs."""
+    """To the graph: a match partition has adopted a model, and `scores` has all its pairs under that model."""
 
     generation: int  # how many models it has adopted
     graph_model: GraphModel = msgspec.field(name="judge")  # stored messages have that name
@@ -161,11 +168,14 @@ class Receipt(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Erasure:
-    """From the graph to every profile partition, and through match back: drop these, and clicks up to these times."""
+    """Drop these visitors and accounts, and their clicks up to these times.
 
-    visitors: Array
-    until_us: Array
-    accounts: Array
+    It goes from the graph to every profile partition, and from there through match back to the graph.
+    """
+
+    visitors: Keys
+    until_us: TimesUs
+    accounts: Keys
     accounts_until_us: int
 
 
@@ -183,20 +193,24 @@ VISIT = np.dtype([("id", "u8"), ("start_us", "i8"), ("end_us", "i8"), ("clicks",
 class Visits:
     """To users: visits that are new or changed, and the ids of those that became part of another."""
 
-    rows: Array
-    visitor_ids: Array
-    user_ids: Array  # None where the visit has no login
-    removed: Array
+    rows: Rows
+    visitor_ids: Texts
+    user_ids: Texts  # None where the visit has no login
+    removed: Keys
 
 
 @dataclass(frozen=True)
 class Tally:
+    """To the operator: how many clicks of a batch were accepted, and how many were duplicates."""
+
     accepted: int
     duplicate: int
 
 
 @dataclass(frozen=True)
 class Feed:
+    """To users: the next changes to identities, in order."""
+
     events: list[Event]
 
 
@@ -237,4 +251,4 @@ class Stage(Protocol):
         """Rebuild what derives from the tables. Call it once, after loading them into a new stage."""
 
     def step(self, messages: list[Message]) -> list[Message]:
-        """Take in messages, in order, and say what follows from them. The messages are left unchanged."""
+        """Process messages in order, and return the messages that follow from them. The inputs are left unchanged."""

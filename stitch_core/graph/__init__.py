@@ -1,4 +1,9 @@
-"""The graph stage: logins and scores in; the feed out."""
+"""The graph stage: it takes logins and scored pairs, groups visitors into identities, and writes the feed.
+
+Start at `GraphStage` in stage.py, which explains a step. The state is in people.py (visitors and logins), evidence.py
+(scored pairs), verdicts.py (operators' links) and rollout.py (the model). regions.py runs inference on it, and
+publisher.py turns the result into events. view.py answers lookups from a copy of the tables.
+"""
 
 from stitch_core.graph.stage import GraphStage
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Slots
 from stitch_core.graph.evidence import PairEvidence
 from stitch_core.graph.people import People
 from stitch_core.graph.verdicts import Verdicts
@@ -14,12 +14,12 @@ from stitch_core.state.index import ABSENT
 _NOBODY = np.zeros(0, np.int64)
 
 
-class Outcome(NamedTuple):
+class CommandOutcome(NamedTuple):
     outputs: list[Message]
-    changed: Array = _NOBODY  # the slots to solve again
+    changed: Slots = _NOBODY  # the visitors to solve again
 
 
-def carry_out(command: Command, people: People, verdicts: Verdicts, evidence: PairEvidence) -> Outcome:
+def carry_out(command: Command, people: People, verdicts: Verdicts, evidence: PairEvidence) -> CommandOutcome:
     if isinstance(command, Forget):
         return _forget(command, people)
     if isinstance(command, Verdict):
@@ -27,8 +27,11 @@ def carry_out(command: Command, people: People, verdicts: Verdicts, evidence: Pa
     return _take_back(command, evidence)
 
 
-def _forget(command: Forget, people: People) -> Outcome:
-    """This only finds out who is meant. The erasure starts at the profiles, and comes back behind their clicks."""
+def _forget(command: Forget, people: People) -> CommandOutcome:
+    """Find the visitors that the command covers, and issue an `Erasure` for them.
+
+    Nothing is erased yet. The erasure starts at the profile stage, and reaches the graph behind their last clicks.
+    """
     visitors, spellings, accounts = (
         people.visitors,
         people.visitor_spellings,
@@ -37,23 +40,23 @@ def _forget(command: Forget, people: People) -> Outcome:
     logins = people.logins.of_right.get(people.accounts.present(accounts)).items
     keys = spellings.every_key([*command.visitor_ids, *visitors.texts[people.logins.ends[logins, 0]]])
     slots = visitors.present(keys)
-    named, logged_in = spellings.keys(command.visitor_ids), people.login_spellings.keys(command.user_ids)
+    visitor_keys, login_keys = spellings.keys(command.visitor_ids), people.login_spellings.keys(command.user_ids)
 
     numbers = visitors.rows["identity"][: visitors.span]
     staying = np.setdiff1d(np.flatnonzero(np.isin(numbers, numbers[slots]) & (numbers != 0)), slots)
-    anchored = numbers[staying[visitors.rows["account"][staying] != 0]]
+    with_account = numbers[staying[visitors.rows["account"][staying] != 0]]
     receipt = Receipt(
         command.id,
         erased=sorted(visitors.texts[slots]),
-        unlinked=sorted(visitors.texts[staying[~np.isin(numbers[staying], anchored)]]),
-        unknown_visitor_ids=np.array(command.visitor_ids, object)[~visitors.has(named)].tolist(),
-        unknown_user_ids=np.array(command.user_ids, object)[~people.accounts.has(logged_in)].tolist(),
+        unlinked=sorted(visitors.texts[staying[~np.isin(numbers[staying], with_account)]]),
+        unknown_visitor_ids=np.array(command.visitor_ids, object)[~visitors.has(visitor_keys)].tolist(),
+        unknown_user_ids=np.array(command.user_ids, object)[~people.accounts.has(login_keys)].tolist(),
     )
     erasure = Erasure(keys, np.full(len(keys), command.time_us), accounts, command.time_us)
-    return Outcome([receipt] if command.dry_run else [erasure, receipt])
+    return CommandOutcome([receipt] if command.dry_run else [erasure, receipt])
 
 
-def _declare(command: Verdict, people: People, verdicts: Verdicts) -> Outcome:
+def _declare(command: Verdict, people: People, verdicts: Verdicts) -> CommandOutcome:
     ends = people.visitors.find(people.visitor_spellings.keys(command.visitor_ids))
     refusal: str | None
     if (ends == ABSENT).any():
@@ -63,12 +66,12 @@ def _declare(command: Verdict, people: People, verdicts: Verdicts) -> Outcome:
         refusal = "that is one visitor twice. Name two."
     else:
         refusal = verdicts.undo(ends) if command.same is None else verdicts.declare(ends, same=command.same)
-    return Outcome([Receipt(command.id, refusal)], _NOBODY if refusal else ends)
+    return CommandOutcome([Receipt(command.id, refusal)], _NOBODY if refusal else ends)
 
 
-def _take_back(command: TakeBack, evidence: PairEvidence) -> Outcome:
+def _take_back(command: TakeBack, evidence: PairEvidence) -> CommandOutcome:
     if command.model == evidence.graph_model.fingerprint:
         refusal = f"model {command.model} is in force. First put another in force, or logins-only: `stitch rollout`."
-        return Outcome([Receipt(command.id, refusal)])
+        return CommandOutcome([Receipt(command.id, refusal)])
     changed = evidence.take_back(command.model)
-    return Outcome([Receipt(command.id, pairs=len(changed) // 2)], changed)
+    return CommandOutcome([Receipt(command.id, pairs=len(changed) // 2)], changed)

@@ -1,8 +1,8 @@
-"""The graph's memory of scored pairs, in which expiry alone changes nothing."""
+"""The graph's scored pairs, stored so that a day leaving the window changes no identity."""
 
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Integers, Mask, Predicates, Rows, Slots
 from stitch_core.base.units import day_of
 from stitch_core.infer.machines import same_machine
 from stitch_core.messages import GraphModel, Scores
@@ -20,11 +20,12 @@ _MARGIN = 0.02  # a difference in truth value that does not matter
 
 
 class PairEvidence:
-    """Match gives a pair its `latest` predicates, from the clicks in the window. When a day leaves, they change for
-    no good reason, so two more values make up for it (see `in_force`):
+    """Holds each pair's predicates, and shields them from expiry.
 
-    - `kept` is the most that was in force when a day left.
-    - `baseline` is the latest value at which `kept` is in force. Expiry moves it by as much as it moves the latest.
+    Match gives a pair its `latest` predicates, from the clicks in the window. When a day leaves the window they change,
+    though nothing new is known. Two more stored values make up for that (see `in_force`). `kept` is the most that was
+    in force when a day left. `baseline` is the value of `latest` at which `kept` is in force: expiry moves it by as
+    much as it moves `latest`.
 
     New clicks therefore move a pair down and up again, but never above both `kept` and `latest`. A slight fall below
     `kept` does not count: it comes from a score that no longer sees all of the evidence.
@@ -37,17 +38,17 @@ class PairEvidence:
         self.use_model(graph_model, 0)
 
     def use_model(self, graph_model: GraphModel, days: float) -> None:
-        """`model` is then that model, with the threshold for a site of that age."""
+        """Read pairs under this model from now on. `self.model` gets the threshold for a site that is `days` old."""
         self.graph_model, self._days, self.model = graph_model, days, graph_model.model.at_age(days)
 
-    def predicates(self, slots: Array) -> Array:
+    def predicates(self, slots: Slots) -> Predicates:
         return in_force(self.pairs.table.rows.take(slots))
 
-    def truth(self, slots: Array) -> Array:
+    def truth(self, slots: Slots) -> Floats:
         return pair_truth(self.model, self.predicates(slots))
 
-    def update(self, scores: Scores) -> Array:
-        """Gives the slots of the visitors whose evidence changed, in what the rules read of it."""
+    def update(self, scores: Scores) -> Slots:
+        """Store new scores. Returns the visitors of each pair that changed in a predicate that inference reads."""
         known = self._visitors.has(scores.first) & self._visitors.has(scores.second)
         slots, added = self.pairs.claim(scores.first[known], scores.second[known])
         rows, before, latest = self.pairs.table.rows, self.predicates(slots), scores.predicates[known]
@@ -64,18 +65,18 @@ class PairEvidence:
         return moved
 
     def pause(self) -> None:
-        """Under logins-only match scores nothing, and every pair stays as it is. Note whose score each rests on."""
+        """Prepare for logins-only, under which every pair stays as it is: record which model scored each pair."""
         slots = self.pairs.table.slots()
         self._credit(slots, self.predicates(slots))
         self.pairs.table.touch(slots)
 
-    def first_seen_before(self, day: int) -> Array:
-        """The slots of the pairs of which a visitor clicked before that day."""
+    def first_seen_before(self, day: int) -> Slots:
+        """The pairs in which at least one visitor clicked before that day."""
         slots = self.pairs.table.slots()
         return slots[day_of(self._visitors.rows["first_us"][self.pairs.ends[slots]]).min(axis=1) < day]  # type: ignore[no-any-return]
 
-    def resume(self, scores: Scores, aged: Array) -> None:
-        """Take all the scores of the model that was paused. The `aged` pairs may have lost clicks in the meantime."""
+    def resume(self, scores: Scores, aged: Slots) -> None:
+        """Take all scores from the model that was paused. The `aged` pairs may have lost clicks during the pause."""
         scored, _ = self.pairs.claim(scores.first, scores.second)
         rows = self.pairs.table.rows
         latest = np.zeros_like(rows["latest"])
@@ -84,11 +85,11 @@ class PairEvidence:
         rows["latest"] = latest
         self._commit(self.pairs.table.slots())
 
-    def adopt(self, graph_model: GraphModel, scores: Scores, aged: Array) -> None:
+    def adopt(self, graph_model: GraphModel, scores: Scores, aged: Slots) -> None:
         """Replace all scores with a new model's.
 
-        That model cannot see the clicks that left the window, so a pair that they strengthened keeps its standing
-        against the threshold. So do the `aged` pairs, which may have lost clicks during a pause.
+        The new model cannot see the clicks that left the window. So a pair that those clicks strengthened keeps its
+        standing against the threshold. So do the `aged` pairs, which may have lost clicks during a pause.
         """
         slots = self.pairs.table.slots()
         held = np.union1d(slots[self._rests_on_expired(slots)], aged)
@@ -104,21 +105,21 @@ class PairEvidence:
         self._keep(held, np.maximum(carried, rows["latest"][held]), rows["latest"][held])
         self._commit(self.pairs.table.slots())
 
-    def take_back(self, fingerprint: str) -> Array:
-        """Drop what was kept of one model's scores. Gives the slots of both ends of each such pair."""
+    def take_back(self, fingerprint: str) -> Slots:
+        """Drop the kept scores that came from one model. Returns both visitors of each pair that had any."""
         slots, rows = self.pairs.table.slots(), self.pairs.table.rows
         is_kept = rows["kept"][slots].any(axis=1) | self._is_paused
         return self._drop_kept(slots[(rows["kept_by"][slots] == int(fingerprint, 16)) & is_kept])
 
-    def forget_kept(self, visitors: Array) -> Array:
-        """Drop what was kept of these visitors' expired clicks. Gives the slots of them and their partners."""
+    def forget_kept(self, visitors: Slots) -> Slots:
+        """Drop what was kept from these visitors' expired clicks. Returns both visitors of each of their pairs."""
         return self._drop_kept(self.pairs.around(visitors))
 
     @property
     def _is_paused(self) -> bool:
         return self.model.rules.is_logins_only
 
-    def _drop_kept(self, slots: Array) -> Array:
+    def _drop_kept(self, slots: Slots) -> Slots:
         rows = self.pairs.table.rows
         if self._is_paused:  # no new score will replace them
             rows["latest"][slots] = 0
@@ -127,8 +128,12 @@ class PairEvidence:
         self._commit(slots)
         return moved
 
-    def hold_together(self, members: Array, leaving: Array) -> None:
-        """Give the rest of an identity the strength of its links, before the visitors that bridged it are erased."""
+    def hold_together(self, members: Slots, leaving: Slots) -> None:
+        """Link the staying members of an identity directly, since the `leaving` ones may be all that joins them.
+
+        Each pair of staying members, unless both have logged in, keeps the highest predicates among the identity's
+        links.
+        """
         slots = self.pairs.around(members)
         slots = slots[np.isin(self.pairs.ends[slots], members).all(axis=1)]
         slots = slots[self.truth(slots) >= self.model.cut.threshold]
@@ -138,65 +143,71 @@ class PairEvidence:
         self._keep(slots, self.predicates(slots), self.pairs.table.rows["latest"][slots])
         self.pairs.table.touch(slots)
         strength = self.predicates(slots).max(axis=0)
-        author = self.pairs.table.rows["kept_by"][
+        scored_by = self.pairs.table.rows["kept_by"][
             slots[np.lexsort((self.pairs.table.keys[slots], self.truth(slots)))[-1]]
         ]
         staying = staying[np.argsort(self._visitors.keys[staying])]
         first, second = (staying[side] for side in np.triu_indices(len(staying), 1))
         accounts = self._visitors.rows["account"]
-        guessed = (accounts[first] == 0) | (accounts[second] == 0)
-        slots, _ = self.pairs.claim(self._visitors.keys[first[guessed]], self._visitors.keys[second[guessed]])
+        has_guest = (accounts[first] == 0) | (accounts[second] == 0)
+        slots, _ = self.pairs.claim(self._visitors.keys[first[has_guest]], self._visitors.keys[second[has_guest]])
         rows = self.pairs.table.rows
         rows["kept"][slots], rows["baseline"][slots] = strength, rows["latest"][slots]
-        rows["kept_by"][slots] = author
+        rows["kept_by"][slots] = scored_by
         self._commit(slots)
 
-    def suspend(self, slots: Array) -> None:
-        """These pairs count for nothing until new clicks raise them."""
+    def suspend(self, slots: Slots) -> None:
+        """Make these pairs count for nothing until new clicks raise them."""
         rows = self.pairs.table.rows
         rows["kept"][slots], rows["baseline"][slots] = 0, rows["latest"][slots]
         self._commit(slots)
 
-    def erase(self, visitors: Array) -> None:
+    def erase(self, visitors: Slots) -> None:
         self.pairs.remove(self.pairs.around(visitors))
 
-    def _make_up_for(self, slots: Array, values: Array, latest: Array) -> None:
-        """Keep these values in force, though expiry is about to change the latest ones."""
+    def _make_up_for(self, slots: Slots, values: Predicates, latest: Predicates) -> None:
+        """Keep `values` in force, though expiry is about to change the pairs' latest predicates to `latest`."""
         rows = self.pairs.table.rows.take(slots)
         kept, level = np.maximum(rows["kept"], values), np.maximum(_level(rows), -_SLIGHT_FALL)
-        # What clicks added beyond `kept` stays in hand, or a rise and a fall back would end below their start.
+        # Keep the amount by which clicks raised a pair above `kept`. Otherwise a rise and an equal fall would end
+        # below where they began.
         level = np.where(latest > kept, np.minimum(level, kept), level)
         self._keep(slots, kept, np.maximum(kept + latest - level, 0))
 
-    def _keep(self, slots: Array, values: Array, baseline: Array) -> None:
+    def _keep(self, slots: Slots, values: Predicates, baseline: Integers) -> None:
         self._credit(slots, values)
         self.pairs.table.rows["kept"][slots], self.pairs.table.rows["baseline"][slots] = values, baseline
 
-    def _credit(self, slots: Array, values: Array) -> None:
-        """Where these values exceed what is kept, they are the present model's."""
+    def _credit(self, slots: Slots, values: Predicates) -> None:
+        """Record the present model as the source of each pair's kept score, where `values` exceed that score."""
         rows = self.pairs.table.rows
         raised = (values[:, _SCORE] > rows["kept"][slots, _SCORE]) | ~rows["kept"][slots].any(axis=1)
         rows["kept_by"][slots[raised]] = int(self.graph_model.fingerprint, 16)
 
-    def _rests_on_expired(self, slots: Array) -> Array:
+    def _rests_on_expired(self, slots: Slots) -> Mask:
+        """By pair, whether expired clicks add over `_MARGIN` to its truth value, or lift it over the threshold."""
         rows, model = self.pairs.table.rows.take(slots), self.model
-        whole, window = pair_truth(model, in_force(rows)), pair_truth(model, rows["latest"])
-        decisive = (whole >= model.cut.threshold) & (window < model.cut.threshold)
-        return (whole > window + _MARGIN) | decisive
+        with_expired, in_window = pair_truth(model, in_force(rows)), pair_truth(model, rows["latest"])
+        decisive = (with_expired >= model.cut.threshold) & (in_window < model.cut.threshold)
+        return (with_expired > in_window + _MARGIN) | decisive
 
-    def _carried(self, slots: Array, new: Model) -> Array:
-        """The pairs' kept predicates, with the score that stands to the new threshold as theirs does to the old."""
+    def _carried(self, slots: Slots, new: Model) -> Predicates:
+        """The pairs' kept predicates, translated for a new model.
+
+        Bisection finds the lowest learned predicates at which a pair's truth value has the same ratio to the new
+        threshold as it had to the old. Users' predicates move to their new columns, or are 0 if they are new.
+        """
         old, values = self.model, np.minimum(self.predicates(slots), self.pairs.table.rows["kept"][slots])
         wanted = pair_truth(old, values) * new.cut.threshold / old.cut.threshold
         first, second = self._visitors.rows["identity"][self.pairs.ends[slots]].T
         linked = (first == second) & (first != 0) & (wanted >= new.cut.threshold)
         wanted[linked] = np.maximum(wanted[linked], new.cut.threshold + _MARGIN)
-        spare, values[:, len(BUILT_IN) :] = (
+        user_values, values[:, len(BUILT_IN) :] = (
             dict(zip(old.rules.user_predicates, values.T[len(BUILT_IN) :].copy(), strict=False)),
             0,
         )
-        for column, own in enumerate(new.rules.user_predicates, len(BUILT_IN)):
-            values[:, column] = spare.get(own, 0)
+        for column, predicate in enumerate(new.rules.user_predicates, len(BUILT_IN)):
+            values[:, column] = user_values.get(predicate, 0)
         if not (learned := [PREDICATES.index(name) for name in _LEARNED if name in new.rules.predicates]):
             return values  # type: ignore[no-any-return]
         low, high = np.zeros(len(slots), np.int64), np.full(len(slots), PREDICATE_SCALE)
@@ -208,20 +219,21 @@ class PairEvidence:
         values[:, learned] = high[:, None]
         return values  # type: ignore[no-any-return]
 
-    def _commit(self, slots: Array) -> None:
+    def _commit(self, slots: Slots) -> None:
+        """Mark these pairs as changed, and remove those that have no evidence left."""
         self.pairs.table.touch(slots)
         rows = self.pairs.table.rows.take(slots)
         self.pairs.remove(slots[~(rows["latest"].any(axis=1) | rows["kept"].any(axis=1))])
 
 
-def in_force(rows: Array) -> Array:
-    """The predicates that count, for rows of pairs."""
+def in_force(rows: Rows) -> Predicates:
+    """The predicates that inference reads, for rows of the table of pairs."""
     kept, level = rows["kept"], _level(rows)
     level = np.where(level < kept, np.minimum(level + _SLIGHT_FALL, kept), level)
-    values: Array = np.clip(level, 0, np.maximum(kept, rows["latest"]))
+    values: Integers = np.clip(level, 0, np.maximum(kept, rows["latest"]))
     return values.astype(np.uint16)
 
 
-def _level(rows: Array) -> Array:
-    """Where the pairs would stand had only clicks ever moved them."""
+def _level(rows: Rows) -> Integers:
+    """The predicates that the pairs would have if only clicks, and never expiry, had moved them."""
     return rows["kept"].astype(np.int32) + rows["latest"] - rows["baseline"]  # type: ignore[no-any-return]

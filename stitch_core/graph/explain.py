@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stitch_core.base.arrays import mix_columns
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Keys, Mask, Rows, Slots
 from stitch_core.clicks.consent import account_refuses
 from stitch_core.graph.evidence import in_force
 from stitch_core.graph.rollout import site_age
@@ -17,18 +17,18 @@ from stitch_core.model.truth import pair_truth
 from stitch_core.state.index import ABSENT
 from stitch_core.state.table import Table
 
-_HOP = 0.01  # of two chains as strong, the shorter is shown
+_HOP = 0.01  # the cost of a link, so that the shorter of two equally strong chains is shown
 
 
 class Explainer:
-    """It reads the graph's tables alone, and takes visitors by slot."""
+    """Builds the answer of `stitch explain` from the graph's tables alone. Visitors are given by slot."""
 
     def __init__(self, tables: dict[str, Table], graph_model: GraphModel) -> None:
         self._visitors, self._pairs, self._verdicts = tables["visitors"], tables["pairs"], tables["verdicts"]
         self._fingerprint, self._model = graph_model.fingerprint, graph_model.model.at_age(site_age(tables["clocks"]))
 
-    def explain(self, a: int, b: int, with_a: Array, with_b: Array) -> dict[str, Any]:
-        """Given all the members of each one's identity."""
+    def explain(self, a: int, b: int, with_a: Slots, with_b: Slots) -> dict[str, Any]:
+        """Explain visitors `a` and `b`. `with_a` and `with_b` hold all the members of their identities."""
         joined = bool(b in with_a)
         chain = [self._link(*hop) for hop in pairwise(self._chain(a, b, with_a))] if joined else []
         return {
@@ -42,31 +42,33 @@ class Explainer:
             "model": self._fingerprint,
         }
 
-    def _keys(self, a: Array | int, b: Array | int) -> Array:
+    def _keys(self, a: Slots | int, b: Slots | int) -> Keys:
+        """The keys of the pairs of these visitors, in the tables of pairs and of verdicts."""
         first, second = (np.atleast_1d(self._visitors.keys[side]) for side in (a, b))
         return mix_columns(np.minimum(first, second).ravel(), np.maximum(first, second).ravel())
 
-    def _truths(self, keys: Array) -> Array:
+    def _truths(self, keys: Keys) -> Floats:
         truths = np.zeros(len(keys))
         truths[self._pairs.has(keys)] = pair_truth(self._model, in_force(self._pairs.rows[self._pairs.present(keys)]))
         return truths
 
-    def _said(self, keys: Array, *, same: bool) -> Array:
-        said = self._verdicts.has(keys)
-        said[said] = self._verdicts.rows["same"][self._verdicts.present(keys)] == same
-        return said
+    def _has_verdict(self, keys: Keys, *, same: bool) -> Mask:
+        """By pair, whether an operator has given that verdict on it."""
+        found = self._verdicts.has(keys)
+        found[found] = self._verdicts.rows["same"][self._verdicts.present(keys)] == same
+        return found
 
-    def _same_login(self, a: int, others: Array | int) -> Array:
+    def _same_login(self, a: int, others: Slots | int) -> Mask:
         accounts = self._visitors.rows["account"]
         return (accounts[others] == accounts[a]) & (accounts[a] != 0)  # type: ignore[no-any-return]
 
-    def _chain(self, a: int, b: int, members: Array) -> list[int]:
+    def _chain(self, a: int, b: int, members: Slots) -> list[int]:
         """The path with the greatest product of truth values, by Dijkstra's method."""
         costs, before = np.where(members == a, 0.0, np.inf), np.full(len(members), ABSENT)
         unsettled = np.ones(len(members), np.bool_)
         while members[node := np.flatnonzero(unsettled)[costs[unsettled].argmin()]] != b:
             keys, unsettled[node] = self._keys(members[node], members), False
-            certain = self._same_login(members[node], members) | self._said(keys, same=True)
+            certain = self._same_login(members[node], members) | self._has_verdict(keys, same=True)
             through = costs[node] + _HOP - np.log(np.maximum(self._truths(keys), np.where(certain, 1, 1e-9)))
             before[through < costs], costs = node, np.minimum(costs, through)
         path = [node]
@@ -76,24 +78,26 @@ class Explainer:
 
     def _link(self, a: int, b: int) -> dict[str, Any]:
         keys = self._keys(a, b)
-        word = "linked" if self._said(keys, same=True)[0] else "unlinked" if self._verdicts.has(keys)[0] else None
+        verdict = (
+            "linked" if self._has_verdict(keys, same=True)[0] else "unlinked" if self._verdicts.has(keys)[0] else None
+        )
         rows = self._pairs.rows[self._pairs.present(keys)]
         return {
             "visitor_ids": self._visitors.texts[[a, b]].tolist(),
             "same_login": bool(self._same_login(a, b)),
-            "operator": word,
+            "operator": verdict,
             "evidence": self._evidence(rows) if len(rows) else None,
         }
 
-    def _evidence(self, row: Array) -> dict[str, Any]:
+    def _evidence(self, row: Rows) -> dict[str, Any]:
         predicates, model = in_force(row), self._model
-        names = (*BUILT_IN, *(own.name for own in model.rules.user_predicates))
+        names = (*BUILT_IN, *(predicate.name for predicate in model.rules.user_predicates))
         rules = zip(model.rules.evidence, ground(model.rules, predicates).knees[0].tolist(), strict=True)
         return {
             "truth": round(float(pair_truth(model, predicates)[0]), 3),
             "values": dict(zip(names, (predicates[0] / PREDICATE_SCALE).tolist(), strict=False)),
             "rules": [
-                {"rule": _spelled(rule), "weight": rule.weight, "body": round(1 - knee if rule.denies else knee, 3)}
+                {"rule": _rule_text(rule), "weight": rule.weight, "body": round(1 - knee if rule.denies else knee, 3)}
                 for rule, knee in rules
             ],
             "from_before_the_window": bool((predicates > row["latest"]).any()),
@@ -105,17 +109,21 @@ class Explainer:
         who = "One has" if count == 1 else "Both have"
         return f"{who} a login that became a placeholder, since more visitors used it than one person could. "
 
-    def _why_apart(self, a: int, b: int, with_a: Array, with_b: Array) -> str:
+    def _why_apart(self, a: int, b: int, with_a: Slots, with_b: Slots) -> str:
         rows, threshold = self._visitors.rows[[a, b]], self._model.cut.threshold
         across = self._keys(with_a[:, None], with_b)
-        own, best = self._truths(self._keys(a, b))[0], self._truths(across).max()
+        direct, best = self._truths(self._keys(a, b))[0], self._truths(across).max()
         refused = (rows["refused_us"] > 0) & (rows["refused_us"] >= rows["granted_us"])
         causes = {
             "One is a shared device, which joins nobody.": rows["shared"].any(),
             "They belong to different accounts.": rows["identity_account"].all(),
-            "An operator has unlinked them, or two members of their identities.": self._said(across, same=False).any(),
+            "An operator has unlinked them, or two members of their identities.": self._has_verdict(
+                across, same=False
+            ).any(),
             "One is a crawler, which joins nobody.": rows["crawler"].any(),
-            "An operator's link is set aside, since later logins contradict it.": self._said(across, same=True).any(),
+            "An operator's link is set aside, since later logins contradict it.": self._has_verdict(
+                across, same=True
+            ).any(),
             "One has refused consent, so nothing is inferred about it.": refused.any(),
             "One's account has refused consent, so nothing is inferred about it.": account_refuses(rows).any(),
             "The model found nothing rare enough in common, or it guesses nothing.": not best,
@@ -125,8 +133,8 @@ class Explainer:
         machine = " Or their address and browser are a machine on which several accounts were seen." * bool(is_machine)
         return next(
             (cause for cause, applies in causes.items() if applies),
-            f"Their own pair has {own:.2f} and the best between their identities {best:.2f}, but either the mean over "
-            f"all members is under the threshold of {threshold}, or another account is about as close.{machine}",
+            f"Their own pair has {direct:.2f} and the best between their identities {best:.2f}, but either the mean "
+            f"over all members is under the threshold of {threshold}, or another account is about as close.{machine}",
         )
 
 
@@ -138,6 +146,6 @@ def _why_joined(chain: list[dict[str, Any]]) -> str:
     return f"They are joined by {', then '.join(kinds)}." if chain else "That is one visitor twice."
 
 
-def _spelled(rule: Rule) -> str:
+def _rule_text(rule: Rule) -> str:
     body = " & ".join("!" * part.negated + part.predicate for part in rule.body)
     return f"{body} -> {'!' * rule.denies}SameUser"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stitch_core.base.arrays import bounds_of, run_bounds
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Indices, Integers, Mask, Texts
 from stitch_core.base.units import SECOND_US
 from stitch_core.graph.numbering import identity_id
 from stitch_core.graph.people import Basis
@@ -42,28 +42,34 @@ _REASONS = [reason.name.lower() for reason in EventReason]
 class RowChanges(NamedTuple):
     """Visitors' new rows, by column."""
 
-    visitor_ids: Array
-    old_numbers: Array
-    numbers: Array
-    bases: Array
-    accounts: Array  # text, or None
-    confidences: Array
-    reasons: Array
-    similarities: Array  # by SIGNALS
+    visitor_ids: Texts
+    old_numbers: Integers
+    numbers: Integers
+    bases: Integers
+    accounts: Texts  # the login of the new identity, or None
+    confidences: Floats
+    reasons: Integers
+    similarities: Floats  # a column for each of SIGNALS
 
 
 @dataclass
 class FeedWriter:
+    """Makes events for one epoch and one model's fingerprint. `seq` is the number of the last event made."""
+
     epoch: str
     model: str
     seq: int
 
-    def changed(self, changes: RowChanges, before: Array, time_us: int) -> tuple[list[Event], Array]:
-        """The events, and the confidence told for each change. `before` has the old number of every visitor near."""
+    def changed(self, changes: RowChanges, before: Integers, time_us: int) -> tuple[list[Event], Floats]:
+        """Returns the events for these changes, and for each change the confidence that its event states.
+
+        Visitors that make the same move share an event. `before` has the old identity number of every visitor in the
+        region, changed or not, which tells a split from a merge.
+        """
         old, new = changes.old_numbers, changes.numbers
-        # Those who leave for a new identity go first, so that they are never seen with the people who replace them.
+        # Visitors that leave for a new identity go first, so that no consumer sees them with those who replace them.
         order = np.lexsort((changes.bases, new, old, np.isin(new, before), (old == 0) | (old == new)))
-        changes = RowChanges(*(column[order] for column in changes))
+        changes = RowChanges._make(column[order] for column in changes)
         bounds = _event_bounds(changes)
         starts, sizes = bounds[:-1], np.diff(bounds)
         confidences = (np.add.reduceat(changes.confidences, starts) / sizes).round(3)
@@ -74,7 +80,7 @@ class FeedWriter:
             *(confidences, _EVIDENCE[np.arange(len(SIGNALS)), hundredths], hundredths),
         )
         visitor_ids, time, events = changes.visitor_ids.tolist(), _iso(time_us), []
-        for was, now, basis, account, start, end, splits, reason, confidence, evidence, shown in zip(
+        for old_number, new_number, basis, account, start, end, splits, reason, confidence, evidence, shown in zip(
             *(column.tolist() for column in columns), strict=True
         ):
             logged_in = basis == _LOGIN
@@ -82,8 +88,8 @@ class FeedWriter:
                 Event(
                     *(self.epoch, self._next(), "split" if splits else "merge", _REASONS[reason], time),
                     visitor_ids=sorted(visitor_ids[start:end]),
-                    identity_id=identity_id(now),
-                    from_identity_id=None if was in (0, now) else identity_id(was),
+                    identity_id=identity_id(new_number),
+                    from_identity_id=None if old_number in (0, new_number) else identity_id(old_number),
                     basis=_BASES[basis],
                     user_id=account if logged_in else None,
                     inferred_user_id=None if logged_in else account,
@@ -92,9 +98,9 @@ class FeedWriter:
                     model=self.model,
                 )
             )
-        told = np.empty(len(order))
-        told[order] = np.repeat(confidences, sizes)
-        return events, told
+        stated = np.empty(len(order))
+        stated[order] = np.repeat(confidences, sizes)
+        return events, stated
 
     def erased(self, visitor_ids: list[str], reason: EventReason, time_us: int) -> list[Event]:
         return [
@@ -118,26 +124,27 @@ class FeedWriter:
         return self.seq
 
 
-def _moves(changes: RowChanges) -> Array:
-    """The bounds of the runs that go from one identity to one."""
+def _moves(changes: RowChanges) -> Indices:
+    """The bounds of the runs of changes that have the same old and the same new identity."""
     return np.union1d(run_bounds(changes.old_numbers), run_bounds(changes.numbers))
 
 
-def _event_bounds(changes: RowChanges) -> Array:
+def _event_bounds(changes: RowChanges) -> Indices:
     return _bounded(np.union1d(_moves(changes), run_bounds(changes.bases)), changes.visitor_ids.tolist())
 
 
-def _bounded(runs: Array, visitor_ids: list[str]) -> Array:
-    """The bounds of runs of ids, cut further so that none has too many for one event, or too many bytes."""
-    # A character takes at most 6 bytes. An id weighs at least its share of the most ids, so one limit serves for both.
+def _bounded(runs: Indices, visitor_ids: list[str]) -> Indices:
+    """The bounds `runs`, cut further so that no run has too many ids, or too many bytes, for one event."""
+    # A character takes at most 6 bytes. Each id counts as at least an equal share of a full event's bytes, so the
+    # limit on bytes also limits the number of ids.
     lengths = np.fromiter(map(len, visitor_ids), np.int64, len(visitor_ids))
     before = bounds_of(np.maximum(6 * lengths + 3, ID_BYTES_AN_EVENT // IDS_AN_EVENT))
     events = (before[:-1] - np.repeat(before[runs[:-1]], np.diff(runs))) // ID_BYTES_AN_EVENT
     return np.union1d(runs, run_bounds(events))
 
 
-def _splits(changes: RowChanges, before: Array) -> Array:
-    """By change, whether others are left in its old identity once its run has gone."""
+def _splits(changes: RowChanges, before: Integers) -> Mask:
+    """By change, whether other visitors remain in its old identity once its run has left."""
     bounds = _moves(changes)
     old, new, sizes = changes.old_numbers[bounds[:-1]], changes.numbers[bounds[:-1]], np.diff(bounds)
     leaving, splits = np.flatnonzero((old != 0) & (old != new)), np.zeros(len(old), np.bool_)

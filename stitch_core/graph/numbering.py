@@ -1,19 +1,19 @@
-"""Which identity number each new group gets."""
+"""Identity numbers: how they pass from old groups to new ones, and how they are written as ids."""
 
 import re
 
 import numpy as np
 
 from stitch_core.base.arrays import run_bounds
-from stitch_core.base.types import Array
+from stitch_core.base.types import Indices, Integers, Mask
 
 
-def inherit(groups: Array, numbers: Array, has_account: Array, old_numbers: Array) -> Array:
+def inherit(groups: Indices, numbers: Integers, has_account: Mask, old_numbers: Integers) -> Integers:
     """By group, the number that it keeps, or 0 if it needs a new one.
 
-    `numbers` and `has_account` are by group, and a number there is an account's own. `groups` and `old_numbers` are
-    by node, where 0 is no number to pass on. An old number goes to the part with a login, else the largest, and a
-    group that is left several keeps the oldest.
+    `numbers` and `has_account` are by group: the number of the group's account, if any, and whether it has an account.
+    `groups` and `old_numbers` are by node, where 0 means no number to pass on. When an identity splits, its number goes
+    to the part with a login, or else to the largest part. A group that inherits several numbers keeps the oldest.
     """
     heirs = (old_numbers != 0) & (numbers[groups] == 0)
     parts, sizes = np.unique(old_numbers[heirs] << 28 | groups[heirs], return_counts=True)

@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from stitch_core.base.arrays import distinct
-from stitch_core.base.types import Array
+from stitch_core.base.types import Days, Floats, Integers, Keys, Mask, Rows, Slots, Texts, TimesUs
 from stitch_core.base.units import DAY_US
 from stitch_core.clicks.consent import may_infer
 from stitch_core.clicks.spelling import respell_login, respell_visitor
@@ -21,6 +21,8 @@ from stitch_core.state.table import Table
 
 
 class Basis(IntEnum):
+    """Why a visitor is in its identity."""
+
     ALONE = 0
     LOGIN = 1
     INFERRED = 2
@@ -38,7 +40,7 @@ _VISITOR = np.dtype(
         ("account_refused_us", "i8"),
         ("account_granted_us", "i8"),
         ("account", "u8"),  # its one account, or 0
-        # Its row as the feed last gave it. Identity 0 means that the feed never named it.
+        # The visitor's row as the feed last gave it. Identity 0 means that it has been in no event.
         ("identity", "i8"),
         ("identity_account", "u8"),
         ("confidence", "f4"),
@@ -49,12 +51,18 @@ _VISITOR = np.dtype(
     ],
     align=True,
 )
-# The fields of a visitor that only rise, whatever is heard of it.
+# The fields of a visitor that only rise, so the order of its sightings does not matter.
 RISING = ("last_us", "refused_us", "granted_us", "account_refused_us", "account_granted_us", "crawler")
 _ACCOUNT = np.dtype([("identity", "i8"), ("shares_before_us", "i8"), ("placeholder", "?")], align=True)
 
 
 class People:
+    """The tables of visitors and accounts, and the logins between them. Nothing here is inferred.
+
+    A visitor's `account` and `shared` follow from its logins, and `settle_accounts` brings them up to date: one real
+    login gives it an account, and more make it a shared device. An account is kept only while it has a login.
+    """
+
     def __init__(self, settings: Settings) -> None:
         self.visitors = Table(_VISITOR, text=True)
         self.accounts = Table(_ACCOUNT, text=True)
@@ -69,18 +77,20 @@ class People:
     def restore(self) -> None:
         self.logins.restore()
         rows = self.logins.table.rows
-        rows["first_us"] = np.where(
-            rows["first_us"], rows["first_us"], rows["day"] * DAY_US
-        )  # format 1 has no such time
-        self._enrol(self.visitors.slots())
+        # Format 1 stored only a login's day.
+        rows["first_us"] = np.where(rows["first_us"], rows["first_us"], rows["day"] * DAY_US)
+        self._add_members(self.visitors.slots())
 
-    def linkable(self, slots: Array) -> Array:
+    def linkable(self, slots: Slots) -> Mask:
         """Whether each visitor may have inferred links."""
         rows = self.visitors.rows.take(slots)
         return may_infer(rows, self._settings.assume_consent) & ~rows["shared"]  # type: ignore[no-any-return]
 
-    def see(self, seen: Sightings) -> tuple[Array, Array, Array]:
-        """The slots of the visitors seen, of known ones that became linkable or not, and of those that refused anew."""
+    def see(self, seen: Sightings) -> tuple[Slots, Slots, Slots]:
+        """Store the visitors' times and consent.
+
+        Returns all the visitors seen, the known ones for which `linkable` changed, and those with a new refusal.
+        """
         slots, added = self.visitors.claim(seen.visitors["visitor"])
         self.visitors.texts[slots[added]] = seen.visitor_ids[added]
         self.visitor_spellings.note(slots[added])
@@ -94,8 +104,12 @@ class People:
         self.visitors.touch(slots)
         return slots, slots[(self.linkable(slots) != was_linkable) & ~added], slots[refused]
 
-    def log_in(self, seen: Sightings, first_day: int) -> tuple[Array, Array, Array]:
-        """The slots of the visitors whose account may have changed, of new placeholders, and of new accounts."""
+    def log_in(self, seen: Sightings, first_day: int) -> tuple[Slots, Slots, Slots]:
+        """Store the logins.
+
+        Returns the visitors whose account may have changed, the accounts that became placeholders, and the new
+        accounts.
+        """
         slots, is_new = self.accounts.claim(seen.accounts.keys)
         self.accounts.texts[slots[is_new]] = seen.accounts.texts[is_new]
         times_us = np.maximum(seen.logins["time_us"], seen.logins["day"] * DAY_US)
@@ -103,8 +117,8 @@ class People:
         marked, exposed = self.placeholders.follow(logins, seen.logins, first_day)
         return distinct(self.logins.ends[np.append(logins[added], exposed), 0]), marked, slots[is_new]
 
-    def note_logins(self, visitors: Array, accounts: Array, first_us: Array, days: Array) -> tuple[Array, Array]:
-        """As `Pairs.claim`."""
+    def note_logins(self, visitors: Keys, accounts: Keys, first_us: TimesUs, days: Days) -> tuple[Slots, Mask]:
+        """Add logins, or widen their times. Returns each login's slot, and whether it was added."""
         slots, added = self.logins.claim(visitors, accounts)
         rows = self.logins.table.rows
         rows["first_us"][slots[added]] = first_us[added]
@@ -113,19 +127,19 @@ class People:
         np.maximum.at(rows["day"], slots, days)
         return slots, added
 
-    def drop_logins(self, slots: Array) -> Array:
-        """Gives the slots of the visitors to solve again."""
+    def drop_logins(self, slots: Slots) -> Slots:
+        """Remove these logins. Returns the visitors to solve again."""
         visitors, accounts = map(distinct, self.logins.ends[slots].T)
         self.logins.remove(slots)
         changed = np.concatenate(self.settle_accounts(visitors))
         self._drop_unused(accounts)
         return changed
 
-    def _drop_unused(self, accounts: Array) -> None:
+    def _drop_unused(self, accounts: Slots) -> None:
         self.accounts.remove(accounts[self.logins.of_right.get(accounts).sizes == 0])
 
-    def erase(self, slots: Array) -> None:
-        self._withdraw(slots)
+    def erase(self, slots: Slots) -> None:
+        self._remove_members(slots)
         logins = self.logins.around(slots)
         accounts = distinct(self.logins.ends[logins, 1])
         self.logins.remove(logins)
@@ -134,12 +148,13 @@ class People:
         self.visitors.remove(slots)
         self.visitor_spellings.release(texts)
 
-    def account_names(self, keys: Array) -> Array:
+    def account_names(self, keys: Keys) -> Texts:
+        """Each account's login, or None for the key 0."""
         names = np.full(len(keys), None, object)
         names[keys != 0] = self.accounts.texts[self.accounts.find(keys[keys != 0])]
         return names
 
-    def columns(self, slots: Array, numbers: Array) -> dict[str, list[str | float | None]]:
+    def columns(self, slots: Slots, numbers: Integers) -> dict[str, list[str | float | None]]:
         """The visitors' rows as users see them, given their identities' numbers, where 0 is none yet."""
         rows = self.visitors.rows.take(slots)
         accounts, logged_in = rows["identity_account"], rows["basis"] == Basis.LOGIN
@@ -153,49 +168,54 @@ class People:
         }
 
     @staticmethod
-    def confidences(rows: Array) -> Array:
+    def confidences(rows: Rows) -> Floats:
         return np.where(rows["basis"] == Basis.INFERRED, rows["confidence"].astype(float).round(3), 1)
 
     def placeholder_logins(self) -> list[str]:
         return sorted(self.accounts.texts[np.flatnonzero(self.accounts.rows["placeholder"])])
 
-    def settle_accounts(self, slots: Array) -> tuple[Array, Array]:
-        """Of distinct visitors: the slots of those whose account changed, and of those that they leave on one."""
+    def settle_accounts(self, slots: Slots) -> tuple[Slots, Slots]:
+        """Work out `account` and `shared` for distinct visitors, from their logins.
+
+        Returns the visitors for which either changed, and the visitors that are now on the accounts that those left.
+        """
         if not len(slots):
             return slots, slots
         logins, rows = self.logins.of_left.get(slots), self.visitors.rows
-        own, owners = (
+        login_rows, account_rows = (
             self.logins.table.rows.take(logins.items),
             self.accounts.rows.take(self.logins.ends[logins.items, 1]),
         )
-        real, void = logins.where(~owners["placeholder"]), owners["placeholder"]
-        sharing = logins.where(void & (own["first_us"] < owners["shares_before_us"])).sizes > 0
+        real, is_placeholder = logins.where(~account_rows["placeholder"]), account_rows["placeholder"]
+        sharing = logins.where(is_placeholder & (login_rows["first_us"] < account_rows["shares_before_us"])).sizes > 0
         shared = real.sizes + sharing > 1
         accounts, single = np.zeros(len(slots), np.uint64), (real.sizes == 1) & ~shared
         accounts[single] = self.logins.table.rows["second"][real.items[real.bounds[:-1][single]]]
-        newly_void = slots[(real.sizes < logins.sizes) & ~rows["has_placeholder"][slots]]
-        rows["has_placeholder"][newly_void] = True
-        self.visitors.touch(newly_void)
+        first_placeholder = slots[(real.sizes < logins.sizes) & ~rows["has_placeholder"][slots]]
+        rows["has_placeholder"][first_placeholder] = True
+        self.visitors.touch(first_placeholder)
         changed = (rows["account"][slots] != accounts) | (rows["shared"][slots] != shared)
         slots = slots[changed]
-        left = self._withdraw(slots)
+        left_accounts = self._remove_members(slots)
         rows["account"][slots], rows["shared"][slots] = accounts[changed], shared[changed]
-        self._enrol(slots)
+        self._add_members(slots)
         self.visitors.touch(slots)
-        return slots, self.members.get(distinct(left)).items.astype(np.int64)
+        return slots, self.members.get(distinct(left_accounts)).items.astype(np.int64)
 
-    def _with_accounts(self, slots: Array) -> tuple[Array, Array]:
+    def _with_accounts(self, slots: Slots) -> tuple[Slots, Slots]:
+        """For those of the visitors that have an account: the accounts' slots, and the visitors' own."""
         slots = slots[self.visitors.rows["account"][slots] != 0]
         return self.accounts.find(self.visitors.rows["account"][slots]), slots
 
-    def _enrol(self, slots: Array) -> None:
+    def _add_members(self, slots: Slots) -> None:
         self.members.add(*self._with_accounts(slots))
 
-    def _withdraw(self, slots: Array) -> Array:
+    def _remove_members(self, slots: Slots) -> Slots:
+        """Take the visitors out of `members`. Returns the accounts that they were on."""
         accounts, slots = self._with_accounts(slots)
         self.members.discard(accounts, slots)
         return accounts
 
-    def peers(self, slots: Array) -> Array:
-        """The visitors of the same accounts."""
+    def peers(self, slots: Slots) -> Slots:
+        """All the visitors on these visitors' accounts."""
         return self.members.get(distinct(self._with_accounts(slots)[0])).items

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from stitch_core.base.arrays import distinct, run_bounds
-from stitch_core.base.types import Array
+from stitch_core.base.types import Days, Mask, Rows, Slots
 from stitch_core.base.units import day_of
 from stitch_core.graph.strangers import Strangers, add_uses, uses_of
 from stitch_core.settings import Settings
@@ -16,18 +16,23 @@ _ALWAYS_US = 2**62
 
 
 class Placeholders:
-    """A placeholder may be a real person's login, so a device that has it and an account is still shared.
+    """Marks logins as placeholders, and decides which of their devices count as shared.
 
-    But a site may also send one for all who are logged out, and must not lose every account to it. So it shares only
-    the devices that had it by the event time at which it passed `max_login_visitors`. That is `shares_before_us`.
+    A placeholder may be a real person's login, so a device that has both it and an account is still shared. But a site
+    may also send one placeholder for everyone who is logged out, and must not lose every account to it. So a
+    placeholder makes only those devices shared that had it by the event time at which it passed `max_login_visitors`.
+    That time is `shares_before_us`.
     """
 
     def __init__(self, accounts: Table, logins: Pairs, settings: Settings) -> None:
         self._accounts, self._logins, self._settings = accounts, logins, settings
         self._strangers = Strangers(settings.max_login_visitors)
 
-    def follow(self, slots: Array, seen: Array, first_day: int) -> tuple[Array, Array]:
-        """Take LOGIN rows that are already in these slots. Gives the new placeholders, and logins to settle again."""
+    def follow(self, slots: Slots, seen: Rows, first_day: int) -> tuple[Slots, Slots]:
+        """Check the accounts of LOGIN rows `seen`, which are already stored in these slots of the logins.
+
+        Returns the accounts that became placeholders, and the logins whose visitors must be settled again.
+        """
         rows, owners = self._accounts.rows, self._logins.ends[slots, 1]
         recent = np.flatnonzero((day_of(seen["time_us"]) >= max(first_day, 1)) & ~rows["placeholder"][owners])
         uses = uses_of(seen.take(recent))
@@ -39,7 +44,7 @@ class Placeholders:
         busy = busy[np.argsort(owners[recent[busy]])]
         used, hours = owners[recent[busy]], uses["hour"][busy]
         for start, end in pairwise(run_bounds(used).tolist()):
-            if self._strangers.share(self._logins.table.items.get(self._of(used[start])), hours[start:end]):
+            if self._strangers.share(self._logins.table.items.get(self._logins_of(used[start])), hours[start:end]):
                 marked.append(used[start])
         new = distinct(np.array(marked, np.int64))
         self.mark(new, _ALWAYS_US)
@@ -50,7 +55,7 @@ class Placeholders:
             self._limit_sharing(account)
         return new, self._logins.of_right.get(moved).items
 
-    def mark(self, accounts: Array, shares_before_us: int) -> None:
+    def mark(self, accounts: Slots, shares_before_us: int) -> None:
         if not len(accounts):
             return
         self._accounts.rows["placeholder"][accounts] = True
@@ -60,19 +65,21 @@ class Placeholders:
         self._logins.table.items.clear(logins)
         self._logins.table.touch(logins)
 
-    def _of(self, account: int) -> Array:
+    def _logins_of(self, account: int) -> Slots:
         return self._logins.of_right.get(np.array([account])).items
 
     def _is_crowded(self, account: int) -> bool:
-        return bool(self._ends_a_crowd(np.sort(self._logins.table.rows["day"][self._of(account)])).any())
+        return bool(self._ends_a_crowd(np.sort(self._logins.table.rows["day"][self._logins_of(account)])).any())
 
     def _limit_sharing(self, account: int) -> None:
-        times_us, rows = np.sort(self._logins.table.rows["first_us"][self._of(account)]), self._accounts.rows
+        times_us, rows = np.sort(self._logins.table.rows["first_us"][self._logins_of(account)]), self._accounts.rows
         crowded_us = times_us[self._settings.max_login_visitors :][self._ends_a_crowd(day_of(times_us))]
         rows["shares_before_us"][account] = (crowded_us + 1).min(initial=rows["shares_before_us"][account])
         self._accounts.touch(np.array([account]))
 
-    def _ends_a_crowd(self, days: Array) -> Array:
-        """For each ascending day past the first `max_login_visitors`, whether that many more are in its window."""
+    def _ends_a_crowd(self, days: Days) -> Mask:
+        """Given an ascending day for each visitor of a login: by visitor after the first `max_login_visitors`, whether
+        that many earlier visitors fall within one window of it.
+        """
         most = self._settings.max_login_visitors
         return days[most:] - days[:-most] <= self._settings.window_days

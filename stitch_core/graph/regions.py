@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stitch_core.base.arrays import distinct, grown
-from stitch_core.base.types import Array
+from stitch_core.base.types import Floats, Indices, Mask, Slots
 from stitch_core.graph.evidence import PairEvidence
 from stitch_core.graph.people import People
 from stitch_core.graph.verdicts import Verdicts
@@ -16,21 +16,27 @@ from stitch_core.model.truth import pair_truth
 
 
 class Region(NamedTuple):
-    """Whole components, as nodes in order of their visitors' keys."""
+    """A solved part of the graph, made of whole components. Its visitors are *nodes*, numbered in order of key."""
 
-    slots: Array
+    slots: Slots  # by node, its visitor
     grouping: Grouping
-    similarities: Array  # by node: its highest of each predicate within its group
-    links: Array  # the slots of the pairs within groups
-    tied: Array  # by node, whether a link of an operator holds it
+    similarities: Floats  # by node, the highest value of each predicate among its pairs within its group
+    links: Slots  # the slots of the pairs within groups
+    tied: Mask  # by node, whether an operator's link holds it
 
 
 class Regions:
+    """Runs inference on no more of the graph than a change can affect. It changes no table.
+
+    Inference never crosses a component of strong pairs, so a region gets the groups that the whole graph would give.
+    """
+
     def __init__(self, people: People, evidence: PairEvidence, verdicts: Verdicts) -> None:
         self._people, self._evidence, self._verdicts = people, evidence, verdicts
-        self._nodes: Array = np.zeros(0, np.int64)  # by visitor, its node plus 1; all zero between calls
+        self._nodes: Indices = np.zeros(0, np.int64)  # by visitor, its node plus 1; all zero between calls
 
-    def solve(self, changed: Array) -> Region:
+    def solve(self, changed: Slots) -> Region:
+        """Group the `changed` visitors and all that they reach."""
         visitors, pairs = self._people.visitors, self._evidence.pairs
         slots = self.reach(changed)
         slots = slots[np.argsort(visitors.keys[slots])]
@@ -52,7 +58,7 @@ class Regions:
             np.maximum.at(best, second[within], values)
         return Region(slots, grouping, similarities.T / PREDICATE_SCALE, edges[inside][within], tied)
 
-    def reach(self, slots: Array) -> Array:
+    def reach(self, slots: Slots) -> Slots:
         """These visitors, and all that a chain of strong pairs, machines, logins and operators' links joins to them."""
         self._nodes = grown(self._nodes, self._people.visitors.span)
         reached, front, pairs = [slots[:0]], distinct(slots), self._evidence.pairs

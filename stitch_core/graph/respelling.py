@@ -7,7 +7,7 @@ those that never return stay as their consumers know them.
 import numpy as np
 
 from stitch_core.base.arrays import distinct
-from stitch_core.base.types import Array, Keys, Texts
+from stitch_core.base.types import Keys, Mask, Slots, Texts
 from stitch_core.clicks.ids import IdRules
 from stitch_core.clicks.spelling import respell_login, respell_visitor
 from stitch_core.graph.evidence import PairEvidence
@@ -20,13 +20,15 @@ _PUBLISHED = ("identity", "identity_account", "confidence", "basis")
 
 
 class Respelling:
+    """Rewrites the graph's tables for ids whose spelling changed, keeping their logins, pairs and verdicts."""
+
     def __init__(self, people: People, evidence: PairEvidence, verdicts: Verdicts, settings: Settings) -> None:
         self._people, self._evidence, self._verdicts = people, evidence, verdicts
         self._visitor_rules = IdRules(respell_visitor, settings.placeholders)
         self._login_rules = IdRules(respell_login, settings.placeholders)
 
-    def upgrade(self) -> tuple[Array, Array]:
-        """Once, for all that is stored. Gives what `read_logins` does."""
+    def upgrade(self) -> tuple[Slots, Slots]:
+        """Respell all stored logins and index visitors' old spellings, once. Returns the same as `read_logins`."""
         people, logins = self._people, self._people.logins
         people.visitor_spellings.note(people.visitors.slots())
         slots = logins.table.slots()
@@ -36,8 +38,11 @@ class Respelling:
         changed, demoted = self.read_logins(people.accounts.slots())
         return np.concatenate([freed, changed, *people.settle_accounts(people.visitors.slots())]), demoted
 
-    def read_logins(self, slots: Array) -> tuple[Array, Array]:
-        """Read accounts' logins as a click's is. Gives the visitors to solve again, and the new placeholders."""
+    def read_logins(self, slots: Slots) -> tuple[Slots, Slots]:
+        """Apply today's rules for ids to these accounts, and move their logins to the accounts that result.
+
+        Returns the visitors to solve again, and the accounts that became placeholders.
+        """
         people, accounts = self._people, self._people.accounts
         keys, _ = _keys(self._login_rules, accounts.texts[slots])
         if (keys == accounts.keys[slots]).all():
@@ -51,21 +56,23 @@ class Respelling:
         rows = accounts.rows
         for source, target in zip(old.tolist(), new.tolist(), strict=True):
             rows["identity"][target] = min(filter(None, rows["identity"][[source, target]]), default=0)
-        void = rows["placeholder"][old] & ~rows["placeholder"][new]
-        people.placeholders.mark(new[void], shares_before_us=0)
+        newly_placeholder = rows["placeholder"][old] & ~rows["placeholder"][new]
+        people.placeholders.mark(new[newly_placeholder], shares_before_us=0)
         accounts.touch(new)
 
         logins = people.logins.of_right.get(old)
-        own = people.logins.table.rows.take(logins.items)
-        people.note_logins(own["first"], accounts.keys[new[logins.owners]], own["first_us"], own["day"])
+        login_rows = people.logins.table.rows.take(logins.items)
+        people.note_logins(
+            login_rows["first"], accounts.keys[new[logins.owners]], login_rows["first_us"], login_rows["day"]
+        )
         moved = people.drop_logins(logins.items)
         others = people.logins.of_right.get(distinct(np.append(new, slots[keys == 0]))).items
         return np.concatenate([moved, *people.settle_accounts(distinct(people.logins.ends[others, 0]))]), demoted
 
-    def succeed(self, old: Array, keys: Array, texts: Array) -> tuple[Array, Array]:
-        """Give all that these visitors have to their ids in the new spelling, which may be visitors already.
+    def succeed(self, old: Slots, keys: Keys, texts: Texts) -> tuple[Slots, Mask]:
+        """Copy all that the `old` visitors have to their ids in the new spelling, which may be visitors already.
 
-        Gives the slots of those, and which of them took over a row that the feed has published.
+        Returns the slots of the new ids, and for each whether it took over a row that the feed has published.
         """
         people, visitors = self._people, self._people.visitors
         new, added = visitors.claim(keys)
@@ -74,17 +81,17 @@ class Respelling:
         rows["first_us"][new] = np.minimum(rows["first_us"][new], rows["first_us"][old])
         for column in RISING:
             rows[column][new] = np.maximum(rows[column][new], rows[column][old])
-        named = (rows["identity"][new] == 0) & (rows["identity"][old] != 0)
+        inherited = (rows["identity"][new] == 0) & (rows["identity"][old] != 0)
         for column in _PUBLISHED:
-            rows[column][new[named]] = rows[column][old[named]]
+            rows[column][new[inherited]] = rows[column][old[inherited]]
         visitors.touch(new)
 
         logins = people.logins.of_left.get(old)
-        own = people.logins.table.rows.take(logins.items)
-        people.note_logins(keys[logins.owners], own["second"], own["first_us"], own["day"])
+        login_rows = people.logins.table.rows.take(logins.items)
+        people.note_logins(keys[logins.owners], login_rows["second"], login_rows["first_us"], login_rows["day"])
         people.settle_accounts(new)
 
-        # Match knows the old profile by its old key, so its pairs count from now on as those from before the window do.
+        # Match knows the old profile by its old key, so the copied pairs are stored as kept, like expired evidence.
         pairs = self._evidence.pairs
         sources, targets = _copied(pairs, old, new)
         values, scored = self._evidence.predicates(sources), pairs.table.rows
@@ -92,10 +99,10 @@ class Respelling:
         scored["baseline"][targets] = np.minimum(scored["baseline"][targets], scored["latest"][targets])
         scored["kept_by"][targets] = int(self._evidence.graph_model.fingerprint, 16)
 
-        words = self._verdicts.pairs
-        sources, targets = _copied(words, old, new)
-        words.table.rows["same"][targets] = words.table.rows["same"][sources]
-        return new, named
+        verdicts = self._verdicts.pairs
+        sources, targets = _copied(verdicts, old, new)
+        verdicts.table.rows["same"][targets] = verdicts.table.rows["same"][sources]
+        return new, inherited
 
 
 def _keys(rules: IdRules, ids: Texts) -> tuple[Keys, Keys]:
@@ -104,8 +111,8 @@ def _keys(rules: IdRules, ids: Texts) -> tuple[Keys, Keys]:
     return hashes[:, 0], hashes[:, 1]
 
 
-def _copied(pairs: Pairs, old: Array, new: Array) -> tuple[Array, Array]:
-    """The pairs of the old visitors, and for each the pair in which the new ones stand in their place."""
+def _copied(pairs: Pairs, old: Slots, new: Slots) -> tuple[Slots, Slots]:
+    """Returns the pairs of the `old` visitors, and for each a pair, added if need be, with the `new` in their place."""
     sources, order = pairs.around(old), np.argsort(old)
     ends = pairs.ends[sources]
     moving = np.isin(ends, old)

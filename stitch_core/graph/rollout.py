@@ -1,9 +1,9 @@
-"""Which model the graph judges by. It follows the match partitions, so scores never meet another model's rules."""
+"""Which model is in force in the graph. It follows the match partitions, so scores never meet another model's rules."""
 
 import msgspec
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Counts, Slots
 from stitch_core.messages import GraphModel, Rescored, Scores
 from stitch_core.model.model import Model
 from stitch_core.model.rules import PREDICATES
@@ -16,29 +16,33 @@ def stored_model(table: Table) -> GraphModel:
 
 
 def site_age(clocks: Table) -> float:
-    """The days of evidence that the threshold goes by: those of the match partition that lags most."""
+    """The days of evidence that set the threshold: those of the match partition that lags most."""
     rows = clocks.rows.take(clocks.slots())
     return float(np.maximum(rows["days"], rows["days_at_expiry"]).min(initial=np.inf))
 
 
 class Rollout:
-    """A new model's scores wait here until every match partition has sent its share."""
+    """Stores the model in force, and holds a new model's scores back until every match partition has sent its share.
+
+    A generation counts the models that a partition has adopted. A partition whose generation is past the graph's is
+    *ahead*, and its scores wait in `waiting`.
+    """
 
     def __init__(self, model: Model, visitors: Table, sources: int) -> None:
         self.graph_model = GraphModel.of(model)
         self.current = Table([("generation", "i8")], text=True)  # one row, whose text is the model
         self.paused = Table([("day", "i8")], text=True)  # under logins-only: the model before it, and since when
-        self.sources = Table([("generation", "i8")])
+        self.sources = Table([("generation", "i8")])  # by match partition
         self.waiting = Pairs([("predicates", "u2", (len(PREDICATES),)), ("source", "i4")], visitors, visitors)
-        self._visitors, self._count = visitors, sources
+        self._visitors, self._source_count = visitors, sources
 
     def restore(self) -> None:
         self.waiting.restore()
         if len(self.current):
             self.graph_model = stored_model(self.current)
 
-    def start(self) -> None:
-        self.sources.claim(np.arange(self._count, dtype=np.uint64))
+    def start_step(self) -> None:
+        self.sources.claim(np.arange(self._source_count, dtype=np.uint64))
         if not len(self.current):
             self._store(self.graph_model, 0)
 
@@ -46,7 +50,7 @@ class Rollout:
         return bool(self._generations[source] > self.current.rows["generation"][0])
 
     def hold(self, scores: Scores) -> None:
-        """What expiry does in the meantime is left out, as it is for the pairs in force."""
+        """Keep scores for the coming model. Changes by expiry are left out, as they move no pair in force either."""
         known = self._visitors.has(scores.first) & self._visitors.has(scores.second) & (not scores.by_expiry)
         slots, _ = self.waiting.claim(scores.first[known], scores.second[known])
         rows = self.waiting.table.rows
@@ -54,7 +58,7 @@ class Rollout:
         self.waiting.table.touch(slots)
 
     def announce(self, rescored: Rescored) -> bool:
-        """Says whether all partitions now have this model."""
+        """Replace one partition's waiting scores with these. Returns whether all partitions now have this model."""
         slots = self.waiting.table.slots()
         self.waiting.remove(slots[self.waiting.table.rows["source"][slots] == rescored.scores.source])
         slot = self.sources.find(np.array([rescored.scores.source]))
@@ -64,7 +68,7 @@ class Rollout:
         return bool((self._generations == rescored.generation).all())
 
     def finish(self, rescored: Rescored) -> Scores:
-        """Put the model in force, and give all its scores."""
+        """Put the model in force, and return the scores that waited for it."""
         slots = self.waiting.table.slots()
         rows = self.waiting.table.rows.take(slots)
         self.waiting.remove(slots)
@@ -72,22 +76,22 @@ class Rollout:
         return Scores(rows["first"], rows["second"], rows["predicates"], by_expiry=False)
 
     def pause(self, graph_model: GraphModel, clock_day: int) -> None:
-        """Remember whose scores the graph keeps while it guesses nothing."""
+        """Remember which model made the scores that the graph keeps under logins-only."""
         slot, _ = self.paused.claim(np.array([0]))
         self.paused.texts[slot], self.paused.rows["day"][slot] = msgspec.json.encode(graph_model).decode(), clock_day
 
     def resume(self) -> tuple[GraphModel, int] | None:
-        """The model that was paused, if any, and the clock's day when it was."""
+        """End a pause. Returns the paused model and the clock's day when the pause began, or None without a pause."""
         paused = (stored_model(self.paused), int(self.paused.rows["day"][0])) if len(self.paused) else None
         self.paused.remove(self.paused.slots())
         return paused
 
-    def erase(self, visitors: Array) -> None:
+    def erase(self, visitors: Slots) -> None:
         self.waiting.remove(self.waiting.around(visitors))
 
     @property
-    def _generations(self) -> Array:
-        return self.sources.rows["generation"][self.sources.find(np.arange(self._count, dtype=np.uint64))]
+    def _generations(self) -> Counts:
+        return self.sources.rows["generation"][self.sources.find(np.arange(self._source_count, dtype=np.uint64))]
 
     def _store(self, graph_model: GraphModel, generation: int) -> None:
         slot, _ = self.current.claim(np.array([0]))

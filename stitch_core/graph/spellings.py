@@ -5,20 +5,22 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from stitch_core.base.arrays import Ragged, distinct
-from stitch_core.base.types import Array
+from stitch_core.base.types import Indices, Keys, Slots, Texts
 from stitch_core.clicks.hashes import id_hashes
 from stitch_core.state.index import ABSENT
 from stitch_core.state.table import Table
 
 
 class Spellings:
+    """An index over a table of ids, from today's spelling to the old spellings that the table still holds."""
+
     def __init__(self, ids: Table, respell: Callable[[str], str]) -> None:
         # By the key of an id as it is spelled today, the keys under which it was stored.
         self.table = Table([("stored", "i4")], item=np.uint64)
         self._ids, self._respell = ids, respell
 
-    def note(self, slots: Array) -> None:
-        """Remember those of the ids that are not spelled as they would be today."""
+    def note(self, slots: Slots) -> None:
+        """Index those of the ids in these slots that are not spelled as they would be today."""
         texts = self._ids.texts[slots]
         old = slots[texts != np.fromiter(map(self._respell, texts), object, len(texts))]
         if not len(old):
@@ -34,21 +36,21 @@ class Spellings:
         self.table.rows["stored"][touched] = lists.sizes
         self.table.touch(touched)
 
-    def keys(self, typed: Sequence[str]) -> Array:
-        """The key that each id stands for. One that is stored exactly as typed comes first."""
+    def keys(self, typed: Sequence[str]) -> Keys:
+        """The key under which each id is stored. An id that is stored exactly as typed wins over other spellings."""
         exact, keys = id_hashes(typed), self._respelled(typed)
         absent = np.flatnonzero(~self._ids.has(keys))
         found, slots = self.stored(keys[absent])
         keys[absent[found]] = self._ids.keys[slots]
         return np.where(self._ids.has(exact), exact, keys)
 
-    def every_key(self, typed: Sequence[str]) -> Array:
-        """All that an erasure of these ids must reach."""
+    def every_key(self, typed: Sequence[str]) -> Keys:
+        """The keys of all spellings of these ids, as an erasure needs them."""
         keys = self._respelled(typed)
         return distinct(np.concatenate([id_hashes(typed), keys, self.table.items.get(self.table.present(keys)).items]))
 
-    def stored(self, keys: Array) -> tuple[Array, Array]:
-        """Which of these keys' ids are still stored under an old spelling, and the slot of one for each."""
+    def stored(self, keys: Keys) -> tuple[Indices, Slots]:
+        """The positions of the keys whose ids are still stored under an old spelling, and the slot of one for each."""
         if not len(self.table):
             return np.zeros(0, np.int64), np.zeros(0, np.int64)
         listed = np.flatnonzero(self.table.has(keys))
@@ -57,8 +59,8 @@ class Spellings:
         owners, first = np.unique(old.owners[slots != ABSENT], return_index=True)
         return listed[owners], slots[slots != ABSENT][first]
 
-    def successors(self, keys: Array) -> Array:
-        """The keys, with today's in place of each old one that is no longer stored."""
+    def successors(self, keys: Keys) -> Keys:
+        """The same keys, with each old spelling that is no longer stored replaced by today's."""
         entries = self.table.slots()
         old = self.table.items.get(entries)
         gone = np.isin(old.items, keys) & ~self._ids.has(old.items)
@@ -66,11 +68,11 @@ class Spellings:
         return np.array([new.get(key, key) for key in keys.tolist()], np.uint64)
 
     def release(self, texts: Sequence[str]) -> None:
-        """Of ids that were removed: drop each that is now stored under no spelling."""
+        """Given ids that were just removed, drop the entries of those that are now stored under no spelling."""
         if len(self.table):
             keys = distinct(self._respelled(texts))
             keys = np.delete(keys, self.stored(keys)[0])
             self.table.remove(self.table.present(keys[~self._ids.has(keys)]))
 
-    def _respelled(self, texts: Sequence[str] | Array) -> Array:
+    def _respelled(self, texts: Sequence[str] | Texts) -> Keys:
         return id_hashes(list(map(self._respell, texts)))

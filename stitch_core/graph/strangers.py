@@ -9,11 +9,11 @@ import numpy as np
 
 from stitch_core.base.arrays import Ragged, joined, mix_columns, whole
 from stitch_core.base.compiling import compiled
-from stitch_core.base.types import Array
+from stitch_core.base.types import Integers, Mask, Rows, Slots
 from stitch_core.base.units import DAY_US, HOUR_US
 from stitch_core.state.table import Table
 
-# What a login keeps of its clicks while they are in the window: one item for each that differs in any field.
+# A use is what a login keeps of a click while that is in the window. Equal uses are stored once.
 USE = np.dtype([("hour", "i4"), ("agent", "u4"), ("network", "u4"), ("region", "u4")])
 _USUAL_MOST_VISITORS = 100  # the value of `max_login_visitors` that the limits are written for
 
@@ -38,7 +38,7 @@ _LIMITS = np.array(
 _HOURS, _VISITORS, _AGENTS = range(3)
 
 
-def uses_of(logins: Array) -> Array:
+def uses_of(logins: Rows) -> Rows:
     """USE rows from LOGIN rows."""
     uses = np.empty(len(logins), USE)
     uses["hour"] = logins["time_us"] // HOUR_US
@@ -47,8 +47,8 @@ def uses_of(logins: Array) -> Array:
     return uses
 
 
-def add_uses(logins: Table, slots: Array, uses: Array) -> Array:
-    """Add one use to each slot, unless it is there. Says which were new."""
+def add_uses(logins: Table, slots: Slots, uses: Rows) -> Mask:
+    """Add each use to the login in its slot, unless the login has it already. Returns which uses were new."""
     touched, owners = np.unique(slots, return_inverse=True)
     old = logins.items.get(touched)
     owners, items = np.append(old.owners, owners), joined([old.items, uses])
@@ -72,6 +72,8 @@ def expire_uses(logins: Table, first_day: int) -> None:
 
 
 class Strangers:
+    """Checks a login's uses against the limits."""
+
     def __init__(self, max_login_visitors: int) -> None:
         """A site that allows a login more visitors in the window also allows it more at once."""
         self._limits = _LIMITS.copy()
@@ -79,34 +81,37 @@ class Strangers:
         self._limits[:, _VISITORS] //= _USUAL_MOST_VISITORS
         self.fewest_visitors = int(self._limits[:, _VISITORS].min())
 
-    def share(self, uses: Ragged, new_hours: Array) -> bool:
-        """Given one login's uses by visitor. Only the spans around the new hours are looked at."""
+    def share(self, uses: Ragged, new_hours: Integers) -> bool:
+        """Whether strangers share a login, given its uses by visitor. Only the spans around `new_hours` are checked."""
         hours, reach = uses.items["hour"], self._limits[:, _HOURS].max()
-        near = np.flatnonzero((hours > new_hours.min() - reach) & (hours < new_hours.max() + reach))
-        if len(near) < self.fewest_visitors:
+        nearby = np.flatnonzero((hours > new_hours.min() - reach) & (hours < new_hours.max() + reach))
+        if len(nearby) < self.fewest_visitors:
             return False
         columns = (hours, uses.owners + 1, *(uses.items[name] for name in ("agent", "network", "region")))
-        return _reaches(np.column_stack(columns)[near[np.argsort(hours[near])]], self._limits)
+        return _reaches(np.column_stack(columns)[nearby[np.argsort(hours[nearby])]], self._limits)
 
 
 @compiled
-def _reaches(uses: Array, limits: Array) -> bool:
-    """`uses` has the columns of `limits`, with 0 for an absent value, and ascends by hour."""
+def _reaches(uses: Integers, limits: Integers) -> bool:
+    """Whether any span of hours reaches a row of `limits`.
+
+    `uses` has the columns of `limits`, with 0 for an absent value, and ascends by hour.
+    """
     for limit in limits:
-        own = uses if limit[_AGENTS] else uses[uses[:, _AGENTS] == 0]
+        counted = uses if limit[_AGENTS] else uses[uses[:, _AGENTS] == 0]
         end = 0
-        for start in range(len(own)):
+        for start in range(len(counted)):
             earlier_end = end
-            while end < len(own) and own[end, _HOURS] < own[start, _HOURS] + limit[_HOURS]:
+            while end < len(counted) and counted[end, _HOURS] < counted[start, _HOURS] + limit[_HOURS]:
                 end += 1
             # A span that ends where the last one did is a part of it.
-            if end > earlier_end and end - start >= limit[_VISITORS] and _has_enough(own[start:end], limit):
+            if end > earlier_end and end - start >= limit[_VISITORS] and _has_enough(counted[start:end], limit):
                 return True
     return False
 
 
 @compiled
-def _has_enough(uses: Array, limit: Array) -> bool:
+def _has_enough(uses: Integers, limit: Integers) -> bool:
     for column in range(_VISITORS, len(limit)):
         values = {0}
         for value in uses[:, column]:

@@ -1,11 +1,11 @@
-"""An operator's word that two visitors are, or are not, one person. It outranks any guess, and never a login."""
+"""An operator's verdicts that two visitors are, or are not, one person."""
 
 from collections import defaultdict
 
 import numpy as np
 
 from stitch_core.base.arrays import distinct
-from stitch_core.base.types import Array
+from stitch_core.base.types import Indices, Keys, Slots
 from stitch_core.graph.people import People
 from stitch_core.infer.components import components_of
 from stitch_core.infer.linkage import Bonds
@@ -14,31 +14,41 @@ from stitch_core.state.pairs import Pairs
 
 
 class Verdicts:
+    """Stores links and unlinks. A verdict outranks any inference, and never a login.
+
+    A verdict that contradicts the logins or other verdicts is refused. A link that later logins contradict stays
+    stored, and `bonds` leaves it out.
+    """
+
     def __init__(self, people: People) -> None:
         self.pairs = Pairs([("same", "?")], people.visitors, people.visitors)
         self._people = people
 
-    def declare(self, ends: Array, *, same: bool) -> str | None:
-        """Replace the word on two slots, or say why that would contradict a login or another word."""
-        refusal = self._against_link(ends) if same else self._against_unlink(ends)
+    def declare(self, ends: Slots, *, same: bool) -> str | None:
+        """Store a verdict on two visitors, in place of any earlier one. Returns the reason if it is refused."""
+        refusal = self._link_refusal(ends) if same else self._unlink_refusal(ends)
         if not refusal:
             self._put(ends[:1], ends[1:], same=same)
         return refusal
 
-    def undo(self, ends: Array) -> str | None:
+    def undo(self, ends: Slots) -> str | None:
+        """Remove the verdict on two visitors. Returns the reason if it is refused."""
         slot = self._between(ends)
         if slot[0] == ABSENT:
             return "no operator has linked or unlinked these two visitors. See `stitch explain`."
         self.pairs.remove(slot)
         return None
 
-    def partners(self, slots: Array, but: int = ABSENT) -> Array:
-        """Both ends of these visitors' links, leaving out one pair."""
+    def partners(self, slots: Slots, but: int = ABSENT) -> Slots:
+        """Both visitors of each link that these visitors have, except the link in the slot `but`."""
         pairs = self.pairs.around(slots)
         return self.pairs.ends[pairs[self.pairs.table.rows["same"][pairs] & (pairs != but)]].ravel()  # type: ignore[no-any-return]
 
-    def bonds(self, slots: Array) -> Bonds | None:
-        """What the words come to among visitors in order of key, which include all their partners and peers."""
+    def bonds(self, slots: Slots) -> Bonds | None:
+        """The verdicts among these visitors as constraints for inference, or None if there are none.
+
+        The visitors are in order of key, and include all their partners and peers.
+        """
         pairs, visitors = self.pairs.around(slots), self._people.visitors
         pairs = pairs[np.isin(self.pairs.ends[pairs], slots).all(axis=1)]
         if not len(pairs):
@@ -48,51 +58,51 @@ class Verdicts:
         ties = ends[same & ~(rows["shared"] | rows["crawler"])[ends].any(axis=1)]
         return Bonds(_heads(rows["account"], ties, ends[~same]), ends[~same])
 
-    def hold_together(self, leaving: Array) -> None:
-        """Link those whom the leaving visitors' links joined, so that their expiry splits nobody."""
+    def hold_together(self, leaving: Slots) -> None:
+        """Link each leaving visitor's partners to each other and to its account, so its expiry splits nobody."""
         identities = self._people.visitors.rows["identity"]
         for slot in leaving[self.pairs.of_left.get(leaving).sizes > 0].reshape(-1, 1):
             peers = np.setdiff1d(self._people.peers(slot), leaving)
             stand_in = peers[np.argsort(self._people.visitors.keys[peers])[:1]]
-            near = np.setdiff1d(np.append(self.partners(slot), stand_in), slot)
-            near = near[identities[near] == identities[slot]]
-            first, second = (near[side] for side in np.triu_indices(len(near), 1))
+            linked = np.setdiff1d(np.append(self.partners(slot), stand_in), slot)
+            linked = linked[identities[linked] == identities[slot]]
+            first, second = (linked[side] for side in np.triu_indices(len(linked), 1))
             self._put(first, second, same=True)
             self.erase(slot)
 
-    def erase(self, slots: Array) -> None:
+    def erase(self, slots: Slots) -> None:
         self.pairs.remove(self.pairs.around(slots))
 
-    def _put(self, first: Array, second: Array, *, same: bool) -> None:
+    def _put(self, first: Slots, second: Slots, *, same: bool) -> None:
         slots = self.pairs.join(first, second)
         self.pairs.table.rows["same"][slots] = same
         self.pairs.table.touch(slots)
 
-    def _between(self, ends: Array) -> Array:
+    def _between(self, ends: Slots) -> Slots:
         return self.pairs.between(ends[:1], ends[1:])
 
-    def _joined(self, slots: Array, but: int) -> Array:
-        """All that logins and links join to these visitors."""
+    def _joined(self, slots: Slots, but: int) -> Slots:
+        """These visitors, and all that logins and links join to them without the link in the slot `but`."""
         while len(more := distinct(np.hstack([slots, self.partners(slots, but), self._people.peers(slots)]))) > len(
             slots
         ):
             slots = more
         return slots
 
-    def _against_link(self, ends: Array) -> str | None:
-        rows, own = self._people.visitors.rows, self._between(ends)[0]
+    def _link_refusal(self, ends: Slots) -> str | None:
+        rows, replaced = self._people.visitors.rows, self._between(ends)[0]
         if rows["shared"][ends].any() or rows["crawler"][ends].any():
             return "one of them is a shared device or a crawler, which joins nobody."
-        joined = self._joined(ends, own)
+        joined = self._joined(ends, replaced)
         if np.count_nonzero(distinct(rows["account"][joined])) > 1:
             return "that would put two accounts in one identity. If a link is at fault, take it back with --undo."
         pairs = self.pairs.around(joined)
-        apart = self.pairs.ends[pairs[~self.pairs.table.rows["same"][pairs] & (pairs != own)]]
+        apart = self.pairs.ends[pairs[~self.pairs.table.rows["same"][pairs] & (pairs != replaced)]]
         if (np.isin(apart, joined) & (rows["account"][apart] == 0).any(axis=1, keepdims=True)).all(axis=1).any():
             return "that would join two visitors that an operator has unlinked. Take that back first, with --undo."
         return None
 
-    def _against_unlink(self, ends: Array) -> str | None:
+    def _unlink_refusal(self, ends: Slots) -> str | None:
         first, second = self._people.visitors.rows["account"][ends]
         if first and first == second:
             return "they logged in to the same account, which always joins them. `stitch forget` erases a visitor."
@@ -101,16 +111,20 @@ class Verdicts:
         return None
 
 
-def _heads(accounts: Array, ties: Array, apart: Array) -> Array:
-    """Each node's head. Linked guests form a cluster, which joins an account unless later logins made that unclear."""
+def _heads(accounts: Keys, ties: Indices, apart: Indices) -> Indices:
+    """By node, the node in whose group it starts. `ties` and `apart` have two nodes a row: the links and unlinks.
+
+    Linked guests form a cluster. It joins the account that it is linked to, unless later logins have left it linked to
+    several accounts, or unlinked from that one.
+    """
     logged_in = accounts[ties] != 0
     heads = components_of(len(accounts), *np.ascontiguousarray(ties[~logged_in.any(axis=1)].T))
     hosts: dict[int, list[int]] = defaultdict(list)
     for a, b in ties[logged_in.sum(axis=1) == 1]:
         hosts[heads[b if accounts[a] else a]].append(a if accounts[a] else b)
     opposed, sides, targets = heads[apart], accounts.copy(), np.arange(len(accounts))
-    for head, own in sorted(hosts.items()):
-        offered = distinct(accounts[own])
+    for head, members in sorted(hosts.items()):
+        offered = distinct(accounts[members])
         if len(offered) == 1 and offered[0] not in sides[opposed[(opposed == head).any(axis=1)]]:
-            sides[head], targets[head] = offered[0], min(own)
+            sides[head], targets[head] = offered[0], min(members)
     return targets[heads]

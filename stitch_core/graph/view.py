@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
 from stitch_core.base.arrays import distinct, mix_columns
-from stitch_core.base.types import Array
+from stitch_core.base.types import Keys, Slots
 from stitch_core.errors import StitchError
 from stitch_core.graph.explain import Explainer
 from stitch_core.graph.numbering import identity_id, identity_number
@@ -31,7 +31,10 @@ class UnknownError(StitchError):
 
 
 def snapshot(graph: GraphStage) -> dict[str, Patch]:
-    """What a view needs of a finished graph, with every visitor numbered. Rows lose their padding, which is random."""
+    """The patches from which a view of a finished graph is loaded, with every visitor numbered.
+
+    Rows are repacked without their padding, whose bytes are random.
+    """
     tables, (slots, numbers) = graph.tables, graph.numbered()
     patches = {name: tables[name].export(np.sort(tables[name].keys[tables[name].slots()])) for name in _SHOWN}
     patches["visitors"].rows["identity"] = numbers[np.argsort(tables["visitors"].keys[slots])]
@@ -39,11 +42,16 @@ def snapshot(graph: GraphStage) -> dict[str, Patch]:
 
 
 class GraphView:
+    """Answers lookups by visitor, login and identity. Each answer gives the feed's `epoch` and `seq` that it reflects.
+
+    It loads the graph's patches into tables of its own, and keeps an index from each identity to its visitors.
+    """
+
     def __init__(self) -> None:
         graph = GraphStage(LOGINS_ONLY, Settings(), epoch="")
         self._people, self.tables = graph.people, graph.tables
         self._identities, self._members = Index(), Members()
-        self._demoted: dict[int, int] = {}  # by the number that it had, the key of each placeholder
+        self._demoted: dict[int, int] = {}  # each placeholder's key, by the identity number that it had
 
     def load(self, patches: dict[str, Patch]) -> None:
         for name, patch in patches.items():
@@ -59,9 +67,9 @@ class GraphView:
                 if name in patches:
                     spellings.note(self.tables[name].find(patches[name].keys))
         if accounts := patches.get("accounts"):
-            void = accounts.rows["placeholder"] & (accounts.rows["identity"] != 0)
+            demoted = accounts.rows["placeholder"] & (accounts.rows["identity"] != 0)
             self._demoted.update(
-                zip(accounts.rows["identity"][void].tolist(), accounts.keys[void].tolist(), strict=True)
+                zip(accounts.rows["identity"][demoted].tolist(), accounts.keys[demoted].tolist(), strict=True)
             )
 
     def warm_up(self) -> None:
@@ -105,7 +113,7 @@ class GraphView:
         explainer = Explainer(self.tables, stored_model(self.tables["model"]))
         return {"visitors": self._rows(np.append(a, b))} | explainer.explain(a[0], b[0], *sides) | self._position()
 
-    def _placeholders(self, keys: Array) -> list[str]:
+    def _placeholders(self, keys: Keys) -> list[str]:
         """The logins, among those with these keys, that are placeholders."""
         accounts, slots = self._people.accounts, self._people.accounts.present(keys)
         return list(accounts.texts[slots[accounts.rows["placeholder"][slots]]])
@@ -114,23 +122,23 @@ class GraphView:
         counters = self.tables["counters"]
         return {"epoch": counters.texts[0], "seq": int(counters.rows["seq"][0])}
 
-    def _slot(self, visitor_id: str) -> Array:
+    def _slot(self, visitor_id: str) -> Slots:
         if not len(slot := self._people.visitors.present(self._people.visitor_spellings.keys([visitor_id]))):
             raise UnknownError(f"there is no visitor {visitor_id!r}. Ids are case-sensitive.")
         return slot
 
-    def _rows(self, slots: Array) -> list[Answer]:
+    def _rows(self, slots: Slots) -> list[Answer]:
         columns = self._people.columns(slots, self._people.visitors.rows["identity"][slots])
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def _numbers(self, user_ids: list[str]) -> list[int]:
-        """Each login's identity, or 0. An account whose devices are all shared has none."""
+        """Each login's identity number, or 0. An account whose devices are all shared has none."""
         accounts, keys = self._people.accounts, self._people.login_spellings.keys(user_ids)
         numbers = np.zeros(len(keys), np.int64)
         numbers[accounts.has(keys)] = accounts.rows["identity"][accounts.present(keys)]
         return (numbers * (self._identities.find(numbers.view(np.uint64)) != ABSENT)).tolist()  # type: ignore[no-any-return]
 
-    def _members_of(self, number: int) -> Array:
+    def _members_of(self, number: int) -> Slots:
         slot = self._identities.find(np.array([number]))
         return self._members.get(slot[slot != ABSENT]).items.astype(np.int64)
 

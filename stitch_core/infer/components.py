@@ -3,12 +3,12 @@
 import numpy as np
 
 from stitch_core.base.compiling import compiled
-from stitch_core.base.types import Array
+from stitch_core.base.types import Indices, Integers
 
 
 @compiled
-def components_of(nodes: int, first: Array, second: Array) -> Array:
-    """Each node's lowest connected node. scipy's version would add a third of a second to every start."""
+def components_of(nodes: int, first: Integers, second: Integers) -> Indices:
+    """Each node's lowest connected node, given edges. Importing scipy's version would add 0.3 s to every start."""
     parents = np.arange(nodes)
     for i in range(len(first)):
         a, b = first[i], second[i]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.base.types import Array
+from stitch_core.base.types import Array, Floats, Indices, Keys, Mask, Predicates
 from stitch_core.infer.components import components_of
 from stitch_core.infer.linkage import RIVAL_MARGIN, TRUTH_SCALE, Bonds, Links, link, mean_truth
 from stitch_core.infer.machines import on_shared_machine
@@ -15,25 +15,29 @@ from stitch_core.model.truth import unaided_truth
 
 
 class Grouping(NamedTuple):
-    """By node."""
+    """The result of inference, by node."""
 
-    groups: Array  # one node of its group
-    support: Array  # its mean truth value with the rest of the group; 0 alone
-    helped: Array  # whether transitivity raised one of those
+    groups: Indices  # the node that stands for its group
+    support: Floats  # its mean truth value with the rest of the group; 0 alone
+    helped: Mask  # whether transitivity raised its truth value with any member
 
 
 def strong_truth(model: Model) -> float:
-    """Pairs below this neither join groups, nor rival a pair that does, nor ground a triangle among themselves.
+    """The truth value from which a pair is *strong*.
 
-    Inference therefore runs within each component of stronger pairs, and a change re-solves only its own.
+    Weaker pairs cannot join groups, rival a pair that does, or violate transitivity among themselves. Inference
+    therefore runs within each component of strong pairs, and a change needs only its own component solved again.
     """
     return max(min(0.5, model.cut.threshold - RIVAL_MARGIN), model.cut.threshold / 2)
 
 
 def infer_groups(
-    accounts: Array, first: Array, second: Array, predicates: Array, model: Model, bonds: Bonds | None = None
+    accounts: Keys, first: Indices, second: Indices, predicates: Predicates, model: Model, bonds: Bonds | None = None
 ) -> Grouping:
-    """Group nodes, given each one's account or 0. Ties go to lower nodes, so number them in order of their keys."""
+    """Group nodes, given each node's account or 0, and the scored pairs of nodes `first` and `second`.
+
+    Ties go to lower nodes. Number the nodes in order of their keys, so that the result does not depend on slots.
+    """
     has_guest = (accounts[first] == 0) | (accounts[second] == 0)
     undecided = np.flatnonzero(has_guest & ~on_shared_machine(accounts, first, second, predicates))
     tied = heads = undecided[:0]
@@ -64,8 +68,10 @@ def infer_groups(
 
     within = groups[links.first] == groups[links.second]
     ends = np.concatenate([links.first[within], links.second[within]])
-    total, count, raised = (
+    # numpy's types do not know that a count with weights gives floats.
+    sums: list[Array] = [
         np.bincount(ends, np.tile(column[within], 2), len(accounts))
         for column in (weighted, scored, solved.truth > unaided + 0.01)
-    )
+    ]
+    total, count, raised = sums
     return Grouping(groups, mean_truth(total, count, np.bincount(groups)[groups] - 1, model.cut), raised > 0)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stitch_core.base.arrays import run_bounds
-from stitch_core.base.types import Array
+from stitch_core.base.types import Counts, Floats, Indices, Keys, Mask
 from stitch_core.model.model import Cut
 
 # A group joins an account only if its best pair with that account beats its best with any other by more than this.
@@ -14,28 +14,29 @@ TRUTH_SCALE = 10_000  # truth values are rounded to whole units, so that sums do
 
 
 class Links(NamedTuple):
-    """Between two groups, each named by one of its nodes."""
+    """Each entry sums up the pairs between two groups. A group is named by one of its nodes."""
 
-    first: Array
-    second: Array
-    total: Array  # of the weighted truth values
-    scored: Array  # how many of the pairs have a score
-    best: Array  # the highest unaided truth value
+    first: Indices
+    second: Indices
+    total: Floats  # of the weighted truth values
+    scored: Counts  # how many of the pairs have a score
+    best: Floats  # the highest truth value without transitivity
 
 
 class Bonds(NamedTuple):
     """What an operator has decided."""
 
-    heads: Array  # by node, the one whose group it starts in: itself, or one that is its own head
-    apart: Array  # two columns of nodes that no guess may join
+    heads: Indices  # by node, the node in whose group it starts. A head is always its own head.
+    apart: Indices  # two columns of nodes that inference must not join
 
 
-def mean_truth(total: Array, scored: Array, pairs: Array, cut: Cut) -> Array:
+def mean_truth(total: Floats, scored: Counts | Floats, pairs: Counts, cut: Cut) -> Floats:
+    """The mean truth value over `pairs` pairs, of which `scored` have a score and the rest weigh less."""
     weight = scored + cut.unscored_weight * (pairs - scored)
-    return total / TRUTH_SCALE / np.maximum(weight, 1e-9)  # type: ignore[no-any-return]
+    return total / TRUTH_SCALE / np.maximum(weight, 1e-9)
 
 
-def link(accounts: Array, components: Array, links: Links, cut: Cut, bonds: Bonds | None = None) -> Array:
+def link(accounts: Keys, components: Indices, links: Links, cut: Cut, bonds: Bonds | None = None) -> Indices:
     """Each node's group. No group holds two accounts, and no link leaves its component.
 
     In each round, all groups that are each other's best choice join. Ties go to the lower nodes.
@@ -57,14 +58,14 @@ def link(accounts: Array, components: Array, links: Links, cut: Cut, bonds: Bond
         sizes[keeper] = sizes[first] + sizes[second]
         busy = np.zeros(len(groups), np.bool_)
         busy[components[first]] = True
-        links = Links(*(column[busy[components[links.first]]] for column in links))
+        links = Links._make(column[busy[components[links.first]]] for column in links)
     while (groups[groups] != groups).any():
         groups = groups[groups]
     return groups
 
 
-def _regroup(links: Links, groups: Array, has_account: Array, apart: Array) -> Links:
-    """One link for each two groups that could still join, in ascending order."""
+def _regroup(links: Links, groups: Indices, has_account: Mask, apart: Indices) -> Links:
+    """Add the links up into one for each two groups that could still join, in ascending order."""
     a, b = groups[links.first], groups[links.second]
     open_ = np.flatnonzero((a != b) & ~(has_account[a] & has_account[b]))
     packed = np.minimum(a, b)[open_] << 32 | np.maximum(a, b)[open_]
@@ -83,8 +84,8 @@ def _regroup(links: Links, groups: Array, has_account: Array, apart: Array) -> L
     )
 
 
-def _unrivalled(links: Links, has_account: Array) -> Array:
-    """False for a link to an account from a group that is about as close to another."""
+def _unrivalled(links: Links, has_account: Mask) -> Mask:
+    """By link: False if it leads to an account from a group that is about as close to another account."""
     to_account = np.flatnonzero(has_account[links.first] | has_account[links.second])
     guests = np.where(has_account[links.first], links.second, links.first)[to_account]
     top = np.zeros(len(has_account))
@@ -95,7 +96,8 @@ def _unrivalled(links: Links, has_account: Array) -> Array:
     return allowed
 
 
-def _mutual_best(links: Links, ranked: Array, nodes: int) -> Array:
+def _mutual_best(links: Links, ranked: Indices, nodes: int) -> Indices:
+    """Those of the `ranked` links, which come best first, that are the best link of both their groups."""
     first, second, ranks = links.first[ranked], links.second[ranked], np.arange(len(ranked))
     best = np.full(nodes, len(ranked))
     np.minimum.at(best, first, ranks)

@@ -11,7 +11,7 @@ import numpy as np
 
 from stitch_core.base.arrays import Ragged, bounds_of, grown, mix_columns
 from stitch_core.base.compiling import lean
-from stitch_core.base.types import Array
+from stitch_core.base.types import Array, Floats, Indices, Keys, Mask
 from stitch_core.model.rules import Hinges, Rules
 from stitch_core.model.truth import PAIR_SOLUTION, hinge_slope, minimise_pair, unaided_truth
 from stitch_core.state.index import Index
@@ -24,21 +24,22 @@ _OVER_RELAXATION = 1.5
 class Solution(NamedTuple):
     """The given pairs, in their order, and then the unscored pairs that transitivity reached."""
 
-    first: Array
-    second: Array
-    truth: Array
+    first: Indices
+    second: Indices
+    truth: Floats
 
 
 class _Nodes(NamedTuple):
-    near: Ragged  # each node's pairs, strongest first
-    accounts: Array
-    peers: Array
+    neighbours: Ragged  # each node's pairs, strongest first
+    accounts: Keys
+    peers: Indices  # see `_peers`
     partners: int  # how many of a node's pairs, and of its peers, transitivity passes through
-    moved: Array  # a mask of those with a pair that was not looked at since it last moved
+    moved: Mask  # whether one of the node's pairs has changed its truth value since the last scan
 
 
 @lean
 def _start(hinges: Hinges, prior: float, pairs: Array) -> None:
+    """Solve each pair alone, into the PAIR_SOLUTION records `pairs`. numpy's types do not know records' attributes."""
     for pair in range(len(hinges.knees)):
         minimise_pair(hinges, pair, prior, 0.0, pairs[pair])
         flattest = hinge_slope(hinges, pair, 0.0)[1]
@@ -48,7 +49,7 @@ def _start(hinges: Hinges, prior: float, pairs: Array) -> None:
         pairs[pair].give = 1 / (flattest + 2 * prior)
 
 
-def solve(accounts: Array, first: Array, second: Array, hinges: Hinges, rules: Rules) -> Solution:
+def solve(accounts: Keys, first: Indices, second: Indices, hinges: Hinges, rules: Rules) -> Solution:
     """Truth values for distinct pairs of nodes. `accounts` has each node's account, or 0.
 
     No given pair has accounts on both sides: such a pair is fixed, at 1 within an account and at 0 between two.
@@ -62,41 +63,43 @@ def solve(accounts: Array, first: Array, second: Array, hinges: Hinges, rules: R
     pairs["truth"][-1] = 1
     triangles, multipliers = np.zeros((0, 3), np.int64), np.zeros(0)
     grounded, unscored, peers = Index(), Index(), _peers(accounts)
-    softness, most = (1 / (2 * rules.transitivity), np.inf) if rules.transitivity_squared else (0, rules.transitivity)
+    softness, max_multiplier = (
+        (1 / (2 * rules.transitivity), np.inf) if rules.transitivity_squared else (0, rules.transitivity)
+    )
     strongest_first = np.argsort(-pairs["truth"][:scored], kind="stable") if rules.partners else np.arange(scored)
-    near, moved = _neighbours(first, second, strongest_first, len(accounts)), np.ones(len(accounts), np.bool_)
+    neighbours, moved = _neighbours(first, second, strongest_first, len(accounts)), np.ones(len(accounts), np.bool_)
     while True:
-        nodes = _Nodes(near, accounts, peers, rules.partners or len(accounts), moved)
+        nodes = _Nodes(neighbours, accounts, peers, rules.partners or len(accounts), moved)
         found = _violated(nodes, first + second, pairs["truth"].copy(), scored, rules.unscored_prior > 0)
         found = found[grounded.claim(mix_columns(found[:, 0] << 32 | found[:, 1], found[:, 4]))[1]]
         if not len(found):
             break
         if len(missing := np.flatnonzero(found[:, 2] < 0)):
             ends = np.sort(found[missing, 3:], axis=1)
-            slots, added = unscored.claim(ends[:, 0] << 32 | ends[:, 1])
+            slots, added = unscored.claim((ends[:, 0] << 32 | ends[:, 1]).view(np.uint64))
             found[missing, 2] = scored + 2 + slots
             first, second = np.append(first, ends[added, 0]), np.append(second, ends[added, 1])
             pairs = grown(pairs, len(first))[: len(first)]
             pairs[["give", "gain", "high"]][scored + 2 :] = (*[1 / (2 * rules.unscored_prior)] * 2, 1)
             ranked = np.append(strongest_first, np.arange(scored + 2, len(first)))
-            near = _neighbours(first, second, ranked, len(accounts))
+            neighbours = _neighbours(first, second, ranked, len(accounts))
         old, before = len(triangles), pairs["truth"].copy()
         triangles, multipliers = np.vstack([triangles, found[:, :3]]), np.append(multipliers, np.zeros(len(found)))
-        _ascend(triangles, old, multipliers, pairs, hinges, rules.prior, float(softness), most)
-        # A triangle that is newly violated has a pair that moved, and so two nodes.
+        _ascend(triangles, old, multipliers, pairs, hinges, rules.prior, float(softness), max_multiplier)
+        # A triangle that is newly violated has a pair that moved, so only the nodes of such pairs are scanned again.
         changed, moved = pairs["truth"] != before, np.zeros(len(accounts), np.bool_)
         moved[first[changed]] = moved[second[changed]] = True
     return Solution(*(np.delete(column, [scored, scored + 1]) for column in (first, second, pairs["truth"])))
 
 
-def _neighbours(first: Array, second: Array, pairs: Array, nodes: int) -> Ragged:
+def _neighbours(first: Indices, second: Indices, pairs: Indices, nodes: int) -> Ragged:
     """The pairs of each node, in the order given."""
     ranks = np.arange(len(pairs))
     packed = np.sort(np.concatenate([first[pairs] << 32 | ranks, second[pairs] << 32 | ranks]))
     return Ragged(bounds_of(np.bincount(packed >> 32, minlength=nodes)), pairs[packed & 0xFFFFFFFF])
 
 
-def _peers(accounts: Array) -> Array:
+def _peers(accounts: Keys) -> Indices:
     """For each node, the next one of its account, in a ring. A node without an account is its own ring."""
     order = np.flatnonzero(accounts)
     order = order[np.argsort(accounts[order], kind="stable")]
@@ -108,8 +111,12 @@ def _peers(accounts: Array) -> Array:
     return peers
 
 
-def _violated(nodes: _Nodes, end_sums: Array, truth: Array, never: int, reach_unscored: bool) -> Array:
-    """Rows of the pairs ab, bc and ac, and the nodes a and c. The pair ac is -1 where it does not exist yet."""
+def _violated(nodes: _Nodes, end_sums: Indices, truth: Floats, never: int, reach_unscored: bool) -> Indices:
+    """The triangles that violate transitivity, as rows of the pairs ab, bc and ac, and the nodes a and c.
+
+    The pair ac is -1 where it does not exist yet. `end_sums` has the sum of each pair's nodes, so that one node gives
+    the other. `never` is the pair that is fixed at 0, and the next is fixed at 1.
+    """
     pair_with, room = np.full(len(nodes.accounts), -1), 2 * len(truth)
     while True:
         found = np.empty((room, 5), np.int64)
@@ -119,18 +126,27 @@ def _violated(nodes: _Nodes, end_sums: Array, truth: Array, never: int, reach_un
 
 @lean
 def _scan(
-    nodes: _Nodes, end_sums: Array, truth: Array, never: int, reach_unscored: bool, pair_with: Array, found: Array
+    nodes: _Nodes,
+    end_sums: Indices,
+    truth: Floats,
+    never: int,
+    reach_unscored: bool,
+    pair_with: Indices,
+    found: Indices,
 ) -> int:
-    """Gives the number of rows, of which it writes as many as fit."""
-    (bounds, near), accounts, peers, partners, moved = nodes
+    """Write as many of `_violated`'s rows as fit into `found`, and return how many there are in all.
+
+    `pair_with` is scratch space by node, all -1 before and after.
+    """
+    (bounds, neighbours), accounts, peers, partners, moved = nodes
     always, count = never + 1, 0
     for a in range(len(accounts)):
-        own = near[bounds[a] : bounds[a + 1]]
-        for ab in own:
+        pairs_of_a = neighbours[bounds[a] : bounds[a + 1]]
+        for ab in pairs_of_a:
             pair_with[end_sums[ab] - a] = ab
-        for ab in own:
+        for ab in pairs_of_a:
             b = end_sums[ab] - a
-            through = near[bounds[b] : min(bounds[b] + partners, bounds[b + 1])]
+            through = neighbours[bounds[b] : min(bounds[b] + partners, bounds[b + 1])]
             is_partner, peer = len(through) < partners, b
             for step in range(0 if is_partner else len(through)):
                 is_partner |= through[step] == ab
@@ -153,25 +169,25 @@ def _scan(
                         for column, value in enumerate((ab, bc, ac, a, c)):
                             found[count, column] = value
                     count += 1
-        for ab in own:
+        for ab in pairs_of_a:
             pair_with[end_sums[ab] - a] = -1
     return count
 
 
 @lean
 def _ascend(
-    triangles: Array,
+    triangles: Indices,
     settled: int,
-    multipliers: Array,
+    multipliers: Floats,
     pairs: Array,
     hinges: Hinges,
     prior: float,
     softness: float,
-    most: float,
+    max_multiplier: float,
 ) -> None:
-    """Sweep the triangles until all are optimal, as the first `settled` are now.
+    """Sweep the triangles until all are optimal. The first `settled` are optimal already.
 
-    It passes over those whose pairs stood still since the last sweep.
+    A sweep skips the triangles whose pairs have not moved since the sweep before. `pairs` are PAIR_SOLUTION records.
     """
     for pair in pairs:
         pair.pressed_in = -1
@@ -183,7 +199,9 @@ def _ascend(
                 continue
             curvature = softness + ab.give + bc.give + ac.give
             gradient = ab.truth + bc.truth - ac.truth - 1 - softness * multipliers[number]
-            step = min(max(_OVER_RELAXATION * gradient / curvature, -multipliers[number]), most - multipliers[number])
+            step = min(
+                max(_OVER_RELAXATION * gradient / curvature, -multipliers[number]), max_multiplier - multipliers[number]
+            )
             if abs(step) * curvature <= TOLERANCE:
                 continue
             multipliers[number] += step

@@ -190,8 +190,9 @@ class MatchStage:
         pairs = predicates_that_matter(self._model, self._profile_index, first, second, scores, known)
         updates = self._record_sent(visitors, *pairs)
         self._profile_index.profiles.remove(moves.removed)
-        first, second, predicates = (updates[column].copy() for column in ("first", "second", "predicates"))
-        return Scores(first, second, predicates, by_expiry, self._partition, self._profile_index.days, self._first_day)
+        first_keys, second_keys, predicates = (updates[column].copy() for column in ("first", "second", "predicates"))
+        days = self._profile_index.days
+        return Scores(first_keys, second_keys, predicates, by_expiry, self._partition, days, self._first_day)
 
     def _score_candidates(self, stale: Slots) -> tuple[Slots, Slots, Rows]:
         """Score this partition's share of the candidate pairs of the `stale` profiles.

@@ -11,13 +11,14 @@ import numpy as np
 
 from stitch_core.base.arrays import Ragged, mix
 from stitch_core.base.compiling import compiled
-from stitch_core.base.types import Array
+from stitch_core.base.types import Array, Indices, Integers, Mask, Rows, TimesUs
 from stitch_core.base.units import HALF_HOUR_US, LAST_DAY
 from stitch_core.features.geo import LAT_OFFSET, LON_BITS, LON_OFFSET
 from stitch_core.features.tokens import Kind
 
 # An entry is 4 bits of kind, 44 of value and 16 of day. A visitor's entries ascend.
 BUCKET = np.dtype([("entry", "i8"), ("half_hours", "i8")])
+# Compiled functions take rows of BUCKET and CLICK as `Array`, since numpy's types do not know records' attributes.
 _VALUE_MASK = 2**44 - 1
 VERSION_BITS = 12  # the low bits of an agent's value
 HALF_HOURS_A_DAY = 48
@@ -43,8 +44,12 @@ def day_in(entry: Any) -> Any:
 
 
 @compiled
-def add_clicks(old: Ragged, old_since_us: Array, clicks: Ragged, since_us: Array) -> tuple[Array, Array, Array]:
-    """The visitors' old buckets and their clicks, each from its own time on, as new buckets; and who changed."""
+def add_clicks(old: Ragged, old_since_us: TimesUs, clicks: Ragged, since_us: TimesUs) -> tuple[Indices, Rows, Mask]:
+    """Merge each visitor's clicks into its buckets.
+
+    Old buckets count from the visitor's `old_since_us` on, and clicks from its `since_us`. Returns the bounds and the
+    BUCKET items of the new lists, and by visitor whether its buckets changed.
+    """
     buckets = np.empty(len(old.items) + _CLICK_KINDS * len(clicks.items), old.items.dtype)
     bounds, changed = np.zeros(len(old.bounds), np.int64), np.zeros(len(since_us), np.bool_)
     for visitor in range(len(since_us)):
@@ -63,7 +68,8 @@ def add_clicks(old: Ragged, old_since_us: Array, clicks: Ragged, since_us: Array
 
 
 @compiled
-def _entries(clicks: Array, since_us: int) -> tuple[Array, Array]:
+def _entries(clicks: Array, since_us: int) -> tuple[Integers, Integers]:
+    """The entries that one visitor's clicks show, unsorted and with repeats, and the half hours of each as bits."""
     entries, half_hours = np.empty(_CLICK_KINDS * len(clicks), np.int64), np.empty(_CLICK_KINDS * len(clicks), np.int64)
     latest, size = np.full(_CLICK_KINDS, -1), 0
     for click in clicks:
@@ -89,7 +95,8 @@ def _entries(clicks: Array, since_us: int) -> tuple[Array, Array]:
 
 
 @compiled
-def _merge(before: Array, entries: Array, half_hours: Array, first_half_hour: int, after: Array) -> int:
+def _merge(before: Array, entries: Integers, half_hours: Integers, first_half_hour: int, after: Array) -> int:
+    """Write old buckets, from `first_half_hour` on, and new entries to `after` in order. Returns how many it wrote."""
     order = np.argsort(entries)
     i = j = size = 0
     while i < len(before) or j < len(order):
@@ -132,6 +139,7 @@ def _bound(buckets: Array) -> int:
 
 @compiled
 def _blank_full_days(buckets: Array, limit: int) -> None:
+    """Replace the addresses of each day that has more than `limit` with one entry of value 0."""
     entries = np.empty(len(buckets), np.int64)
     for i in range(len(buckets)):
         entries[i] = day_in(buckets[i].entry) << 32 | i
@@ -155,6 +163,7 @@ def _blank_full_days(buckets: Array, limit: int) -> None:
 
 @compiled
 def _clear_excess(buckets: Array, limit: int) -> None:
+    """Empty all but the `limit` buckets of each day whose values have the smallest hashes."""
     ranks = np.empty(len(buckets), np.int64)
     for i in range(len(buckets)):
         entry = buckets[i].entry

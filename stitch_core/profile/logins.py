@@ -1,16 +1,16 @@
-"""What the graph is told of logged-in clicks."""
+"""Reduces logged-in clicks to the LOGIN rows that the graph needs."""
 
 import numpy as np
 
 from stitch_core.base.arrays import mix_columns
-from stitch_core.base.types import Array
+from stitch_core.base.types import Rows
 from stitch_core.base.units import HOUR_US, day_of
 from stitch_core.clicks.batch import POSITION_UNITS_A_DEGREE
 from stitch_core.messages import LOGIN
 
 
-def logins_in(clicks: Array) -> Array:
-    """LOGIN rows for clicks in order of visitor and time: the first click, and each that differs from the last."""
+def logins_in(clicks: Rows) -> Rows:
+    """LOGIN rows for clicks in order of visitor and time. A click that only repeats the one before it is left out."""
     clicks = clicks.take(np.flatnonzero((clicks["account"] != 0) & ~clicks["crawler"]))
     lat, lon = (clicks[name].astype(np.int64) // POSITION_UNITS_A_DEGREE for name in ("lat", "lon"))
     regions = mix_columns(lat, lon + 360) * ((clicks["lat"] != 0) | (clicks["lon"] != 0))

@@ -6,7 +6,7 @@ from types import EllipsisType
 import numpy as np
 
 from stitch_core.base.arrays import Ragged, distinct, run_bounds
-from stitch_core.base.types import Array
+from stitch_core.base.types import Indices, Mask, Rows, Slots, TimesUs
 from stitch_core.base.units import DAY_US, HALF_HOUR_US, LAST_DAY, SECOND_US, day_of
 from stitch_core.browsing.reader import Browsing, TrailReader
 from stitch_core.browsing.trail import Trails
@@ -44,6 +44,17 @@ _NO_NAMES = Names(np.zeros(0, np.uint64), np.zeros(0, object))
 
 
 class ProfileStage:
+    """Turns one partition's clicks into visits, profiles for match, and sightings for the graph.
+
+    A step drops erased and duplicate clicks, adds the rest to their visitors' visits, follows consent, and adds the
+    clicks that may be evidence to the day buckets. At its end, each visitor whose buckets changed is summed up in a
+    profile. A `Census` may move the clock and so expire a day, and an `Erasure` removes visitors. Both first finish the
+    clicks that came before them.
+
+    The buckets hold only clicks that are in the window and have consent. Changes by expiry are sent apart from changes
+    by clicks, so that the graph can tell them apart.
+    """
+
     def __init__(self, settings: Settings, key: bytes = b"", browsing: Browsing | None = None) -> None:
         self._settings = settings
         self._clock, self._days_a_bit = Clock(), days_a_bit(settings.window_days)
@@ -51,9 +62,9 @@ class ProfileStage:
         self._erased = Erased(key)
         self._visitors = Table(_VISITOR, item=BUCKET)
         self._accounts = AccountConsent(self._visitors)
-        self._log = VisitLog(settings.visit_gap_s * SECOND_US)
+        self._visits = VisitLog(settings.visit_gap_s * SECOND_US)
         self.trails, self._reader = Trails(), TrailReader(browsing, self._days_a_bit) if browsing else None
-        self._unsaid: list[Array] = []  # slots of visitors
+        self._unsent: list[Slots] = []  # the visitors whose profiles changed and are not yet sent
         self._first_day = 0  # the oldest day in the window
 
     @property
@@ -62,8 +73,8 @@ class ProfileStage:
             "clock": self._clock.table,
             "seen": self._seen,
             "visitors": self._visitors,
-            "visits": self._log.visits,
-            "accounts": self._log.accounts,
+            "visits": self._visits.visits,
+            "accounts": self._visits.accounts,
             "forgotten visitors": self._erased.visitors.table,
             "forgotten logins": self._erased.logins.table,
             "forgotten clicks": self._erased.clicks.table,
@@ -78,7 +89,9 @@ class ProfileStage:
         self._accounts.restore()
         # Format 1 kept a visitor's logins only in its visits.
         slots = self._visitors.slots()
-        visitors, logins = self._log.logins_of(self._visitors.keys[slots[self._visitors.rows["first_us"][slots] == 0]])
+        visitors, logins = self._visits.logins_of(
+            self._visitors.keys[slots[self._visitors.rows["first_us"][slots] == 0]]
+        )
         self._accounts.log_in(visitors, id_hashes(list(map(respell_login, logins))))
         self._follow_clock()
 
@@ -93,18 +106,18 @@ class ProfileStage:
             if isinstance(message, Clicks):
                 waiting.append(message)
             elif isinstance(message, Erasure):
-                outputs += [*self._take(waiting), *self.flush_profiles(), *self._erase(message)]
+                outputs += [*self._take_clicks(waiting), *self.flush_profiles(), *self._erase(message)]
                 waiting = []
             elif isinstance(message, Census) and self._advance(message):
                 if self._has_old(waiting):
-                    outputs += [*self._take(waiting), *self.flush_profiles(), *self._expire()]
+                    outputs += [*self._take_clicks(waiting), *self.flush_profiles(), *self._expire()]
                     waiting = []
                 self._follow_clock()
-        return outputs + self._take(waiting)
+        return outputs + self._take_clicks(waiting)
 
     def flush_profiles(self, *, by_expiry: bool = False) -> list[Message]:
-        """The profiles that changed since it last spoke."""
-        slots, self._unsaid = distinct(np.concatenate([np.zeros(0, np.int64), *self._unsaid])), []
+        """The profiles that changed since the last call."""
+        slots, self._unsent = distinct(np.concatenate([np.zeros(0, np.int64), *self._unsent])), []
         starts = range(0, len(slots), _PROFILES_A_MESSAGE)
         return [self._profiles(slots[start : start + _PROFILES_A_MESSAGE], by_expiry) for start in starts]
 
@@ -117,19 +130,20 @@ class ProfileStage:
         return self._clock.advance(replace(seen, visitors=seen.visitors.where(~gone)))
 
     def _has_old(self, waiting: list[Clicks]) -> bool:
-        """Whether anything is older than the window. Until then, the clicks of many days can be taken at once."""
+        """Whether anything stored or waiting is older than the window. If not, many days can be taken at once."""
         days = [self._seen.rows["day"][self._seen.slots()], *(day_of(clicks.rows["time_us"]) for clicks in waiting)]
         first_day = self._clock.day - self._settings.window_days
-        return self._log.has_older(first_day) or any((part < first_day).any() for part in days)
+        return self._visits.has_older(first_day) or any((part < first_day).any() for part in days)
 
-    def _take(self, batches: list[Clicks]) -> list[Message]:
+    def _take_clicks(self, batches: list[Clicks]) -> list[Message]:
+        """Drop erased and duplicate clicks, and store the rest. Returns their tally, visits and sightings."""
         if not any(batches):
             return []
         received = Clicks.concat(batches)
         clicks = self._erased.kept(received)
-        nameless = clicks.rows.take(np.flatnonzero(clicks.rows["visitor"] == 0))
-        covered = self._accounts.hear(nameless[is_account_consent(nameless)])
-        if _are_copies(nameless).any():
+        no_visitor = clicks.rows.take(np.flatnonzero(clicks.rows["visitor"] == 0))
+        covered = self._accounts.apply_statements(no_visitor[is_account_consent(no_visitor)])
+        if _are_copies(no_visitor).any():
             clicks = clicks.take(np.flatnonzero(~_are_copies(clicks.rows)))
         slots, fresh = self._seen.claim(clicks.rows["fingerprint"])
         self._seen.rows["day"][slots] = day_of(clicks.rows["time_us"])
@@ -139,55 +153,59 @@ class ProfileStage:
         counted, duplicates = int((~_are_copies(received.rows)).sum()), int((~fresh).sum())
         outputs: list[Message] = [Tally(accepted=counted - duplicates, duplicate=duplicates)]
         if len(wanted := np.flatnonzero(fresh & (clicks.rows["visitor"] != 0))):
-            visitors, own = _by_visitor(clicks, wanted)
-            outputs += [self._log.add(visitors, own, clicks.accounts), self._profile(visitors, own, clicks.accounts)]
+            visitors, by_visitor = _by_visitor(clicks, wanted)
+            outputs += [
+                self._visits.add(visitors, by_visitor, clicks.accounts),
+                self._update_visitors(visitors, by_visitor, clicks.accounts),
+            ]
             covered = covered[~np.isin(self._visitors.keys[covered], visitors.keys)]
         if len(covered):
             keys = np.sort(self._visitors.keys[covered])
-            none = Ragged(np.zeros(len(keys) + 1, np.int64), clicks.rows[:0])
-            outputs.append(self._profile(Names(keys, np.full(len(keys), None, object)), none, _NO_NAMES))
+            no_clicks = Ragged(np.zeros(len(keys) + 1, np.int64), clicks.rows[:0])
+            outputs.append(self._update_visitors(Names(keys, np.full(len(keys), None, object)), no_clicks, _NO_NAMES))
         return outputs
 
-    def _profile(self, visitors: Names, own: Ragged, accounts: Names) -> Sightings:
-        """Follow the visitors' consent, and add their clicks. One that is known may have none."""
+    def _update_visitors(self, visitors: Names, clicks: Ragged, accounts: Names) -> Sightings:
+        """Follow the visitors' consent, and add their clicks to their buckets. A known visitor may have no clicks."""
         slots, added = self._visitors.claim(visitors.keys)
-        rows, clicked = self._visitors.rows, slots[own.sizes > 0]
+        rows, clicked = self._visitors.rows, slots[clicks.sizes > 0]
         rows["since_us"][slots[added]] = 0 if self._settings.assume_consent else consent.NEVER_US
         rows["oldest_day"][slots[added]] = _NO_DAY
         rows["first_us"][slots[added]] = consent.NEVER_US
-        first_us = own.items["time_us"][own.bounds[:-1][own.sizes > 0]]
+        first_us = clicks.items["time_us"][clicks.bounds[:-1][clicks.sizes > 0]]
         rows["first_us"][clicked] = np.minimum(rows["first_us"][clicked], first_us)
-        earlier_since_us, logins = self._since_us(slots), logins_in(own.items)
+        earlier_since_us, logins = self._since_us(slots), logins_in(clicks.items)
         self._accounts.log_in(logins["visitor"], logins["account"])
-        self._accounts.cover(slots, own)
-        consent.follow(rows, slots, own)
+        self._accounts.update_covers(slots, clicks)
+        consent.follow(rows, slots, clicks)
 
-        consented_us, covers = self._since_us(slots), self._accounts.of(visitors.keys)
+        consented_us, covers = self._since_us(slots), self._accounts.covers_of(visitors.keys)
         since_us = np.maximum(consented_us, self._first_day * DAY_US)
         # Buckets cannot tell what came before a new refusal within its half hour, so all of that goes.
         refused_us = np.maximum(rows["refused_us"][slots], covers["refused_us"])
         old_since_us = np.maximum(since_us, (refused_us + HALF_HOUR_US) * (consented_us > earlier_since_us))
-        bounds, buckets, changed = add_clicks(self._visitors.items.get(slots), old_since_us, own, since_us)
+        bounds, buckets, changed = add_clicks(self._visitors.items.get(slots), old_since_us, clicks, since_us)
         if self._reader:
-            changed |= self.trails.add(visitors.keys, own, since_us)
+            changed |= self.trails.add(visitors.keys, clicks, since_us)
         self._store(slots, Ragged(bounds, buckets), changed)
         seen, accounts = self._sightings(slots, covers), accounts.only(logins["account"])
         return Sightings(seen, visitors.texts, logins, accounts, self._clock.day, first_day=self._first_day)
 
-    def _since_us(self, slots: Array) -> Array:
+    def _since_us(self, slots: Slots) -> TimesUs:
         """From when each visitor's clicks may be evidence, by its own consent and its accounts'."""
-        since_us: Array = self._visitors.rows["since_us"][slots]
+        since_us: TimesUs = self._visitors.rows["since_us"][slots]
         if len(self._accounts.covers):
-            since_us = np.maximum(since_us, self._accounts.of(self._visitors.keys[slots])["since_us"])
+            since_us = np.maximum(since_us, self._accounts.covers_of(self._visitors.keys[slots])["since_us"])
         return since_us
 
     def _erase(self, erasure: Erasure) -> list[Message]:
+        """Erase visitors and logins. Returns the removed visits, the withdrawn profiles, and the erasure to pass on."""
         # The graph knows nothing of a crawler's logins, but its visits show them.
-        shown = np.setdiff1d(self._log.logged_in_to(erasure.accounts, erasure.accounts_until_us), erasure.visitors)
+        shown = np.setdiff1d(self._visits.logged_in_to(erasure.accounts, erasure.accounts_until_us), erasure.visitors)
         visitors = np.append(erasure.visitors, shown)
         until_us = np.append(erasure.until_us, np.full(len(shown), erasure.accounts_until_us))
         slots, known = self._visitors.present(visitors), self._visitors.has(visitors)
-        # The graph tells each erasure of a visitor from the last by its time.
+        # The graph takes an erasure that is no later than the visitor's last one for a repeat, so the time must rise.
         until_us[known] = np.maximum(until_us[known], self._erased.visitors.until_us(visitors[known]) + 1)
         self._erased.visitors.mark(visitors, until_us)
         self._erased.logins.mark(erasure.accounts, erasure.accounts_until_us)
@@ -195,7 +213,7 @@ class ProfileStage:
         seen = self._seen.slots()
         seen = seen[np.isin(self._seen.rows["owner"][seen], np.append(visitors, ~erasure.accounts))]
         ahead = seen[self._seen.rows["day"][seen] >= day_of(until_us.min(initial=erasure.accounts_until_us))]
-        self._erased.mark_clicks(self._seen.keys[ahead], *self._log.bounds_after(visitors, until_us))
+        self._erased.mark_clicks(self._seen.keys[ahead], *self._visits.bounds_after(visitors, until_us))
         self._seen.remove(seen)
         self._clock.blur(visitors)
         self._visitors.items.clear(slots)
@@ -203,16 +221,17 @@ class ProfileStage:
         withdrawn = self.flush_profiles()
         self._remove(slots)
         self._accounts.forget(erasure.accounts)
-        return [self._log.erase(visitors), *withdrawn, replace(erasure, visitors=visitors, until_us=until_us)]
+        return [self._visits.erase(visitors), *withdrawn, replace(erasure, visitors=visitors, until_us=until_us)]
 
-    def _remove(self, slots: Array) -> None:
+    def _remove(self, slots: Slots) -> None:
         self._accounts.erase(slots)
         self._visitors.remove(slots)
 
-    def _store(self, slots: Array, buckets: Ragged, changed: Array | EllipsisType = ...) -> None:
+    def _store(self, slots: Slots, buckets: Ragged, changed: Mask | EllipsisType = ...) -> None:
+        """Replace these visitors' buckets, and queue the profiles of those that `changed`: by default, all."""
         self._visitors.items.set(slots, buckets)
         self._visitors.touch(slots)
-        self._unsaid.append(slots[changed])
+        self._unsent.append(slots[changed])
         filled = buckets.sizes > 0
         oldest = np.full(len(slots), _NO_DAY)
         oldest[filled] = np.minimum.reduceat(buckets.items["entry"] & LAST_DAY, buckets.bounds[:-1][filled])
@@ -221,7 +240,7 @@ class ProfileStage:
             since_us = np.maximum(self._since_us(slots), oldest * DAY_US)
             self.trails.trim(self._visitors.keys[slots], since_us)
 
-    def _profiles(self, slots: Array, by_expiry: bool) -> Profiles:
+    def _profiles(self, slots: Slots, by_expiry: bool) -> Profiles:
         keys, (traits, tokens), embeddings = (
             self._visitors.keys[slots],
             summarise(self._visitors.items.get(slots), self._days_a_bit),
@@ -231,7 +250,7 @@ class ProfileStage:
             tokens, embeddings = self._reader.read(tokens, self.trails.of(keys))
         return Profiles(keys, traits, tokens, by_expiry, embeddings, self._first_day)
 
-    def _sightings(self, slots: Array, covers: Array) -> Array:
+    def _sightings(self, slots: Slots, covers: Rows) -> Rows:
         seen, rows = np.zeros(len(slots), SIGHTING), self._visitors.rows.take(slots)
         seen["visitor"] = self._visitors.keys[slots]
         for column in ("first_us", "last_us", "refused_us", "granted_us", "crawler"):
@@ -241,6 +260,7 @@ class ProfileStage:
         return seen
 
     def _expire(self) -> list[Message]:
+        """Drop what has left the window or the retention. Returns the profiles that changed, and then the new clock."""
         self._follow_clock()
         first_day, first_kept_day = self._first_day, self._clock.day - self._settings.retention_days
         slots = self._seen.slots()
@@ -254,18 +274,18 @@ class ProfileStage:
 
         self._remove(slots[day_of(self._visitors.rows["last_us"][slots]) < first_kept_day])
         self._accounts.expire(first_kept_day)
-        self._log.expire(first_kept_day)
+        self._visits.expire(first_kept_day)
         tick = Sightings(np.zeros(0, SIGHTING), _NO_NAMES.texts, np.zeros(0, LOGIN), _NO_NAMES, self._clock.day)
         return [*profiles, replace(tick, first_day=first_day)]
 
 
-def _are_copies(rows: Array) -> Array:
-    """Of an account's consent, which another partition counts."""
-    copies: Array = (rows["fingerprint"] == 0) & (rows["visitor"] == 0)
+def _are_copies(rows: Rows) -> Mask:
+    """By click, whether it is a copy of an account's consent, whose original another partition counts."""
+    copies: Mask = (rows["fingerprint"] == 0) & (rows["visitor"] == 0)
     return copies
 
 
-def _by_visitor(clicks: Clicks, wanted: Array) -> tuple[Names, Ragged]:
+def _by_visitor(clicks: Clicks, wanted: Indices) -> tuple[Names, Ragged]:
     """The visitors of the wanted clicks, and the clicks of each in time order."""
     wanted = wanted[np.argsort(clicks.rows["time_us"][wanted], kind="stable")]
     # One plain sort of visitor and position together is much faster than a stable sort by visitor.
@@ -273,5 +293,5 @@ def _by_visitor(clicks: Clicks, wanted: Array) -> tuple[Names, Ragged]:
     packed = np.sort(numbers << 32 | np.arange(len(wanted)))
     bounds = run_bounds(packed >> 32)
     present = packed[bounds[:-1]] >> 32
-    own = Ragged(bounds, clicks.rows.take(wanted[packed & 0xFFFFFFFF]))
-    return Names(clicks.visitors.keys[present], clicks.visitors.texts[present]), own
+    by_visitor = Ragged(bounds, clicks.rows.take(wanted[packed & 0xFFFFFFFF]))
+    return Names(clicks.visitors.keys[present], clicks.visitors.texts[present]), by_visitor

@@ -4,7 +4,7 @@ import numpy as np
 
 from stitch_core.base.arrays import Ragged, bit_count
 from stitch_core.base.compiling import compiled, lean
-from stitch_core.base.types import Array
+from stitch_core.base.types import Array, Indices, Rows
 from stitch_core.features.geo import MERGE_RADIUS_KM, geo_core, locate_value
 from stitch_core.features.tokens import MAX_TOKENS_A_KIND, TOKEN, TRAITS, Kind, heaviest, put_token, token_value
 from stitch_core.profile.buckets import HALF_HOURS_A_DAY, VERSION_BITS, day_in, kind_of, value_of
@@ -12,7 +12,7 @@ from stitch_core.profile.buckets import HALF_HOURS_A_DAY, VERSION_BITS, day_in, 
 _SEEN_KINDS = Kind.HALF_HOUR + 1
 
 
-def summarise(buckets: Ragged, days_a_bit: int = 1, radius_km: float = MERGE_RADIUS_KM) -> tuple[Array, Ragged]:
+def summarise(buckets: Ragged, days_a_bit: int = 1, radius_km: float = MERGE_RADIUS_KM) -> tuple[Rows, Ragged]:
     """Each visitor's traits, and its tokens by ascending kind. A visitor with no buckets has no tokens."""
     traits = np.zeros(len(buckets.bounds) - 1, TRAITS)
     is_time = buckets.items["entry"] >> 60 == Kind.HALF_HOUR - 8
@@ -24,25 +24,30 @@ def summarise(buckets: Ragged, days_a_bit: int = 1, radius_km: float = MERGE_RAD
 
 
 @compiled
-def _summarise(buckets: Ragged, days_a_bit: int, radius_km: float, traits: Array, tokens: Array) -> Array:
+def _summarise(buckets: Ragged, days_a_bit: int, radius_km: float, traits: Rows, tokens: Rows) -> Indices:
+    """Fill `traits` and `tokens`, and return the bounds of each visitor's tokens."""
     bounds, starts = np.zeros(len(buckets.bounds), np.int64), np.zeros(_SEEN_KINDS + 1, np.int64)
     for visitor in range(len(traits)):
-        own = buckets.items[buckets.bounds[visitor] : buckets.bounds[visitor + 1]]
+        its_buckets = buckets.items[buckets.bounds[visitor] : buckets.bounds[visitor + 1]]
         bounds[visitor + 1] = bounds[visitor]
-        if len(own):
+        if len(its_buckets):
             out = tokens[bounds[visitor] :]
-            _seen_tokens(own, days_a_bit, out, starts)
+            _seen_tokens(its_buckets, days_a_bit, out, starts)
             bounds[visitor + 1] += starts[_SEEN_KINDS]
             _time_traits(out[starts[Kind.HALF_HOUR.value] : starts[Kind.HALF_HOUR.value + 1]], traits[visitor])
             _agent_traits(out, starts, traits[visitor])
             _place_traits(
-                own, heaviest(out[starts[Kind.POINT.value] : starts[Kind.POINT.value + 1]]), radius_km, traits[visitor]
+                its_buckets,
+                heaviest(out[starts[Kind.POINT.value] : starts[Kind.POINT.value + 1]]),
+                radius_km,
+                traits[visitor],
             )
     return bounds
 
 
 @lean
-def _seen_tokens(buckets: Array, days_a_bit: int, tokens: Array, starts: Array) -> None:
+def _seen_tokens(buckets: Array, days_a_bit: int, tokens: Rows, starts: Indices) -> None:
+    """Write one visitor's tokens, and in `starts` where each kind begins. `buckets` are BUCKET records."""
     size = i = 0
     for kind in range(_SEEN_KINDS):
         starts[kind] = size
@@ -62,7 +67,7 @@ def _seen_tokens(buckets: Array, days_a_bit: int, tokens: Array, starts: Array) 
 
 
 @lean
-def _time_traits(half_hours: Array, traits: np.record) -> None:
+def _time_traits(half_hours: Rows, traits: np.record) -> None:
     traits.first_half_hour, traits.last_half_hour = token_value(half_hours[0]), token_value(half_hours[-1])
     traits.half_hours, last_day = len(half_hours), -1
     for token in half_hours:
@@ -80,7 +85,7 @@ def _time_traits(half_hours: Array, traits: np.record) -> None:
 
 
 @lean
-def _agent_traits(tokens: Array, starts: Array, traits: np.record) -> None:
+def _agent_traits(tokens: Rows, starts: Indices, traits: np.record) -> None:
     traits["device"] = heaviest(tokens[starts[Kind.DEVICE.value] : starts[Kind.DEVICE.value + 1]])
     for token in tokens[starts[Kind.AGENT.value] : starts[Kind.AGENT.value + 1]]:
         version = token_value(token) % (1 << VERSION_BITS)
@@ -91,6 +96,7 @@ def _agent_traits(tokens: Array, starts: Array, traits: np.record) -> None:
 
 @compiled
 def _place_traits(buckets: Array, frequent: int, radius_km: float, traits: np.record) -> None:
+    """Set the traits of place from BUCKET records. `frequent` is the visitor's most frequent point, or 0."""
     if not frequent:
         return
     locate_value(frequent, traits.frequent)

@@ -4,7 +4,7 @@ import numpy as np
 
 from stitch_core.base.arrays import Ragged, distinct, mix_columns
 from stitch_core.base.compiling import compiled
-from stitch_core.base.types import Array
+from stitch_core.base.types import Days, Indices, Keys, Mask, Rows, Slots, Texts, TimesUs
 from stitch_core.base.units import DAY_US, day_of
 from stitch_core.clicks.batch import Names
 from stitch_core.messages import VISIT, Visits
@@ -14,7 +14,10 @@ _SPAN = np.dtype([("start_us", "i8"), ("end_us", "i8"), ("clicks", "i8"), ("logi
 
 
 class VisitLog:
-    """Visits are kept for the whole retention, so that a click finds its visit however late it is."""
+    """Stores each visitor's visits in time order, and the texts of the logins that they show.
+
+    Visits are kept for the whole retention, so that a click finds its visit however late it is.
+    """
 
     def __init__(self, gap_us: int) -> None:
         self.visits = Table([("oldest_end_us", "i8")], item=_SPAN)
@@ -22,7 +25,10 @@ class VisitLog:
         self._gap_us = gap_us
 
     def add(self, visitors: Names, clicks: Ragged, accounts: Names) -> Visits:
-        """Take each visitor's new clicks, in time order. A visit's id is a hash of its visitor and start."""
+        """Add each visitor's new clicks, in time order. Returns the visits that changed or became part of another.
+
+        A visit's id is a hash of its visitor and start.
+        """
         self._remember(accounts, clicks.items[clicks.items["account"] != 0])
         slots, _ = self.visits.claim(visitors.keys)
         old = self.visits.items.get(slots)
@@ -40,14 +46,14 @@ class VisitLog:
         removed = mix_columns(visitors.keys[old.owners[absorbed]], old.items["start_us"][absorbed])
         return Visits(rows, visitors.texts[owners], user_ids, removed)
 
-    def logged_in_to(self, accounts: Array, until_us: int) -> Array:
+    def logged_in_to(self, accounts: Keys, until_us: int) -> Keys:
         """The visitors with a visit that shows one of these logins from before that time."""
         slots = self.visits.slots()
         spans = self.visits.items.get(slots)
         shown = np.isin(spans.items["account"], accounts) & (spans.items["login_us"] <= until_us)
         return self.visits.keys[slots[distinct(spans.owners[shown])]]
 
-    def logins_of(self, visitors: Array) -> tuple[Array, Array]:
+    def logins_of(self, visitors: Keys) -> tuple[Keys, Texts]:
         """Each login that these visitors' visits show: its visitor, and its text."""
         slots = self.visits.present(visitors)
         spans = self.visits.items.get(slots)
@@ -57,15 +63,15 @@ class VisitLog:
             self.accounts.find(spans.items["account"][first])
         ]
 
-    def bounds_after(self, visitors: Array, times_us: Array) -> tuple[Array, Array]:
-        """The visitor and time of each first or last click of a visit that is later than that visitor's time."""
+    def bounds_after(self, visitors: Keys, times_us: TimesUs) -> tuple[Keys, TimesUs]:
+        """The visitor and time of each visit's first and last click, where that is after the visitor's `times_us`."""
         known = self.visits.has(visitors)
         spans = self.visits.items.get(self.visits.present(visitors))
         owners, bounds_us = np.tile(spans.owners, 2), np.append(spans.items["start_us"], spans.items["end_us"])
         later = bounds_us > times_us[known][owners]
         return visitors[known][owners[later]], bounds_us[later]
 
-    def erase(self, visitors: Array) -> Visits:
+    def erase(self, visitors: Keys) -> Visits:
         """Drop the visitors' visits, and every login that no other visit shows."""
         slots = self.visits.present(visitors)
         old = self.visits.items.get(slots)
@@ -88,7 +94,7 @@ class VisitLog:
         slots = self.accounts.slots()
         self.accounts.remove(slots[self.accounts.rows["last_day"][slots] < first_day])
 
-    def _store(self, slots: Array, spans: Ragged) -> None:
+    def _store(self, slots: Slots, spans: Ragged) -> None:
         self.visits.items.set(slots, spans)
         self.visits.rows["oldest_end_us"][slots] = spans.items["end_us"][spans.bounds[:-1]]
         self.visits.touch(slots)
@@ -96,19 +102,24 @@ class VisitLog:
         logins = spans.items[spans.items["account"] != 0]
         self._keep(self.accounts.find(logins["account"]), day_of(logins["end_us"]))
 
-    def _remember(self, accounts: Names, logins: Array) -> None:
+    def _remember(self, accounts: Names, logins: Rows) -> None:
         slots, added = self.accounts.claim(accounts.keys)
         self.accounts.texts[slots[added]] = accounts.texts[added]
         self._keep(self.accounts.find(logins["account"]), day_of(logins["time_us"]))
 
-    def _keep(self, slots: Array, days: Array) -> None:
+    def _keep(self, slots: Slots, days: Days) -> None:
+        """Keep these logins' texts at least until those days pass the retention."""
         self.accounts.touch(slots[days > self.accounts.rows["last_day"][slots]])
         np.maximum.at(self.accounts.rows["last_day"], slots, days)
 
 
 @compiled
-def _extend(old: Ragged, clicks: Ragged, gap_us: int) -> tuple[Array, Array, Array, Array]:
-    """Merge visits and clicks by start. Gives the visits, which of them changed, and which old starts are gone."""
+def _extend(old: Ragged, clicks: Ragged, gap_us: int) -> tuple[Indices, Rows, Mask, Mask]:
+    """Merge each visitor's visits and clicks in order of their start.
+
+    Returns the bounds and the items of the new lists of visits, by new visit whether it changed, and by old visit
+    whether it became part of one that starts earlier.
+    """
     spans = np.zeros(len(old.items) + len(clicks.items), old.items.dtype)
     changed, absorbed = np.zeros(len(spans), np.bool_), np.zeros(len(old.items), np.bool_)
     bounds, size = np.zeros(len(old.bounds), np.int64), 0

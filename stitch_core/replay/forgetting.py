@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from stitch_core.base.arrays import distinct
-from stitch_core.base.types import Array
+from stitch_core.base.types import Indices
 from stitch_core.clicks.batch import Clicks
 from stitch_core.clicks.hashes import id_hashes
 from stitch_core.replay.pipeline import Log
 
 
 class Without:
-    """The clicks of these visitors, and of every device that ever logged in to these logins, lose their ids.
+    """A log in which some clicks have no ids: those of these visitors, and of every device that ever used these logins.
 
-    They are then counted like any click with a placeholder for an id, and are nobody's.
+    Such clicks are still counted, like any click with a placeholder for an id, but belong to no visitor.
     """
 
     def __init__(self, log: Log, visitor_ids: Sequence[str], user_ids: Sequence[str]) -> None:
@@ -28,10 +28,10 @@ class Without:
     def batches(self, day: int) -> Iterator[Clicks]:
         for clicks in self._log.batches(day):
             gone = np.isin(clicks.rows["visitor"], self._visitors) | np.isin(clicks.rows["account"], self._accounts)
-            yield _nameless(clicks, np.flatnonzero(gone)) if gone.any() else clicks
+            yield _without_ids(clicks, np.flatnonzero(gone)) if gone.any() else clicks
 
 
-def _nameless(clicks: Clicks, gone: Array) -> Clicks:
+def _without_ids(clicks: Clicks, gone: Indices) -> Clicks:
     rows = clicks.rows.copy()
     rows["visitor"][gone] = rows["account"][gone] = 0
     return replace(clicks, rows=rows).take(np.arange(len(rows)))

@@ -28,6 +28,12 @@ class Log(Protocol):
 
 
 class Pipeline:
+    """One partition each of profile, match and graph, with the messages that wait between them.
+
+    Clicks are profiled in large batches as they are added. Match and graph run only in `solve`, so identities are
+    current only after that.
+    """
+
     def __init__(self, model: Model, settings: Settings, today: int) -> None:
         """No day after `today` moves the clock."""
         self.profile, self.match = ProfileStage(settings, browsing=model.browsing), MatchStage(model)
@@ -37,7 +43,10 @@ class Pipeline:
         self._for_match: list[Message] = []
 
     def run(self, log: Log, step_s: int | None) -> Iterator[Message]:
-        """Visits, tallies and the feed. It solves every `step_s`, before a day leaves the window, and at the end."""
+        """Replay a log, and yield its visits, tallies and feed.
+
+        It solves after every `step_s` of event time, before a day leaves the window, and at the end.
+        """
         last_step = None
         for day in log.days:
             if day - self._window_days > log.days[0]:

@@ -1,7 +1,8 @@
 """Puts the messages of one step in the order in which a single partition would have sent them.
 
-When a day leaves the window, each partition first says what that did, then tells of the new clock, and then goes on
-with the new day's clicks. A stage that hears several partitions must take each of these from all before the next.
+When a day leaves the window, each partition sends three things in turn: the changes that expiry made, the new clock,
+and the results of the new day's clicks. A stage that reads several partitions must finish each of these phases for all
+of them before it starts the next.
 """
 
 from collections.abc import Iterator
@@ -9,15 +10,15 @@ from operator import itemgetter
 
 from stitch_core.messages import Message, Profiles, Scores, Sightings
 
-_Place = tuple[int, int]
+_Place = tuple[int, int]  # the first day of the sender's window, and the phase
 _EXPIRY, _NEW_CLOCK, _CLICKS = range(3)
 
 
 def in_order_of_window(messages: list[Message], *, by_source: bool = False) -> Iterator[Message]:
-    """Each partition's own messages keep their order, and nothing passes a command.
+    """Sort messages by window and phase. Each partition's messages keep their order, and none passes a command.
 
-    A profile partition's places only rise. A match partition's can fall, as it passes on a lagging one's, so messages
-    from those are kept in order `by_source`.
+    A profile partition's messages already come in that order. A match partition's may not, since it also passes on
+    those of a profile partition that lags. `by_source` keeps each match partition's messages in their order anyway.
     """
     run: list[tuple[_Place, Message]] = []
     reached: dict[int, _Place] = {}

@@ -83,8 +83,8 @@ class Replayer:
         for _ in pipeline.run(self.log, self.step_s if timed else None):
             pass
         graph.end_day()
-        first, second, predicates = graph.scored_pairs()
-        first, second = np.searchsorted(self.roster.keys, first), np.searchsorted(self.roster.keys, second)
+        first_keys, second_keys, predicates = graph.scored_pairs()
+        first, second = np.searchsorted(self.roster.keys, first_keys), np.searchsorted(self.roster.keys, second_keys)
         return ModelRun(self.roster, graph.model_in_force, held_out, first, second, predicates, blind, graph.days)
 
 

@@ -1,0 +1,123 @@
+"""Brings visitors' rows up to date, and writes every change to the feed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from stitch_core.base.arrays import whole
+from stitch_core.base.types import Indices, Integers, Rows, Slots
+from stitch_core.graph.counters import Counters
+from stitch_core.graph.feed import SIGNALS, EventReason, FeedWriter, RowChanges
+from stitch_core.graph.identities import IdentityNumbers
+from stitch_core.graph.people import Basis, People
+from stitch_core.graph.regions import Region, Regions
+from stitch_core.graph.rollout import Rollout
+from stitch_core.graph.site_clock import SiteClock
+from stitch_core.messages import Event
+
+Causes = list[tuple[EventReason, Slots]]  # what happened, and to which visitors
+
+
+class Publisher:
+    """The only source of events. Each method returns its events, numbered in sequence after all earlier ones.
+
+    A visitor's row holds what the feed last said of it. So the events of a change are the differences between a fresh
+    solution and the stored rows, and a consumer that applies them in order has the same rows.
+    """
+
+    def __init__(
+        self,
+        people: People,
+        regions: Regions,
+        identities: IdentityNumbers,
+        counters: Counters,
+        clock: SiteClock,
+        rollout: Rollout,
+    ) -> None:
+        self._people, self._regions, self._identities = people, regions, identities
+        self._counters, self._clock, self._rollout = counters, clock, rollout
+
+    def publish(self, causes: Causes) -> list[Event]:
+        """Solve the region around these visitors again, and store and announce the rows that changed."""
+        changed = np.concatenate([np.zeros(0, np.int64), *(slots for _, slots in causes)])
+        if not len(changed):
+            return []
+        region, visitors = self._regions.solve(changed), self._people.visitors
+        old = visitors.rows.take(region.slots)
+        new = self._identities.assign(old, region.grouping.groups, region.tied)
+        nodes = np.flatnonzero(
+            (new["identity"] != old["identity"])
+            | (new["basis"] != old["basis"])
+            | (new["identity_account"] != old["identity_account"])
+        )
+        if not len(nodes):
+            return []
+        whole(visitors.rows)[region.slots[nodes]] = whole(new)[nodes]
+        visitors.touch(region.slots[nodes])
+        changes = self._changes(region, old, new, _reasons(region, old, new, causes), nodes)
+        return self._write(region.slots[nodes], changes, old["identity"])
+
+    def publish_inherited(self, slots: Slots) -> list[Event]:
+        """Announce visitors that are new to the feed, with the rows that they took over from their old spellings."""
+        if not len(slots):
+            return []
+        people, rows = self._people, self._people.visitors.rows.take(slots)
+        changes = RowChanges(
+            visitor_ids=people.visitors.texts[slots],
+            old_numbers=np.zeros(len(slots), np.int64),
+            numbers=rows["identity"],
+            bases=rows["basis"],
+            accounts=people.account_names(rows["identity_account"]),
+            confidences=people.confidences(rows),
+            reasons=np.where(rows["basis"] == Basis.LOGIN, EventReason.LOGIN, EventReason.EVIDENCE),
+            similarities=np.zeros((len(slots), len(SIGNALS))),
+        )
+        return self._write(slots, changes, rows["identity"])
+
+    def publish_erased(self, slots: Slots, reason: EventReason) -> list[Event]:
+        """Announce that these visitors are erased. Call it while they still have their rows."""
+        with self._writer() as writer:
+            return writer.erased(sorted(self._people.visitors.texts[slots]), reason, self._clock.time_us)
+
+    def _write(self, slots: Slots, changes: RowChanges, numbers_before: Integers) -> list[Event]:
+        with self._writer() as writer:
+            events, confidences = writer.changed(changes, numbers_before, self._clock.time_us)
+        self._people.visitors.rows["confidence"][slots] = confidences
+        return events
+
+    @contextmanager
+    def _writer(self) -> Iterator[FeedWriter]:
+        writer = FeedWriter(self._counters.epoch, self._rollout.graph_model.fingerprint, self._counters.seq)
+        yield writer
+        self._counters.seq = writer.seq
+
+    def _changes(self, region: Region, old: Rows, new: Rows, reasons: Integers, nodes: Indices) -> RowChanges:
+        slots, new, grouping = region.slots[nodes], new.take(nodes), region.grouping
+        inferred, support = new["basis"] == Basis.INFERRED, grouping.support[nodes]
+        return RowChanges(
+            visitor_ids=self._people.visitors.texts[slots],
+            old_numbers=old["identity"][nodes],
+            numbers=new["identity"],
+            bases=new["basis"],
+            accounts=self._people.account_names(new["identity_account"]),
+            confidences=np.where(inferred, np.interp(support, *self._rollout.graph_model.model.calibration), 1),
+            reasons=reasons[nodes],
+            similarities=np.column_stack([region.similarities[nodes, 1:6], support * grouping.helped[nodes]]),
+        )
+
+
+def _reasons(region: Region, old: Rows, new: Rows, causes: Causes) -> Integers:
+    """Each node's `EventReason`: its own cause, or else the highest cause in its old identity.
+
+    A visitor that was alone and is now inferred to belong with others never takes another visitor's cause.
+    """
+    direct = np.zeros(len(old), np.int64)
+    for reason, slots in causes:
+        if reason != EventReason.EVIDENCE and len(slots):
+            direct = np.maximum(direct, reason * np.isin(region.slots, slots))
+    numbers, identity = np.unique(old["identity"], return_inverse=True)
+    by_identity = np.zeros(len(numbers), np.int64)
+    np.maximum.at(by_identity, identity, direct * (old["identity"] != 0))
+    newcomer = (new["basis"] == Basis.INFERRED) & (old["basis"] == Basis.ALONE)
+    return np.where((direct > 0) | newcomer, direct, by_identity[identity])
