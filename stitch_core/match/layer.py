@@ -58,7 +58,7 @@ class Layer:
     Two cookies may each say too little to be matched with a third, and enough once their profiles are added up. When
     nodes below change, `follow` brings the layer up to date:
 
-    1. It finds the *region*: the changed nodes, and all that scores at or above the cut connect them to.
+    1. It finds the *region*: the changed nodes, and all nodes connected to them by scores at or above the cut.
     2. It dissolves the groups of the region, and clusters its nodes again by mean linkage. A node that joins no other
        is a group of one.
     3. It pools each new group's profile, and adds up the pairs below into one link for each pair of groups.
