@@ -92,7 +92,8 @@ def test_a_replay_needs_nothing_of_the_extra(tmp_path):
     (tmp_path / "model.json").write_bytes(browsing_model().encode())
     arguments = ["replay", write_log(tmp_path / "clicks.jsonl", RECORDS), "--model", tmp_path / "model.json"]
     script = (
-        "import sys; sys.modules.update(jax=None, optax=None, gensim=None); import streams.cli as c; sys.exit(c.main())"
+        "import sys; sys.modules.update(jax=None, optax=None, gensim=None); "
+        "from streams.cli.main import main; sys.exit(main())"
     )
     subprocess.run([sys.executable, "-c", script, *arguments, "--out", tmp_path / "out"], check=True)
     assert ",inferred," in (tmp_path / "out" / "identities.csv").read_text()
