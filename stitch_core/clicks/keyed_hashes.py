@@ -9,7 +9,7 @@ from stitch_core.base.types import Integers, Keys
 from stitch_core.clicks.batch import Clicks
 
 
-def keyed(values: Integers, key: bytes) -> Keys:
+def keyed_hash(values: Integers, key: bytes) -> Keys:
     """A keyed hash of each 64-bit value. 0 stays 0, which means absent."""
     unique, inverse = np.unique(values, return_inverse=True)
     new_state, digests = blake2b(key=key, digest_size=8).copy, []
@@ -21,12 +21,12 @@ def keyed(values: Integers, key: bytes) -> Keys:
     return hashes[inverse]
 
 
-def sealed(clicks: Clicks, key: bytes) -> Clicks:
+def with_keyed_hashes(clicks: Clicks, key: bytes) -> Clicks:
     """The clicks as they may be stored: with keyed hashes for the address, the network and the fingerprint.
 
     A plain fingerprint would reveal the address to anyone who knows the click's other fields.
     """
     rows = clicks.rows.copy()
     for column in ("ip", "network", "fingerprint"):
-        rows[column] = keyed(rows[column], key)
+        rows[column] = keyed_hash(rows[column], key)
     return replace(clicks, rows=rows)

@@ -11,7 +11,7 @@ from stitch_core.clicks.batch import CLICK, Clicks
 from stitch_core.clicks.hashes import text_hashes
 from stitch_core.decode.columns import Columns, texts
 from stitch_core.decode.fields import agents, consent, dates, ids, ips, positions, times, urls
-from stitch_core.decode.results import Note, RejectReason
+from stitch_core.decode.results import IgnoreReason, RejectReason
 from stitch_core.settings import InputSettings
 
 # The fields that are copied from each normaliser's result into the `CLICK` row, where they have the same names.
@@ -29,8 +29,13 @@ _TIME_FAULTS = {
     dates.AMBIGUOUS: RejectReason.AMBIGUOUS_DATE,
 }
 # Indexed by the note on a visitor id: whether the click is accepted even though it has no visitor.
-_KEPT_WITHOUT_VISITOR = np.array([note in (Note.PLACEHOLDER, Note.HEARTBEAT, Note.ANONYMOUS_TRACKING) for note in Note])
-_PHRASES = [note.phrase for note in Note]
+_KEPT_WITHOUT_VISITOR = np.array(
+    [
+        note in (IgnoreReason.PLACEHOLDER, IgnoreReason.HEARTBEAT, IgnoreReason.ANONYMOUS_TRACKING)
+        for note in IgnoreReason
+    ]
+)
+_PHRASES = [note.phrase for note in IgnoreReason]
 
 
 def normalise(
@@ -93,7 +98,7 @@ def _rows(time_us: TimesUs, event_ids: Keys, results: dict[str, Rows]) -> Rows:
     field_hashes = [time_us.view(np.uint64), event_ids, *(result["whole"] for result in results.values())]
     rows["fingerprint"] = _fingerprints(np.array(field_hashes, np.uint64))
     # A server's address, place and URL say nothing of the person whose event it sends.
-    from_server = np.flatnonzero(results["user_agent"]["note"] == Note.SERVER_LIBRARY.value)
+    from_server = np.flatnonzero(results["user_agent"]["note"] == IgnoreReason.SERVER_LIBRARY.value)
     if len(from_server):
         for name in _EVIDENCE:
             rows[name][from_server] = 0

@@ -37,7 +37,7 @@ class RejectReason(StrEnum):
     NO_ID = "no visitor_id or user_id"
 
 
-class Note(IntEnum):
+class IgnoreReason(IntEnum):
     """Why one field of a click is ignored."""
 
     NONE = 0

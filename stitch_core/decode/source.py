@@ -14,7 +14,7 @@ from stitch_core.settings import InputSettings
 # The name under which an event finds the batch or capture record that it came in.
 ENVELOPE = "stitch_envelope"
 # In `Fields.counters`: the clicks whose visitor id is not a cookie, but derived from the IP and the user agent.
-MADE_VISITORS = "made visitors"
+SYNTHETIC_VISITORS = "made visitors"
 
 Cells = Callable[[int], Column]  # a column by its number
 

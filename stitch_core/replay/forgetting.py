@@ -12,7 +12,7 @@ from stitch_core.clicks.hashes import id_hashes
 from stitch_core.replay.pipeline import Log
 
 
-class Without:
+class LogWithoutForgotten:
     """A log in which some clicks have no ids: those of these visitors, and of every device that ever used these logins.
 
     Such clicks are still counted, like any click with a placeholder for an id, but belong to no visitor.

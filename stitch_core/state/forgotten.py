@@ -3,7 +3,7 @@
 import numpy as np
 
 from stitch_core.base.types import Keys, Mask, TimesUs
-from stitch_core.clicks.keyed_hashes import keyed
+from stitch_core.clicks.keyed_hashes import keyed_hash
 from stitch_core.state.index import ABSENT
 from stitch_core.state.table import Table
 
@@ -20,7 +20,7 @@ class Forgotten:
 
     def mark(self, ids: Keys, until_us: TimesUs | int) -> None:
         """Forget `ids` up to `until_us`. An id that is already forgotten up to a later time keeps that time."""
-        slots, _ = self.table.claim(keyed(ids, self._key))
+        slots, _ = self.table.claim(keyed_hash(ids, self._key))
         np.maximum.at(self.table.rows["until_us"], slots, until_us)
         self.table.touch(slots)
 
@@ -28,7 +28,7 @@ class Forgotten:
         """The time up to which each id is forgotten, or 0 if it never was."""
         marks = np.zeros(len(ids), np.int64)
         if len(self.table):
-            slots = self.table.find(keyed(ids, self._key))
+            slots = self.table.find(keyed_hash(ids, self._key))
             marks[slots != ABSENT] = self.table.rows["until_us"][slots[slots != ABSENT]]
         return marks
 

@@ -9,8 +9,8 @@ from stitch_core.base.units import DAY_US
 from stitch_core.settings import InputSettings
 from streams.cli.progress import progress
 from streams.inputs.clicks import ClicksByDay, OnReject, clicks_by_day
-from streams.inputs.logs import expanded
-from streams.inputs.options import Log
+from streams.inputs.logs import expand_folders
+from streams.inputs.options import LogInput
 
 
 def today() -> int:
@@ -19,9 +19,9 @@ def today() -> int:
 
 @contextmanager
 def open_logs(
-    logs: Sequence[Log], settings: InputSettings, on_reject: OnReject = lambda *_: None
+    logs: Sequence[LogInput], settings: InputSettings, on_reject: OnReject = lambda *_: None
 ) -> Iterator[ClicksByDay]:
-    logs = expanded(logs)
+    logs = expand_folders(logs)
     size = sum(log.stat().st_size for log in logs if isinstance(log, Path) and log.is_file())
     with ExitStack() as stack:
         with progress("Reading", size or None) as advance:

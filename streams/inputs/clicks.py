@@ -7,7 +7,7 @@ from stitch_core.base.parallel import CORES
 from stitch_core.clicks.batch import CLICK, Clicks
 from stitch_core.settings import InputSettings
 from streams.inputs.logs import DecodedChunk, read_logs
-from streams.inputs.options import Log
+from streams.inputs.options import LogInput
 from streams.inputs.sorting import merge_day, store_run
 from streams.inputs.spill import MEMORY_BUDGET_BYTES, Spill, open_spill
 from streams.inputs.survey import Survey
@@ -58,7 +58,7 @@ class ClicksByDay:
 
 @contextmanager
 def clicks_by_day(
-    logs: Sequence[Log],
+    logs: Sequence[LogInput],
     settings: InputSettings,
     on_reject: OnReject,
     on_progress: Callable[[int], None],

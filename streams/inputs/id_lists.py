@@ -10,7 +10,7 @@ import numpy as np
 from stitch_core.clicks.spelling import respell_login, respell_visitor
 from stitch_core.decode.limits import MAX_ID_CHARACTERS
 from stitch_core.errors import StitchError
-from stitch_core.replay.forgetting import Without
+from stitch_core.replay.forgetting import LogWithoutForgotten
 from stitch_core.replay.pipeline import Log
 
 
@@ -28,7 +28,7 @@ class IdList:
 
     def applied_to(self, log: Log) -> Log:
         """The log as it is once these ids are forgotten."""
-        return Without(log, self.visitor_ids, self.user_ids) if self.visitor_ids or self.user_ids else log
+        return LogWithoutForgotten(log, self.visitor_ids, self.user_ids) if self.visitor_ids or self.user_ids else log
 
     def names_in(self, log: Log) -> Iterator[str]:
         """The listed ids, and those of the devices that logged in to a listed login. An id may come many times."""

@@ -15,7 +15,7 @@ from streams.inputs.containers import read_chunks
 from streams.inputs.decoders import open_decoder
 from streams.inputs.files import name_of
 from streams.inputs.folders import files_of
-from streams.inputs.options import Log, TopicLog
+from streams.inputs.options import LogInput, TopicLog
 from streams.inputs.pool import DecodingPool
 from streams.inputs.survey import Survey
 from streams.inputs.urls import refuse_url
@@ -26,7 +26,7 @@ class DecodedChunk(NamedTuple):
     decoded: Decoded
 
 
-def expanded(logs: Sequence[Log]) -> list[Log]:
+def expand_folders(logs: Sequence[LogInput]) -> list[LogInput]:
     """The logs, with each folder replaced by the files in it. A URL is refused."""
     for log in logs:
         if isinstance(log, TopicLog) or not log.exists():
@@ -35,7 +35,11 @@ def expanded(logs: Sequence[Log]) -> list[Log]:
 
 
 def read_logs(
-    logs: Sequence[Log], settings: InputSettings, survey: Survey, on_progress: Callable[[int], None], cores: int = 1
+    logs: Sequence[LogInput],
+    settings: InputSettings,
+    survey: Survey,
+    on_progress: Callable[[int], None],
+    cores: int = 1,
 ) -> Iterator[DecodedChunk]:
     """Decode the logs, and count what they hold in `survey`. Raises `StitchError` at the end if none held a click.
 
@@ -43,7 +47,7 @@ def read_logs(
     """
     decoder = open_decoder(settings)
     with closing(DecodingPool(cores)) as pool:
-        for log in expanded(logs):
+        for log in expand_folders(logs):
             survey.begin(str(log) if isinstance(log, TopicLog) else name_of(log))
             parts = _decode(_chunks(log, decoder, on_progress), decoder, pool)
             while part := _next_without_gc(parts):
@@ -64,7 +68,7 @@ def _next_without_gc(parts: Iterator[DecodedChunk]) -> DecodedChunk | None:
         gc.enable()
 
 
-def _chunks(log: Log, decoder: Decoder, on_progress: Callable[[int], None]) -> Iterator[Chunk]:
+def _chunks(log: LogInput, decoder: Decoder, on_progress: Callable[[int], None]) -> Iterator[Chunk]:
     if isinstance(log, TopicLog):
         from streams.inputs import topic  # Kafka's client is slow to import
 

@@ -41,11 +41,11 @@ class TopicLog:
         return _TOPIC + self.topic
 
 
-Log = Path | TopicLog
+LogInput = Path | TopicLog
 
 
-def logs_of(arguments: Sequence[Path], kafka: KafkaOptions, span: TopicSpan) -> list[Log]:
-    logs: list[Log] = [
+def logs_of(arguments: Sequence[Path], kafka: KafkaOptions, span: TopicSpan) -> list[LogInput]:
+    logs: list[LogInput] = [
         TopicLog(str(path).removeprefix(_TOPIC), kafka, span) if str(path).startswith(_TOPIC) else path
         for path in arguments
     ]

@@ -12,7 +12,7 @@ from stitch_core.decode.sources import canonical
 from stitch_core.settings import InputSettings
 from streams.formats.rejects import RejectedLines, rejected_record
 from streams.inputs.logs import DecodedChunk, read_logs
-from streams.inputs.options import Log
+from streams.inputs.options import LogInput
 from streams.inputs.spill import MEMORY_BUDGET_BYTES, Spill, open_spill
 from streams.inputs.survey import Survey
 
@@ -26,7 +26,7 @@ _NO_CONVERSION = ("placeholders", "proxies", "relays", "encoding")
 
 
 def raw_by_day(
-    logs: Sequence[Log], settings: InputSettings = _DEFAULT_SETTINGS, *, budget_bytes: int = MEMORY_BUDGET_BYTES
+    logs: Sequence[LogInput], settings: InputSettings = _DEFAULT_SETTINGS, *, budget_bytes: int = MEMORY_BUDGET_BYTES
 ) -> Iterator[list[bytes]]:
     """Batches of records: first those that are no click, then each day's in the order of the files.
 

@@ -120,7 +120,7 @@ class Survey:
             if 4 * count > sample.total() and (ip in self.busy_ips or len(self.busy_ips) < _MOST_IPS):
                 self.busy_ips[ip] += ips.count(ip)
 
-    def unfound(self, settings: InputSettings) -> dict[str, str]:
+    def unmatched_paths(self, settings: InputSettings) -> dict[str, str]:
         """The paths of --map at which no record had a value, by field."""
         return {field: path for field, path in settings.field_map if path != NOWHERE and not self.seen[MAPPED + field]}
 
@@ -128,10 +128,10 @@ class Survey:
         """Raise `StitchError` if there is no click, or if the visitor id or a mapped consent field was never found."""
         if not self.clicks:
             raise StitchError(self._nothing_usable())
-        unfound = self.unfound(settings)
-        if path := unfound.get("visitor_id"):
+        unmatched_paths = self.unmatched_paths(settings)
+        if path := unmatched_paths.get("visitor_id"):
             raise StitchError(f"No record in {self._names} has a value at {path!r}. Check --map visitor_id.")
-        if path := unfound.get("consent"):
+        if path := unmatched_paths.get("consent"):
             raise StitchError(
                 f"No record in {self._names} has a value at {path!r}, so no refusal would be seen. "
                 "Check --map consent, or drop it if these logs hold no consent."

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from stitch_core.decode.fields import ips
 from stitch_core.decode.record_table import fold
-from stitch_core.decode.results import Note
-from stitch_core.decode.source import MADE_VISITORS
+from stitch_core.decode.results import IgnoreReason
+from stitch_core.decode.source import SYNTHETIC_VISITORS
 from stitch_core.decode.sources.access_log import COOKIES, NOT_SERVED, UNCHECKED
 from stitch_core.decode.sources.categories import NOT_LISTED
 from stitch_core.settings import InputSettings
@@ -46,7 +46,7 @@ def _on_files(survey: Survey, settings: InputSettings) -> Iterator[str]:
     if useless := survey.useless_logs:
         more = f" or {len(useless) - 1} more" if len(useless) > 1 else ""
         yield f"No usable record in {useless[0]!r}{more}: rejected.jsonl says why."
-    for field, path in survey.unfound(settings).items():
+    for field, path in survey.unmatched_paths(settings).items():
         yield f"No record has a value at {path!r}: check --map {field}."
     if unusable := survey.ignored["visitor_id: unusable"] + survey.ignored["user_id: unusable"]:
         yield (
@@ -56,7 +56,7 @@ def _on_files(survey: Survey, settings: InputSettings) -> Iterator[str]:
 
 
 def _on_visitors(survey: Survey, settings: InputSettings, visitors: int) -> Iterator[str]:
-    if made := survey.seen[MADE_VISITORS]:
+    if made := survey.seen[SYNTHETIC_VISITORS]:
         none_found = "combined" in survey.sources and not survey.seen[COOKIES]
         fix = " If one is logged, name it: --map visitor_id=extra.NAME." if none_found else ""
         yield (
@@ -90,7 +90,7 @@ def _on_addresses(survey: Survey, settings: InputSettings, visitors: int) -> Ite
     for ip, count in survey.busy_ips.most_common(1):
         note = ips.reader(settings).normalise([ip])["note"][0]
         if 2 * count > survey.clicks and (
-            note == Note.NOT_PUBLIC or (note == Note.NONE and visitors >= _MANY_VISITORS)
+            note == IgnoreReason.NOT_PUBLIC or (note == IgnoreReason.NONE and visitors >= _MANY_VISITORS)
         ):
             shown = ascii(ip)[1:-1]
             yield f"{share(count, survey.clicks)} of clicks come from {shown[:80]}: {_CLIENTS_ADDRESS}"

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import msgspec
 
-from stitch_core.clicks.keyed_hashes import sealed
+from stitch_core.clicks.keyed_hashes import with_keyed_hashes
 from stitch_core.messages import Arrival, Erasure, Event, Feed, Message, Receipt, Tally, Visits
 from stitch_core.window.clock import census
 from streams.formats import fragments, wire
@@ -40,7 +40,7 @@ def from_decode(task: Task, output: TurnOutput, today: int, key: bytes, arrival:
         return broadcast(task.cluster, task.name, "profile", [replace(day_census, begun_day=output.begun_day)])
     return [
         Records(topic, partition, *envelope(task.name, [day_census, share, arrival] if len(share) else [day_census]))
-        for partition, share in enumerate(sealed(output.sent, key).split(task.cluster.sizes[topic]))
+        for partition, share in enumerate(with_keyed_hashes(output.sent, key).split(task.cluster.sizes[topic]))
     ]
 
 

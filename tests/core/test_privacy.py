@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from stitch_core.clicks.keyed_hashes import sealed
+from stitch_core.clicks.keyed_hashes import with_keyed_hashes
 from tests.support.clicks import HOME, address, click, decoded
 from tests.support.models import ip_model
 from tests.support.operated import Operated
@@ -11,7 +11,7 @@ from tests.support.operated import Operated
 
 def test_sealing_hides_every_hash_that_an_address_went_into_and_keeps_absence():
     plain = decoded([click("a", ip=HOME), click("b", ip=HOME), click("c")])
-    one, other = (sealed(plain, key).rows for key in (b"one", b"other"))
+    one, other = (with_keyed_hashes(plain, key).rows for key in (b"one", b"other"))
     for column in ("ip", "network", "fingerprint"):
         assert len({plain.rows[column][0], one[column][0], other[column][0]}) == 3
     assert one["ip"][0] == one["ip"][1]

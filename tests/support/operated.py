@@ -4,7 +4,7 @@ import pickle
 
 from stitch_core.base.units import DAY_US
 from stitch_core.clicks.hashes import id_hash
-from stitch_core.clicks.keyed_hashes import sealed
+from stitch_core.clicks.keyed_hashes import with_keyed_hashes
 from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
 from stitch_core.messages import Adopt, Demotion, Erasure, Feed, Forget, Receipt, Tally, Verdict, Visits
@@ -40,7 +40,9 @@ class Operated:
 
     def send_clicks(self, clicks):
         counted = census(clicks, TODAY)
-        return self.send_parts([[counted, sealed(part, self._key)] for part in clicks.split(len(self.profiles))])
+        return self.send_parts(
+            [[counted, with_keyed_hashes(part, self._key)] for part in clicks.split(len(self.profiles))]
+        )
 
     def wait(self, *days):
         return [event for day in days for event in self.send(*passers(day))]

@@ -3,6 +3,6 @@
 Times become microseconds. Every other normaliser returns a structured array with a row for each value, which holds:
 
 - `whole`, a hash or code of the whole value, which goes into the click's fingerprint;
-- `note`, a `Note` that says why any of the value is ignored;
+- `note`, a `IgnoreReason` that says why any of the value is ignored;
 - what it derives from the value for the `CLICK` row, such as `network` from an IP.
 """

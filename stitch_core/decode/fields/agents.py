@@ -12,7 +12,7 @@ from stitch_core.clicks.placeholders import is_placeholder
 from stitch_core.decode.columns import UNUSABLE, Column, texts
 from stitch_core.decode.fields.robots import is_crawler, is_server_library
 from stitch_core.decode.memo import Memo
-from stitch_core.decode.results import Note
+from stitch_core.decode.results import IgnoreReason
 
 MAX_VERSION = 4095
 _PARSED_CHARACTERS = 1000
@@ -29,16 +29,24 @@ def normalise(column: Column) -> Rows:
 def _read(text: str) -> tuple[int, ...]:
     text = text.strip()
     if not text:
-        return 0, *_NO_BROWSER, Note.NONE
+        return 0, *_NO_BROWSER, IgnoreReason.NONE
     if UNUSABLE in text:
-        return 0, *_NO_BROWSER, Note.UNUSABLE
+        return 0, *_NO_BROWSER, IgnoreReason.UNUSABLE
     if is_placeholder(text):
-        return 0, *_NO_BROWSER, Note.PLACEHOLDER
+        return 0, *_NO_BROWSER, IgnoreReason.PLACEHOLDER
     whole, head = text_hash(text), text[:_PARSED_CHARACTERS]
     if is_server_library(head):
-        return whole, *_NO_BROWSER, Note.SERVER_LIBRARY
+        return whole, *_NO_BROWSER, IgnoreReason.SERVER_LIBRARY
     system, browser, version = _families(head)
-    return whole, whole, text_hash(f"{system}/{browser}"), version, _device(head, system), is_crawler(head), Note.NONE
+    return (
+        whole,
+        whole,
+        text_hash(f"{system}/{browser}"),
+        version,
+        _device(head, system),
+        is_crawler(head),
+        IgnoreReason.NONE,
+    )
 
 
 def _families(agent: str) -> tuple[str, str, int]:

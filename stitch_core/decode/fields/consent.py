@@ -4,7 +4,7 @@ from stitch_core.base.types import Rows
 from stitch_core.clicks.batch import Consent
 from stitch_core.decode.columns import Column, texts
 from stitch_core.decode.memo import Memo
-from stitch_core.decode.results import Note
+from stitch_core.decode.results import IgnoreReason
 
 _SPELLINGS = {
     **dict.fromkeys(("", "null", "\\n"), Consent.UNSTATED),
@@ -22,8 +22,8 @@ def _read(text: str) -> tuple[int, int, int]:
     consent = _SPELLINGS.get(text.strip().lower())
     if consent is None:
         # Unstated means yes by default, so a value that may be a refusal has to count as one.
-        return Consent.REFUSED, Consent.REFUSED, Note.UNUSABLE
-    return consent, consent, Note.NONE
+        return Consent.REFUSED, Consent.REFUSED, IgnoreReason.UNUSABLE
+    return consent, consent, IgnoreReason.NONE
 
 
 _MEMO = Memo(_read, whole="Q", consent="B", note="B")

@@ -13,9 +13,9 @@ from stitch_core.clicks.spelling import respell_login, respell_visitor
 from stitch_core.decode.columns import ANONYMOUS, HEARTBEAT, UNUSABLE, Column, texts
 from stitch_core.decode.limits import MAX_ID_CHARACTERS
 from stitch_core.decode.memo import Memo
-from stitch_core.decode.results import Note
+from stitch_core.decode.results import IgnoreReason
 
-_SPECIAL_IDS = {"": Note.NONE, HEARTBEAT: Note.HEARTBEAT, ANONYMOUS: Note.ANONYMOUS_TRACKING}
+_SPECIAL_IDS = {"": IgnoreReason.NONE, HEARTBEAT: IgnoreReason.HEARTBEAT, ANONYMOUS: IgnoreReason.ANONYMOUS_TRACKING}
 
 
 def visitor_texts(column: Column) -> list[str]:
@@ -53,13 +53,13 @@ class IdReader:
         as_sent, first = np.unique(results["as_sent"][respelled], return_index=True)
         return Names(keys[chosen], spellings, np.column_stack([keys[respelled[first]], as_sent]))
 
-    def _read(self, text: str) -> tuple[int, int, int, Note]:
+    def _read(self, text: str) -> tuple[int, int, int, IgnoreReason]:
         if text in _SPECIAL_IDS:
             return 0, 0, 0, _SPECIAL_IDS[text]
         if UNUSABLE in text or len(text) > MAX_ID_CHARACTERS:
-            return 0, 0, 0, Note.UNUSABLE
+            return 0, 0, 0, IgnoreReason.UNUSABLE
         key, cookie, as_sent = self._rules.keys(text)
-        return key, cookie, as_sent, Note.NONE if key else Note.PLACEHOLDER
+        return key, cookie, as_sent, IgnoreReason.NONE if key else IgnoreReason.PLACEHOLDER
 
 
 @lru_cache(maxsize=2)
@@ -72,5 +72,5 @@ def without_cookies(logins: Rows, visitors: Rows) -> Rows:
     """Clear each login that is just its visitor's cookie, which some sites send until the visitor logs in."""
     if (cookies := (logins["cookie"] == visitors["cookie"]) & (logins["cookie"] != 0)).any():
         logins = logins.copy()
-        logins["whole"][cookies], logins["note"][cookies] = 0, Note.SAME_AS_THE_VISITOR_ID
+        logins["whole"][cookies], logins["note"][cookies] = 0, IgnoreReason.SAME_AS_THE_VISITOR_ID
     return logins

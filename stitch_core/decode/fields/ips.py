@@ -11,10 +11,10 @@ from stitch_core.clicks.placeholders import is_placeholder
 from stitch_core.decode.columns import UNUSABLE, Column, texts
 from stitch_core.decode.fields.ranges import Ranges
 from stitch_core.decode.memo import Memo
-from stitch_core.decode.results import Note
+from stitch_core.decode.results import IgnoreReason
 from stitch_core.settings import InputSettings
 
-_Address = tuple[int, int, Note]  # ip, network, note
+_Address = tuple[int, int, IgnoreReason]  # ip, network, note
 
 _OCTET = r"(\d{1,3}|x{1,3}|\*{1,3})"
 _IPV4 = re.compile(rf"(?:::ffff:|::(?=x))?{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}(?::\d+|/\d+)?", re.ASCII)
@@ -26,7 +26,7 @@ _MOST_HOPS = 16
 _IPV6_KIND = 128  # a prefix is hashed with its length, plus this for IPv6
 
 _IPV4_PREFIXES = (0xFFFF, 0x64FF9B << 64)  # the 96 bits before a mapped address, and before one behind NAT64
-_SHARED = (Note.RELAY_OR_VPN, Note.CDN_OR_PROXY)
+_SHARED = (IgnoreReason.RELAY_OR_VPN, IgnoreReason.CDN_OR_PROXY)
 
 
 def reader(settings: InputSettings) -> "AddressReader":
@@ -49,7 +49,9 @@ def hop_from_right(column: Column, hop: int) -> Column:
 
 def is_shared(results: Rows) -> Mask:
     """Which results of `AddressReader.normalise` are the address of a relay or a proxy."""
-    shared: Mask = (results["note"] == Note.RELAY_OR_VPN.value) | (results["note"] == Note.CDN_OR_PROXY.value)
+    shared: Mask = (results["note"] == IgnoreReason.RELAY_OR_VPN.value) | (
+        results["note"] == IgnoreReason.CDN_OR_PROXY.value
+    )
     return shared
 
 
@@ -82,9 +84,9 @@ class AddressReader:
     def _read(self, text: str) -> tuple[int, ...]:
         text = text.strip()
         if not text:
-            return 0, 0, 0, Note.NONE
+            return 0, 0, 0, IgnoreReason.NONE
         if UNUSABLE in text:
-            return 0, 0, 0, Note.UNUSABLE
+            return 0, 0, 0, IgnoreReason.UNUSABLE
         return text_hash(text), *(self._plain(text) or self._client(text)[1])
 
     def _plain(self, text: str) -> _Address | None:
@@ -108,13 +110,13 @@ class AddressReader:
             ip, network, note = address
             # Note any other public address further left. The same one is harmless: some servers log it twice.
             if ip and network and any(left[1] and left[0] != ip for _, left in hops):
-                return hop, (ip, network, Note.UNTRUSTED_HOPS)
-            if network or note == Note.RELAY_OR_VPN:
+                return hop, (ip, network, IgnoreReason.UNTRUSTED_HOPS)
+            if network or note == IgnoreReason.RELAY_OR_VPN:
                 return hop, address
             skipped.append((hop, address))
         # A hashed address may be the client's. Failing that, name the proxy nearest to the client.
         hashed = (entry for entry in skipped if entry[1][0])
-        proxies = (entry for entry in reversed(skipped) if entry[1][2] == Note.CDN_OR_PROXY)
+        proxies = (entry for entry in reversed(skipped) if entry[1][2] == IgnoreReason.CDN_OR_PROXY)
         return next(chain(hashed, proxies), skipped[-1])
 
     def _address(self, text: str) -> _Address:
@@ -122,12 +124,12 @@ class AddressReader:
         if octets := _IPV4.fullmatch(host):
             address = self._ipv4(octets.groups())
         elif is_placeholder(host) or _REMOVED.fullmatch(host):
-            address = 0, 0, Note.REMOVED
+            address = 0, 0, IgnoreReason.REMOVED
         elif host in ("localhost", "unix:"):  # the second is nginx's word for a local socket
-            address = 0, 0, Note.NOT_PUBLIC
+            address = 0, 0, IgnoreReason.NOT_PUBLIC
         else:
             address = self._ipv6(host) if ":" in host else None
-        return address or (text_hash(f"opaque {text}"), 0, Note.NONE)
+        return address or (text_hash(f"opaque {text}"), 0, IgnoreReason.NONE)
 
     def _ipv4(self, octets: tuple[str, ...]) -> _Address | None:
         number = bits = 0
@@ -143,14 +145,14 @@ class AddressReader:
 
     def _from_ipv4(self, number: int, known_bits: int) -> _Address:
         if not number:
-            return 0, 0, Note.REMOVED
+            return 0, 0, IgnoreReason.REMOVED
         if note := self._ranges.of_ipv4(number):
             return 0, 0, note
         network = number_hash(number >> 8, min(known_bits, 24))
         # Anonymisers zero the last octet far more often than a client has such an address.
         if not number & 0xFF:
-            return 0, network, Note.MASKED
-        return number_hash(number, 32), network, Note.NONE
+            return 0, network, IgnoreReason.MASKED
+        return number_hash(number, 32), network, IgnoreReason.NONE
 
     def _ipv6(self, host: str) -> _Address | None:
         unmasked, masked_groups = _unmasked(host)
@@ -164,14 +166,14 @@ class AddressReader:
         if number >> 32 in _IPV4_PREFIXES:
             return self._from_ipv4(number & 0xFFFF_FFFF, max(known_bits - 96, 0))
         if not number:
-            return 0, 0, Note.REMOVED
+            return 0, 0, IgnoreReason.REMOVED
         if note := self._ranges.of_ipv6(number):
             return 0, 0, note
         network = number_hash(number >> 80, _IPV6_KIND + min(known_bits, 48))
         if known_bits < 128 or not number % (1 << 80):
-            return 0, network, Note.MASKED
+            return 0, network, IgnoreReason.MASKED
         # A device keeps changing the low half of its address.
-        return number_hash(number >> 64, _IPV6_KIND + 64), network, Note.NONE
+        return number_hash(number >> 64, _IPV6_KIND + 64), network, IgnoreReason.NONE
 
 
 def _host(text: str) -> str:

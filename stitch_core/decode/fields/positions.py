@@ -10,7 +10,7 @@ from stitch_core.base.types import Floats, Rows
 from stitch_core.clicks.batch import POSITION_UNITS_A_DEGREE
 from stitch_core.decode.columns import Column, texts
 from stitch_core.decode.memo import Memo
-from stitch_core.decode.results import Note
+from stitch_core.decode.results import IgnoreReason
 
 # What GeoIP databases answer when they know only the country.
 _COUNTRY_POINTS = {
@@ -72,7 +72,7 @@ def _fill(results: Rows, lats: Floats, lons: Floats, defaults: Floats) -> None:
             continue
         note = _note_for(lat, lon, defaults)
         result["note"] = note
-        if note == Note.NONE.value:
+        if note == IgnoreReason.NONE.value:
             result["whole"] = mix(round(lat * _FINGERPRINT_UNITS_A_DEGREE), round(lon * _FINGERPRINT_UNITS_A_DEGREE))
             result["lat"] = round(lat * POSITION_UNITS_A_DEGREE)
             result["lon"] = round(lon * POSITION_UNITS_A_DEGREE)
@@ -81,14 +81,14 @@ def _fill(results: Rows, lats: Floats, lons: Floats, defaults: Floats) -> None:
 @compiled
 def _note_for(lat: float, lon: float, defaults: Floats) -> int:
     if math.isinf(lat) or math.isinf(lon):
-        return Note.UNUSABLE.value
+        return IgnoreReason.UNUSABLE.value
     if math.isnan(lat) or math.isnan(lon):
-        return Note.INCOMPLETE.value
+        return IgnoreReason.INCOMPLETE.value
     if abs(lat) > 90 or abs(lon) > 180:
-        return Note.OUT_OF_RANGE.value
+        return IgnoreReason.OUT_OF_RANGE.value
     if abs(lat) < _TOLERANCE_DEGREES and abs(lon) < _TOLERANCE_DEGREES:
-        return Note.PLACEHOLDER.value
+        return IgnoreReason.PLACEHOLDER.value
     for i in range(len(defaults)):
         if abs(lat - defaults[i, 0]) < _TOLERANCE_DEGREES and abs(lon - defaults[i, 1]) < _TOLERANCE_DEGREES:
-            return Note.GEOIP_DEFAULT.value
-    return Note.NONE.value
+            return IgnoreReason.GEOIP_DEFAULT.value
+    return IgnoreReason.NONE.value

@@ -7,7 +7,7 @@ from stitch_core.clicks.hashes import text_hash
 from stitch_core.clicks.placeholders import is_placeholder
 from stitch_core.decode.columns import UNUSABLE, Column, texts
 from stitch_core.decode.memo import Memo
-from stitch_core.decode.results import Note
+from stitch_core.decode.results import IgnoreReason
 
 # Without "//", only a dotted name is a host: anything else is a relative URL or an app's screen.
 _PARTS = re.compile(
@@ -32,12 +32,12 @@ def normalise(column: Column) -> Rows:
 def _read(text: str) -> tuple[int, ...]:
     text = text.strip()
     if not text:
-        return 0, 0, 0, 0, 0, Note.NONE
+        return 0, 0, 0, 0, 0, IgnoreReason.NONE
     if UNUSABLE in text:
-        return 0, 0, 0, 0, 0, Note.UNUSABLE
+        return 0, 0, 0, 0, 0, IgnoreReason.UNUSABLE
     if "//" not in text and (text == "about:blank" or is_placeholder(text)):
-        return 0, 0, 0, 0, 0, Note.PLACEHOLDER
-    return text_hash(text), *map(text_hash, _prefixes(text)), Note.NONE
+        return 0, 0, 0, 0, 0, IgnoreReason.PLACEHOLDER
+    return text_hash(text), *map(text_hash, _prefixes(text)), IgnoreReason.NONE
 
 
 def _prefixes(url: str) -> tuple[str, str, str, str]:

@@ -7,7 +7,7 @@ from stitch_core.clicks.hashes import id_hash
 from stitch_core.decode.columns import texts
 from stitch_core.decode.fields import ips
 from stitch_core.decode.fields.dates import MONTHS
-from stitch_core.decode.source import MADE_VISITORS, Fields, Source
+from stitch_core.decode.source import SYNTHETIC_VISITORS, Fields, Source
 from stitch_core.decode.sources.log_line import LINE
 
 _ASSET = re.compile(
@@ -44,7 +44,7 @@ def _refine(fields: Fields) -> None:
 
     cookies = fields["visitor_id"]
     with_cookie = sum(map(bool, cookies))
-    fields.counters.update({MADE_VISITORS: len(cookies) - with_cookie, COOKIES: with_cookie})
+    fields.counters.update({SYNTHETIC_VISITORS: len(cookies) - with_cookie, COOKIES: with_cookie})
     if with_cookie < len(cookies):
         reader, hop = ips.reader(fields.settings), fields.settings.client_hop
         addresses = ips.hop_from_right(fields["ip"], hop) if hop else texts(fields["ip"])

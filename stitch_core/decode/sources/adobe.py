@@ -2,7 +2,7 @@
 
 from stitch_core.decode.columns import Column, texts
 from stitch_core.decode.results import RejectReason
-from stitch_core.decode.source import MADE_VISITORS, Fields, Source
+from stitch_core.decode.source import SYNTHETIC_VISITORS, Fields, Source
 
 _UPLOADS = ("5", "7", "8", "9")
 _ZERO = ("", "0")
@@ -16,7 +16,7 @@ def _refine(fields: Fields) -> None:
     fields["timestamp"] = [
         custom if custom and custom != "0" else hit for custom, hit in fields.rows("timestamp", "hit_time")
     ]
-    fields.counters[MADE_VISITORS] = _codes(fields["id_type"]).count(_FROM_IP_AND_AGENT)
+    fields.counters[SYNTHETIC_VISITORS] = _codes(fields["id_type"]).count(_FROM_IP_AND_AGENT)
     fields.reject([excluded not in _ZERO for excluded in _codes(fields["exclude"])], RejectReason.EXCLUDED)
     fields.reject([source in _UPLOADS for source in _codes(fields["hit_source"])], RejectReason.UPLOADED)
     fields.reject([perspective not in _ZERO for perspective in _codes(fields["perspective"])], RejectReason.BACKGROUND)

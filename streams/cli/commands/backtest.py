@@ -15,7 +15,7 @@ from streams.cli.open_logs import open_logs, today
 from streams.cli.options import BacktestOptions, ForgetOptions, ModelChoice, ReplayOptions, TrainOptions
 from streams.cli.progress import progress
 from streams.inputs.id_lists import read_ids
-from streams.inputs.options import Log
+from streams.inputs.options import LogInput
 from streams.inputs.owners import read_owners, require_overlap
 from streams.models.files import load_model
 from streams.results.folder import replacing
@@ -30,7 +30,7 @@ def run(
     replaying: ReplayOptions,
     settings: Settings,
     forget_options: ForgetOptions,
-    logs: Sequence[Log],
+    logs: Sequence[LogInput],
     out: Path,
     truth: Path | None,
 ) -> None:

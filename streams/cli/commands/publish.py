@@ -7,7 +7,7 @@ from functools import partial
 
 from stitch_core.errors import StitchError
 from stitch_core.settings import InputSettings
-from streams.inputs.options import Log
+from streams.inputs.options import LogInput
 from streams.inputs.raw import raw_by_day
 from streams.kafka.cluster import Cluster
 from streams.kafka.log_levels import quiet_libraries
@@ -18,12 +18,12 @@ from streams.site.record import consent_paths, describe_unmatched
 from streams.site.topic import record_consent_match, site_once_founded
 
 
-def run(kafka: KafkaOptions, settings: InputSettings, logs: list[Log], again: bool) -> None:
+def run(kafka: KafkaOptions, settings: InputSettings, logs: list[LogInput], again: bool) -> None:
     quiet_libraries()
     asyncio.run(_publish(kafka, settings, logs, again))
 
 
-async def _publish(kafka: KafkaOptions, given: InputSettings, logs: list[Log], again: bool) -> None:
+async def _publish(kafka: KafkaOptions, given: InputSettings, logs: list[LogInput], again: bool) -> None:
     async with Cluster.connect(kafka) as cluster:
         site = await site_once_founded(cluster)
         settings = history_settings(site, given) if site else given
@@ -50,7 +50,7 @@ async def _publish(kafka: KafkaOptions, given: InputSettings, logs: list[Log], a
         )
 
 
-def _days(logs: list[Log], settings: InputSettings, inherited: str) -> Iterator[list[bytes]]:
+def _days(logs: list[LogInput], settings: InputSettings, inherited: str) -> Iterator[list[bytes]]:
     """Yield the records of each day. An error also names the settings that were taken from the site."""
     try:
         yield from raw_by_day(logs, settings)

@@ -13,7 +13,7 @@ from streams.cli.open_logs import open_logs, today
 from streams.cli.options import ForgetOptions, ModelChoice, PrecisionChoice, ReplayOptions
 from streams.cli.progress import progress
 from streams.inputs.id_lists import read_ids
-from streams.inputs.options import Log
+from streams.inputs.options import LogInput
 from streams.models.files import DEFAULT, load_model
 from streams.results.folder import replacing
 from streams.results.graph import write_graph
@@ -28,7 +28,7 @@ def run(
     options: ReplayOptions,
     settings: Settings,
     forget_options: ForgetOptions,
-    logs: Sequence[Log],
+    logs: Sequence[LogInput],
     out: Path,
 ) -> None:
     print(
@@ -38,7 +38,7 @@ def run(
 
 
 def replay(
-    logs: Sequence[Log],
+    logs: Sequence[LogInput],
     out: Path,
     model_name: str,
     step_s: int | None,

@@ -12,13 +12,13 @@ from streams.cli.open_logs import open_logs, today
 from streams.cli.options import ComparisonOptions
 from streams.cli.progress import progress
 from streams.inputs.cikm import FILES, write_cikm_log
-from streams.inputs.options import Log
+from streams.inputs.options import LogInput
 
 if TYPE_CHECKING:
     from stitch_core.papers.scemnet.comparison import Comparison
 
 
-def run(options: ComparisonOptions, settings: Settings, logs: Sequence[Log]) -> None:
+def run(options: ComparisonOptions, settings: Settings, logs: Sequence[LogInput]) -> None:
     need_extra("jax", "optax", "gensim")
     from stitch_core.learn.scemnet.fitting import Schedule
     from stitch_core.papers.scemnet.comparison import run_table, with_accounts
@@ -33,7 +33,7 @@ def run(options: ComparisonOptions, settings: Settings, logs: Sequence[Log]) -> 
     print(describe(results))
 
 
-def _as_clicks(log: Log, converted: Path, most_accounts: int | None) -> Log:
+def _as_clicks(log: LogInput, converted: Path, most_accounts: int | None) -> LogInput:
     """Convert a folder of the CIKM Cup 2016 into a log at `converted`. Any other log is returned unchanged."""
     if not isinstance(log, Path) or not (log / FILES[0]).is_file():
         return log

@@ -18,14 +18,14 @@ from streams.cli.open_logs import open_logs, today
 from streams.cli.options import ForgetOptions, TrainOptions
 from streams.cli.progress import progress
 from streams.inputs.id_lists import read_ids
-from streams.inputs.options import Log
+from streams.inputs.options import LogInput
 from streams.models.files import DEFAULT, read_model, save_model
 from streams.models.rules import load_rules, rules_of
 from streams.results.folder import make_folder
 
 
 def run(
-    options: TrainOptions, settings: Settings, forget_options: ForgetOptions, logs: Sequence[Log], out: Path
+    options: TrainOptions, settings: Settings, forget_options: ForgetOptions, logs: Sequence[LogInput], out: Path
 ) -> None:
     if out.is_dir():
         raise StitchError(f"{out} is a folder. Name the model's file, such as {out / 'model.json'}.")
