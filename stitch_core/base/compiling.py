@@ -1,5 +1,6 @@
 """Compiles inner loops with numba, and keeps the machine code between runs."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from hashlib import blake2b
@@ -9,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_IMPORT = re.compile(r"^from (stitch_core[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def compiled(function: Function, **options: Any) -> Function:
@@ -16,18 +18,35 @@ def compiled(function: Function, **options: Any) -> Function:
 
     numba discards cached code only when the function's own file changes, although the code also holds constants and
     functions from other files. After an upgrade in place, that would give wrong numbers and no error. So the cache is
-    stamped with the times and sizes of all files in `stitch_core`.
+    stamped with the content of the function's file and of all the files of `stitch_core` that it imports, however
+    indirectly.
     """
     dispatcher: Any = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-        dispatcher._cache._cache_file._source_stamp = _sources_stamp()
+        dispatcher._cache._cache_file._source_stamp = sources_stamp(function.__module__)
     return cast(Function, dispatcher)
 
 
 @cache
-def _sources_stamp() -> str:
-    stats = (path.stat() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return blake2b(repr([(stat.st_mtime, stat.st_size) for stat in stats]).encode()).hexdigest()
+def sources_stamp(module: str, root: Path = Path(__file__).parents[2]) -> str:
+    """A hash of the sources of a module, and of all that it imports from the core."""
+    hashes, waiting = {}, [module]
+    while waiting:
+        if (name := waiting.pop()) not in hashes:
+            hashes[name], imported = _read_module(root.joinpath(*name.split(".")))
+            waiting += imported
+    return blake2b(repr(sorted(hashes.items())).encode()).hexdigest()
+
+
+@cache
+def _read_module(path: Path) -> tuple[bytes, list[str]]:
+    """The hash of a module's source, and the modules that it may import. A name that is no module has no source."""
+    source = b"".join(file.read_bytes() for file in (path.with_suffix(".py"), path / "__init__.py") if file.is_file())
+    return blake2b(source).digest(), [
+        name
+        for package, names in _IMPORT.findall(source.decode())
+        for name in (package, *(f"{package}.{name}" for name in re.findall(r"\b[a-z]\w*", names)))
+    ]
 
 
 def lean(function: Function) -> Function:

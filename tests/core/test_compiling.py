@@ -1,0 +1,25 @@
+"""Cached machine code is discarded when anything that it may hold has changed, and only then."""
+
+import pytest
+
+from stitch_core.base.compiling import sources_stamp
+
+FILES = {
+    "loop.py": "from stitch_core.limits import (\n    MOST,\n)\nfrom stitch_core.parts import helper\n",
+    "limits.py": "from stitch_core.units import DAY\n",
+    "units.py": "DAY = 1\n",
+    "parts/__init__.py": "",
+    "parts/helper.py": "STEP = 1\n",
+    "unrelated.py": "",
+}
+
+
+@pytest.mark.parametrize("changed", FILES)
+def test_the_stamp_follows_exactly_the_files_that_a_module_imports(tmp_path, changed):
+    for copy in ("old", "new"):
+        for name, text in FILES.items():
+            path = tmp_path / copy / "stitch_core" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text + "# edited\n" * (copy == "new" and name == changed))
+    old, new = (sources_stamp("stitch_core.loop", tmp_path / copy) for copy in ("old", "new"))
+    assert (old == new) == (changed == "unrelated.py")
