@@ -1,11 +1,9 @@
-"""Day buckets: for each thing that a visitor showed on a day, the half hours in which it did.
+"""Adds clicks to a visitor's day buckets.
 
 Adding a click sets bits, and a full bucket keeps its smallest hashes, so the order of clicks changes nothing.
 Which hash of an address is smallest depends on a secret key. So a day with too many addresses keeps none: it has
 one entry of value 0 in their place.
 """
-
-from typing import Any
 
 import numpy as np
 
@@ -13,34 +11,13 @@ from stitch_core.base.arrays import Ragged, mix
 from stitch_core.base.compiling import compiled
 from stitch_core.base.types import Array, Indices, Integers, Mask, Rows, TimesUs
 from stitch_core.base.units import HALF_HOUR_US, LAST_DAY
+from stitch_core.features.buckets import HALF_HOURS_A_DAY, VALUE_MASK, VERSION_BITS, day_in, kind_of, value_of
 from stitch_core.features.geo import LAT_OFFSET, LON_BITS, LON_OFFSET
 from stitch_core.features.tokens import Kind
-
-# An entry is 4 bits of kind, 44 of value and 16 of day. A visitor's entries ascend.
-BUCKET = np.dtype([("entry", "i8"), ("half_hours", "i8")])
-# Compiled functions take rows of BUCKET and CLICK as `Array`, since numpy's types do not know records' attributes.
-_VALUE_MASK = 2**44 - 1
-VERSION_BITS = 12  # the low bits of an agent's value
-HALF_HOURS_A_DAY = 48
 
 _CLICK_KINDS = Kind.HALF_HOUR + 1
 _LIMITS = {Kind.SECTION: 128, Kind.TOPIC: 128, Kind.PAGE: 128, Kind.POINT: 32}
 _LIMIT_A_DAY = np.array([_LIMITS.get(Kind(kind), 16) for kind in range(_CLICK_KINDS)])
-
-
-@compiled
-def kind_of(entry: int) -> int:
-    return (entry >> 60) + 8
-
-
-@compiled
-def value_of(entry: int) -> int:
-    return entry >> 16 & _VALUE_MASK
-
-
-@compiled
-def day_in(entry: Any) -> Any:
-    return entry & LAST_DAY
 
 
 @compiled
@@ -85,7 +62,7 @@ def _entries(clicks: Array, since_us: int) -> tuple[Integers, Integers]:
         )  # fmt: skip
         for kind in range(_CLICK_KINDS):
             if values[kind]:
-                entry = (kind - 8) << 60 | (values[kind] & _VALUE_MASK) << 16 | min(day, LAST_DAY)
+                entry = (kind - 8) << 60 | (values[kind] & VALUE_MASK) << 16 | min(day, LAST_DAY)
                 # Most values repeat from click to click, and need not be sorted again.
                 if latest[kind] < 0 or entries[latest[kind]] != entry:
                     entries[size], half_hours[size], latest[kind] = entry, 0, size
@@ -149,7 +126,7 @@ def _blank_full_days(buckets: Array, limit: int) -> None:
         while end < len(order) and day_in(buckets[order[end]].entry) == day_in(first.entry):
             end += 1
         if end - start > limit or not value_of(first.entry):
-            first.entry &= ~(_VALUE_MASK << 16)
+            first.entry &= ~(VALUE_MASK << 16)
             for i in order[start + 1 : end]:
                 first.half_hours |= buckets[i].half_hours
                 buckets[i].half_hours = 0

@@ -13,14 +13,15 @@ from stitch_core.browsing.trail import Trails
 from stitch_core.clicks.batch import Clicks, Names, is_account_consent
 from stitch_core.clicks.hashes import id_hashes
 from stitch_core.clicks.spelling import respell_login
+from stitch_core.features.buckets import BUCKET
+from stitch_core.features.summary import summarise
 from stitch_core.features.tokens import days_a_bit
 from stitch_core.messages import LOGIN, SIGHTING, Census, Erasure, Message, Profiles, Sightings, Tally
 from stitch_core.profile import consent
 from stitch_core.profile.account_consent import AccountConsent
-from stitch_core.profile.buckets import BUCKET, add_clicks
+from stitch_core.profile.buckets import add_clicks
 from stitch_core.profile.erased import Erased
 from stitch_core.profile.logins import logins_in
-from stitch_core.profile.summary import summarise
 from stitch_core.profile.visits import VisitLog
 from stitch_core.settings import Settings
 from stitch_core.state.table import Table

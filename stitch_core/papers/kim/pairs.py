@@ -13,16 +13,17 @@ from stitch_core.base.arrays import Ragged, bounds_of
 from stitch_core.base.types import Floats, Indices, Integers, Keys, Mask, Predicates, Rows
 from stitch_core.base.units import day_of
 from stitch_core.errors import StitchError
+from stitch_core.features.buckets import BUCKET
 from stitch_core.features.geo import MERGE_RADIUS_KM
 from stitch_core.features.pair import describe
+from stitch_core.features.summary import summarise
 from stitch_core.features.tokens import Kind
 from stitch_core.match.places import distances_km, points_of
 from stitch_core.match.profile_index import ProfileIndex
 from stitch_core.match.score import measure
 from stitch_core.model.model import LOGINS_ONLY
 from stitch_core.model.rules import GEO_VARIANTS
-from stitch_core.profile.buckets import BUCKET, add_clicks
-from stitch_core.profile.summary import summarise
+from stitch_core.profile.buckets import add_clicks
 
 FOLDS = 10
 LEAST_ACCOUNTS = 4 * FOLDS

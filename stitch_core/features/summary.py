@@ -5,9 +5,9 @@ import numpy as np
 from stitch_core.base.arrays import Ragged, bit_count
 from stitch_core.base.compiling import compiled, lean
 from stitch_core.base.types import Array, Indices, Rows
+from stitch_core.features.buckets import HALF_HOURS_A_DAY, VERSION_BITS, day_in, kind_of, value_of
 from stitch_core.features.geo import MERGE_RADIUS_KM, geo_core, locate_value
 from stitch_core.features.tokens import MAX_TOKENS_A_KIND, TOKEN, TRAITS, Kind, heaviest, put_token, token_value
-from stitch_core.profile.buckets import HALF_HOURS_A_DAY, VERSION_BITS, day_in, kind_of, value_of
 
 _SEEN_KINDS = Kind.HALF_HOUR + 1
 
