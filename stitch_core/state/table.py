@@ -10,6 +10,8 @@ from stitch_core.base.types import Keys, Mask, Rows, Slots, Texts
 from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.lists import Lists
 
+_TEXT_BYTES = 80  # a typical id as a Python string
+
 
 @dataclass(frozen=True)
 class Patch:
@@ -23,6 +25,15 @@ class Patch:
     texts: Texts | None
     items: Ragged | None
     removed: Keys
+
+    def where(self, kept: Mask) -> "Patch":
+        """The same patch, with only the `keys` for which `kept` is true."""
+        if kept.all():
+            return self
+        at = np.flatnonzero(kept)
+        texts = None if self.texts is None else self.texts[at]
+        items = None if self.items is None else self.items.take(at)
+        return Patch(self.keys[at], self.rows.take(at), texts, items, self.removed)
 
 
 class Table(Index):
@@ -38,14 +49,14 @@ class Table(Index):
         self.rows: Rows = np.zeros(0, row)
         self.texts: Texts = np.zeros(0, object)
         self.items = Lists(item or np.uint8)
-        self._has_text, self._has_items = text, item is not None
+        self.has_text, self.has_items = text, item is not None
         self._journal: list[Keys] | None = None
 
     def claim(self, keys: Keys) -> tuple[Slots, Mask]:
         """As `Index.claim`. An added key starts with a row of zeros, and counts as touched."""
         slots, added = super().claim(keys)
         self.rows = grown(self.rows, self.span)
-        if self._has_text:
+        if self.has_text:
             self.texts = grown(self.texts, self.span)
         self.touch(slots[added])
         return slots, added
@@ -54,10 +65,23 @@ class Table(Index):
         self.touch(slots)
         super().remove(slots)
         self.rows[slots] = np.zeros((), self.rows.dtype)
-        if self._has_text:
+        if self.has_text:
             self.texts[slots] = None
-        if self._has_items:
+        if self.has_items:
             self.items.clear(slots)
+
+    @property
+    def memory_bytes(self) -> int:
+        """About how much memory the table takes."""
+        arrays = self.keys, self.live, self._cells, self.rows, self.texts, self.items.heap
+        lists_bytes = 3 * self.items.starts.nbytes
+        return sum(array.nbytes for array in arrays) + lists_bytes + _TEXT_BYTES * len(self) * self.has_text
+
+    def empty_memory(self) -> None:
+        """Give back the memory of all rows. That is no change to store: they must be kept somewhere else."""
+        Index.__init__(self)
+        self.rows, self.texts = np.zeros(0, self.rows.dtype), np.zeros(0, object)
+        self.items = Lists(self.items.heap.dtype)
 
     def has(self, keys: Keys) -> Mask:
         return self.find(keys) != ABSENT  # type: ignore[no-any-return]
@@ -88,8 +112,8 @@ class Table(Index):
         return Patch(
             keys=self.keys[slots],
             rows=self.rows.take(slots),
-            texts=self.texts[slots] if self._has_text else None,
-            items=self.items.get(slots) if self._has_items else None,
+            texts=self.texts[slots] if self.has_text else None,
+            items=self.items.get(slots) if self.has_items else None,
             removed=keys[found == ABSENT],
         )
 

@@ -12,6 +12,7 @@ from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
 from stitch_core.window.clock import census
 from tests.support.clicks import FIRST_DAY, TODAY, decoded, passers
+from tests.support.disks import everything
 from tests.support.feed import Fold, groups_of, table_of
 from tests.support.models import ip_model
 from tests.support.stages import Running
@@ -93,7 +94,7 @@ def holders(site, text):
     found = set()
     for stage in site.stages:
         for name, table in stage.tables.items():
-            stored = pickle.dumps(table.export(table.keys[table.slots()]))
+            stored = pickle.dumps(everything(table))
             if text.encode() in stored or id_hash(text).to_bytes(8, "little") in stored:
                 found.add((type(stage).__name__, name))
     return found

@@ -1,6 +1,5 @@
 """The three stages in any number of partitions, each of which can be stored and replaced after every step."""
 
-import pickle
 from dataclasses import fields, is_dataclass
 
 import msgspec
@@ -10,30 +9,54 @@ from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
 from stitch_core.messages import Demotion, Feed, Profiles, Rescored, Sightings
 from stitch_core.profile import ProfileStage
+from stitch_core.state.disk_table import DiskTable
+from stitch_core.state.pager import Pager
 from stitch_core.window.clock import census
 from tests.support.clicks import TODAY
+from tests.support.disks import MemoryDisk, everything
 from tests.support.feed import Fold, table_of
 
 
-class Restarting:
-    """A stage that is rebuilt before every step, from nothing but the patches that its journals gave."""
+class Evicting:
+    """A stage whose `DiskTable`s leave memory after every step and at every `release`."""
 
     def __init__(self, make):
-        self._make, self._patches = make, []
-        self.stage = make()
+        self._make, self._disks = make, {}
+        self._start()
+
+    def _start(self):
+        """Build the stage from nothing but what it has stored, as a worker does."""
+        self.stage = self._make()
+        for name, table in self.stage.tables.items():
+            is_new = name not in self._disks
+            disk = self._disks.setdefault(name, MemoryDisk(table))
+            if not isinstance(table, DiskTable):
+                table.load(disk.everything())
+                table.start_journal()
+                if is_new:
+                    table.touch(table.slots())
+        self._pager = Pager(self.stage.tables, lambda name, _: self._disks[name], budget_bytes=0)
+        self._pager.attach_all()
+        self.stage.restore()
+        self._store()
+
+    def _store(self):
+        self._pager.trim()
+        for name, table in self.stage.tables.items():
+            self._disks[name].write(table.export(table.take_journal()))
 
     def step(self, messages):
-        self.stage = self._make()
-        for name, patch in self._patches:
-            self.stage.tables[name].load(pickle.loads(patch))
-        self.stage.restore()
-        for table in self.stage.tables.values():
-            table.start_journal()
         outputs = self.stage.step(messages)
-        for name, table in self.stage.tables.items():
-            if len(keys := table.take_journal()):
-                self._patches.append((name, pickle.dumps(table.export(keys))))
+        self._store()
         return outputs
+
+
+class Restarting(Evicting):
+    """As `Evicting`, and the stage is also rebuilt before every step."""
+
+    def step(self, messages):
+        self._start()
+        return super().step(messages)
 
 
 class Running:
@@ -80,4 +103,4 @@ def plain(value):
 
 def contents(stage):
     """All that a stage stores, by table and key."""
-    return {name: plain(table.export(np.sort(table.keys[table.slots()]))) for name, table in stage.tables.items()}
+    return {name: plain(everything(table)) for name, table in stage.tables.items()}
