@@ -6,7 +6,7 @@ is the layout that the first release stored.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Protocol
+from typing import Annotated, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -27,18 +27,58 @@ class Census:
     days: Days
     visitors: Ragged
     begun_day: int = 0  # the day that most of the clicks are of, unless it is in the future
+    open_day: int = 0  # no click of an earlier day is still expected. 0 says nothing.
+
+
+@dataclass(frozen=True)
+class Sharding:
+    """How many shards match is cut into. The `number` rises whenever all evidence must be sent to match again."""
+
+    number: int = 0
+    shards: int = 1
 
 
 @dataclass(frozen=True)
 class Profiles:
-    """To every match partition: the present profiles of distinct visitors. One without tokens is withdrawn."""
+    """To the match partitions whose shards they concern: the present evidence of distinct visitors.
+
+    A visitor without buckets is withdrawn.
+    """
 
     visitors: Keys
-    traits: Rows
-    tokens: Ragged
-    by_expiry: bool  # whether they changed only because a day left the window
-    embeddings: Rows | None = None  # where the model has a network
-    first_day: int = 0  # of the sender's window
+    zones: Keys  # a bit for each zone in which match may hold the visitor: see `features.zones`
+    from_days: Days  # the evidence replaces what match has from this day on
+    buckets: Ragged
+    trails: Ragged  # empty unless the model reads them
+    sharding: Sharding
+    source: int = 0  # the profile partition
+
+    def in_zones(self, zones: np.uint64) -> "Profiles":
+        at = np.flatnonzero(self.zones & zones)
+        if len(at) == len(self.visitors):
+            return self
+        lists = self.buckets.take(at), self.trails.take(at)
+        return Profiles(self.visitors[at], self.zones[at], self.from_days[at], *lists, self.sharding, self.source)
+
+
+@dataclass(frozen=True)
+class DayClosed:
+    """To every match partition: the sender has sent all evidence from before `open_day`, and its window has moved."""
+
+    clock_day: int
+    first_day: int  # of the window
+    open_day: int
+    source: int  # the profile partition
+    sources: int  # how many there are
+
+
+@dataclass(frozen=True)
+class Resent:
+    """To every match partition: the sender has sent all of its evidence under the sharding with this number."""
+
+    sharding: int
+    source: int
+    sources: int
 
 
 SIGHTING = np.dtype(
@@ -67,7 +107,8 @@ LOGIN = np.dtype(
 class Sightings:
     """To the graph, through every match partition: the visitors that were seen, with their consent and logins.
 
-    The graph keeps only the earliest or latest of each time, so a repeat is harmless.
+    The graph keeps only the earliest or latest of each time, so a repeat is harmless. A message without visitors only
+    says that the clock has moved.
     """
 
     visitors: Rows  # of SIGHTING, ascending by visitor; 0 for a time means never
@@ -75,28 +116,47 @@ class Sightings:
     logins: Rows  # of LOGIN
     accounts: Names
     clock_day: int
-    source: int = 0  # the match partition that passed them on
-    first_day: int = 0  # of the sender's window
+    source: int = 0  # the partition that sent them, or passed them on
 
 
 @dataclass(frozen=True)
 class Scores:
-    """To the graph: the present predicates of distinct pairs, where `first < second`. All zeros withdraws a pair."""
+    """To the graph: a shard's present predicates of distinct pairs, where `first < second`. Zeros withdraw a pair."""
 
     first: Keys
     second: Keys
     predicates: Predicates
-    by_expiry: bool
+    shard: int = 0
+    source: int = 0  # the match partition
+    days: float = 0.0  # of evidence in its window
+
+
+class Rewind(NamedTuple):
+    """Predicates on either side of a move of the window, from a shard that had already scored clicks of the new day."""
+
+    before: Predicates  # with the days that left, and without the new day
+    now: Predicates  # the other way round
+
+
+@dataclass(frozen=True)
+class WindowMoved:
+    """To the graph: days left a shard's window, and that alone changed these pairs' predicates to `after`."""
+
+    first: Keys
+    second: Keys
+    after: Predicates
+    clock_day: int  # after a crash a part of a move can be sent again, which the graph knows by this
+    shard: int = 0
+    rewind: Rewind | None = None
     source: int = 0
-    days: float = 0.0  # of evidence in the window
-    first_day: int = 0  # of that window
 
 
 @dataclass(frozen=True)
 class Adopt:
-    """To every match partition, in the same order: put this model in force."""
+    """To every profile and match partition, in the same order: put this model in force."""
 
     model: str  # as in its file
+    sharding: Sharding | None = None  # None leaves it as it is
 
 
 @dataclass(frozen=True)
@@ -118,12 +178,19 @@ class GraphModel:
         return parse_model(self.text.encode())
 
 
-class Rescored(msgspec.Struct, frozen=True):
-    """To the graph: a match partition has adopted a model, and `scores` has all its pairs under that model."""
+@dataclass(frozen=True)
+class Rescored:
+    """To the graph: a match partition has adopted a model, so its scores from now on are that model's.
+
+    It is sent again, as `is_complete`, when all the partition's pairs have gone out.
+    """
 
     generation: int  # how many models it has adopted
-    graph_model: GraphModel = msgspec.field(name="judge")  # stored messages have that name
-    scores: Scores
+    graph_model: GraphModel
+    source: int
+    is_complete: bool
+    days: float = 0.0  # as in `Scores`
+    missed_days: int = 0  # how many days may have left its evidence without a `WindowMoved`
 
 
 class Forget(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
@@ -227,7 +294,10 @@ Message = (
     | Clicks
     | Profiles
     | Sightings
+    | DayClosed
+    | Resent
     | Scores
+    | WindowMoved
     | Visits
     | Tally
     | Feed
@@ -241,11 +311,22 @@ Message = (
 )
 
 
+class Owed(NamedTuple):
+    """The work that a stage has put off, to keep its steps short. Its host must call `step` again, with no messages."""
+
+    work: int = 0  # roughly how much, in profiles or rows. 0 means none that it can do now.
+    steps: int = 0  # the messages of at most this many of its latest steps have not had their full effect
+    holds_input: bool = False  # whether a backlog should wait until this is done
+
+
 class Stage(Protocol):
     """The contract of profile, match and graph. Between two steps, `tables` hold all that a stage knows."""
 
     @property
     def tables(self) -> dict[str, Table]: ...
+
+    @property
+    def owed(self) -> Owed: ...
 
     def restore(self) -> None:
         """Rebuild what derives from the tables. Call it once, after loading them into a new stage."""

@@ -21,4 +21,4 @@ def test_the_wheel_holds_every_file_and_opens_its_default_model(tmp_path):
     check = "import streams.models.files as m; print(m.__file__, bool(m.load_model('default').forest))"
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     shown = subprocess.check_output([sys.executable, "-c", check], cwd=tmp_path, env=environment, text=True)
-    assert shown.split() == [str(tmp_path / "site/streams/models.py"), "True"]
+    assert shown.split() == [str(tmp_path / "site/streams/models/files.py"), "True"]

@@ -1,7 +1,7 @@
 """Each stage's share of the CPU, with a worker for each, all catching up together on Kafka.
 
-The speed-ups are estimates by Amdahl's law. Graph is serial, and so is match for a model with layers. They ignore the
-broker, and that every match partition reads all profiles.
+The speed-ups are estimates by Amdahl's law. Graph is serial, and so is match for a model with one shard. They ignore
+the broker.
 """
 
 from collections.abc import Iterator
@@ -26,6 +26,6 @@ def run(bench: Bench) -> Iterator[Row]:
         for stage in STAGES:
             target = {(FAST, "graph"): 20}.get((name, stage))
             yield Row(f"{name}: {stage}, %", 100 * click_us[stage] / total_us, at_most=target)
-        serial = (click_us["graph"] + click_us["match"] * bool(read_model(model).layers)) / total_us
+        serial = (click_us["graph"] + click_us["match"] * (read_model(model).shard_count == 1)) / total_us
         for workers in (16, 64):
             yield Row(f"{name}: estimated speed-up with {workers} workers", 1 / (serial + (1 - serial) / workers))

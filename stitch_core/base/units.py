@@ -8,6 +8,7 @@ SECOND_US = 1_000_000
 HALF_HOUR_US = 1800 * SECOND_US
 HOUR_US = 3600 * SECOND_US
 DAY_US = 86_400 * SECOND_US
+LATE_US = HOUR_US  # a click that arrives up to this late gives the same identities as one that is on time
 LAST_DAY = 2**16 - 1
 
 

@@ -4,13 +4,15 @@ import numpy as np
 
 from stitch_core.base.types import Floats, Integers, Mask, Predicates, Rows, Slots
 from stitch_core.base.units import day_of
+from stitch_core.features.zones import ZONES
+from stitch_core.graph.shard_scores import SHARD_SCORE, best_of_shards
 from stitch_core.infer.machines import same_machine
-from stitch_core.messages import GraphModel, Scores
+from stitch_core.messages import GraphModel, Scores, WindowMoved
 from stitch_core.model.model import Model
 from stitch_core.model.rules import BUILT_IN, PREDICATE_SCALE, PREDICATES
 from stitch_core.model.truth import pair_truth
 from stitch_core.state.pairs import Pairs
-from stitch_core.state.table import Table
+from stitch_core.state.table import Patch, Table
 
 _VECTOR = (len(PREDICATES),)
 _SCORE = PREDICATES.index("Score")
@@ -33,7 +35,9 @@ class PairEvidence:
 
     def __init__(self, visitors: Table, graph_model: GraphModel) -> None:
         columns = [("latest", "u2", _VECTOR), ("kept", "u2", _VECTOR), ("baseline", "u2", _VECTOR)]
-        self.pairs = Pairs([*columns, ("kept_by", "u4")], visitors, visitors)  # the model that gave the kept score
+        # `kept_by` is the model that gave the kept score, and `moved` marks the last `WindowMoved` that named the pair.
+        marks = [("kept_by", "u4"), ("moved", "u4"), ("shard", "u2")]
+        self.pairs = Pairs([*columns, *marks], visitors, visitors, item=SHARD_SCORE)
         self._visitors = visitors
         self.use_model(graph_model, 0)
 
@@ -51,18 +55,40 @@ class PairEvidence:
         """Store new scores. Returns the visitors of each pair that changed in a predicate that inference reads."""
         known = self._visitors.has(scores.first) & self._visitors.has(scores.second)
         slots, added = self.pairs.claim(scores.first[known], scores.second[known])
-        rows, before, latest = self.pairs.table.rows, self.predicates(slots), scores.predicates[known]
-        if scores.by_expiry:
-            self._make_up_for(slots, before, latest)
-        rows["latest"][slots] = latest
+        before, latest = self.predicates(slots), scores.predicates[known]
+        self._set_latest(slots, scores.shard, latest)
+        return self._finish(slots, before, added | ~latest.any(axis=1))
+
+    def move_window(self, moved: WindowMoved) -> Slots:
+        """Take in what expiry did, without a change to the predicates in force. Returns visitors as `update` does.
+
+        With a rewind, the pairs are first set back to midnight, and afterwards follow the new day's clicks again.
+        """
+        known = self._visitors.has(moved.first) & self._visitors.has(moved.second)
+        slots, _ = self.pairs.claim(moved.first[known], moved.second[known])
+        rows, mark = self.pairs.table.rows, moved.clock_day * ZONES + moved.shard
+        before, expired = self.predicates(slots), (rows["moved"][slots] != mark) | (moved.clock_day == 0)
+        if moved.rewind:
+            expired &= (moved.rewind.before != moved.after)[known].any(axis=1)  # the others changed only by clicks
+            self._set_latest(slots, moved.shard, moved.rewind.before[known])
+        at_midnight = self.predicates(slots)
+        after = best_of_shards(self.pairs.table, "latest", slots, moved.shard, moved.after[known])
+        self._make_up_for(slots[expired], at_midnight[expired], after[expired])
+        rows["latest"][slots], rows["moved"][slots] = after, mark
+        if moved.rewind:
+            self._set_latest(slots, moved.shard, moved.rewind.now[known])
+        return self._finish(slots, before, np.zeros(len(slots), np.bool_))
+
+    def _set_latest(self, slots: Slots, shard: int, predicates: Predicates) -> None:
+        self.pairs.table.rows["latest"][slots] = best_of_shards(self.pairs.table, "latest", slots, shard, predicates)
+
+    def _finish(self, slots: Slots, before: Predicates, also: Mask) -> Slots:
+        """Commit the pairs. Returns the visitors of those that inference now reads otherwise, and of the `also`."""
         after = self.predicates(slots)
-        differs = (after != before)[:, self.model.rules.columns].any(axis=1) | (
-            same_machine(after) != same_machine(before)
-        )
-        changed = slots[:0] if scores.by_expiry else slots[differs | added | ~latest.any(axis=1)]
-        moved = self.pairs.ends[changed].ravel()
+        differs = (after != before)[:, self.model.rules.columns].any(axis=1)
+        visitors: Slots = self.pairs.ends[slots[differs | (same_machine(after) != same_machine(before)) | also]].ravel()
         self._commit(slots)
-        return moved
+        return visitors
 
     def pause(self) -> None:
         """Prepare for logins-only, under which every pair stays as it is: record which model scored each pair."""
@@ -75,17 +101,18 @@ class PairEvidence:
         slots = self.pairs.table.slots()
         return slots[day_of(self._visitors.rows["first_us"][self.pairs.ends[slots]]).min(axis=1) < day]  # type: ignore[no-any-return]
 
-    def resume(self, scores: Scores, aged: Slots) -> None:
+    def resume(self, scores: Patch, aged: Slots) -> None:
         """Take all scores from the model that was paused. The `aged` pairs may have lost clicks during the pause."""
-        scored, _ = self.pairs.claim(scores.first, scores.second)
+        scored = self._claim_waiting(scores)
         rows = self.pairs.table.rows
         latest = np.zeros_like(rows["latest"])
-        latest[scored] = scores.predicates
+        latest[scored] = scores.rows["predicates"]
         self._make_up_for(aged, self.predicates(aged), latest[aged])
         rows["latest"] = latest
+        self._keep_from_waiting(scored, scores.rows["kept"])
         self._commit(self.pairs.table.slots())
 
-    def adopt(self, graph_model: GraphModel, scores: Scores, aged: Slots) -> None:
+    def adopt(self, graph_model: GraphModel, scores: Patch, aged: Slots) -> None:
         """Replace all scores with a new model's.
 
         The new model cannot see the clicks that left the window. So a pair that those clicks strengthened keeps its
@@ -98,12 +125,27 @@ class PairEvidence:
         for column in ("latest", "kept", "baseline"):
             self.pairs.table.rows[column][slots] = 0
         self.use_model(graph_model, self._days)
-        scored, _ = self.pairs.claim(scores.first, scores.second)
-        self.pairs.table.rows["latest"][scored] = scores.predicates
+        scored = self._claim_waiting(scores)
+        self.pairs.table.rows["latest"][scored] = scores.rows["predicates"]
         rows = self.pairs.table.rows
         rows["kept"][held] = carried
         self._keep(held, np.maximum(carried, rows["latest"][held]), rows["latest"][held])
+        self._keep_from_waiting(scored, scores.rows["kept"])
         self._commit(self.pairs.table.slots())
+
+    def _claim_waiting(self, scores: Patch) -> Slots:
+        """Add the pairs of these rows of `Rollout.waiting`. What the shards said before is replaced for all pairs."""
+        self.pairs.table.items.clear(self.pairs.table.slots())
+        slots, _ = self.pairs.claim(scores.rows["first"], scores.rows["second"])
+        self.pairs.table.rows["shard"][slots] = scores.rows["shard"]
+        if scores.items is not None:
+            self.pairs.table.items.set(slots, scores.items)
+        return slots
+
+    def _keep_from_waiting(self, slots: Slots, kept: Predicates) -> None:
+        """Keep what these pairs had before the window moved, if it did while their scores were waiting."""
+        slots, kept = slots[kept.any(axis=1)], kept[kept.any(axis=1)]
+        self._keep(slots, np.maximum(kept, self.predicates(slots)), self.pairs.table.rows["latest"][slots])
 
     def take_back(self, fingerprint: str) -> Slots:
         """Drop the kept scores that came from one model. Returns both visitors of each pair that had any."""
@@ -123,6 +165,7 @@ class PairEvidence:
         rows = self.pairs.table.rows
         if self._is_paused:  # no new score will replace them
             rows["latest"][slots] = 0
+            self.pairs.table.items.clear(slots)
         rows["kept"][slots] = rows["baseline"][slots] = 0
         moved = self.pairs.ends[slots].ravel()
         self._commit(slots)

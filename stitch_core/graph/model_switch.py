@@ -3,7 +3,8 @@
 from stitch_core.graph.evidence import PairEvidence
 from stitch_core.graph.rollout import Rollout
 from stitch_core.graph.site_clock import SiteClock
-from stitch_core.messages import Rescored, Scores
+from stitch_core.messages import Rescored
+from stitch_core.state.table import Patch
 
 
 class ModelSwitch:
@@ -20,18 +21,19 @@ class ModelSwitch:
         self._rollout.restore()
         self._evidence.use_model(self._rollout.graph_model, self._clock.age_days)
 
-    def follow_age(self, scores: Scores) -> bool:
-        """Take the site's age from these scores. Returns whether that moved the threshold."""
-        self._clock.record_age(scores)
+    def follow_age(self, source: int, days: float) -> bool:
+        """Take a match partition's age. Returns whether that moved the threshold."""
+        self._clock.record_age(source, days)
         threshold = self._evidence.model.cut.threshold
         self._evidence.use_model(self._evidence.graph_model, self._clock.age_days)
         return self._evidence.model.cut.threshold != threshold
 
     def receive(self, rescored: Rescored) -> bool:
-        """Take one match partition's scores under a new model. Returns whether that model is now in force."""
+        """Take a match partition's word on a new model. Returns whether that model is now in force."""
         if not self._rollout.announce(rescored):
             return False
-        self.follow_age(rescored.scores)
+        if rescored.days:
+            self.follow_age(rescored.source, rescored.days)
         scores = self._rollout.finish(rescored)
         if rescored.graph_model.model.rules.is_logins_only:
             self._pause()
@@ -46,13 +48,14 @@ class ModelSwitch:
             evidence.pause()
         evidence.use_model(self._rollout.graph_model, self._clock.age_days)
 
-    def _adopt(self, scores: Scores) -> None:
+    def _adopt(self, scores: Patch) -> None:
         evidence, new_model, day = self._evidence, self._rollout.graph_model, self._clock.day
         paused_model, paused_day = self._rollout.resume() or (None, day)
-        # If days left the window during a pause, these pairs may have lost clicks without any message about it.
-        aged = evidence.first_seen_before(day - self._window_days if paused_day < day else 0)
+        # If days left the window during a pause or a resharding, these pairs may have lost clicks unannounced.
+        missed = self._rollout.missed_days
+        aged = evidence.first_seen_before(day - self._window_days + missed if paused_day < day or missed else 0)
         evidence.use_model(paused_model or evidence.graph_model, self._clock.age_days)
-        if paused_model == new_model:
+        if evidence.graph_model == new_model:
             evidence.resume(scores, aged)
         else:
             evidence.adopt(new_model, scores, aged)

@@ -4,11 +4,12 @@ import msgspec
 import numpy as np
 
 from stitch_core.base.types import Counts, Slots
-from stitch_core.messages import GraphModel, Rescored, Scores
+from stitch_core.graph.shard_scores import SHARD_SCORE, best_of_shards
+from stitch_core.messages import GraphModel, Rescored, Scores, WindowMoved
 from stitch_core.model.model import Model
 from stitch_core.model.rules import PREDICATES
 from stitch_core.state.pairs import Pairs
-from stitch_core.state.table import Table
+from stitch_core.state.table import Patch, Table
 
 
 def stored_model(table: Table) -> GraphModel:
@@ -16,9 +17,9 @@ def stored_model(table: Table) -> GraphModel:
 
 
 def site_age(clocks: Table) -> float:
-    """The days of evidence that set the threshold: those of the match partition that lags most."""
+    """The days of evidence that set the threshold: those of the oldest shard, since a small one can look younger."""
     rows = clocks.rows.take(clocks.slots())
-    return float(np.maximum(rows["days"], rows["days_at_expiry"]).min(initial=np.inf))
+    return float(np.maximum(rows["days"], rows["days_at_expiry"]).max(initial=0))
 
 
 class Rollout:
@@ -32,8 +33,11 @@ class Rollout:
         self.graph_model = GraphModel.of(model)
         self.current = Table([("generation", "i8")], text=True)  # one row, whose text is the model
         self.paused = Table([("day", "i8")], text=True)  # under logins-only: the model before it, and since when
-        self.sources = Table([("generation", "i8")])  # by match partition
-        self.waiting = Pairs([("predicates", "u2", (len(PREDICATES),)), ("source", "i4")], visitors, visitors)
+        # By match partition. `is_sending` holds until all its scores of that generation have come.
+        self.sources = Table([("generation", "i8"), ("missed_days", "i8"), ("is_sending", "?")])
+        # `kept` is the most that a pair had before the window moved. `source` is read from format 1, and not used.
+        vectors = [(name, "u2", (len(PREDICATES),)) for name in ("predicates", "kept")]
+        self.waiting = Pairs([*vectors, ("source", "i4"), ("shard", "u2")], visitors, visitors, item=SHARD_SCORE)
         self._visitors, self._source_count = visitors, sources
 
     def restore(self) -> None:
@@ -49,31 +53,42 @@ class Rollout:
     def is_ahead(self, source: int) -> bool:
         return bool(self._generations[source] > self.current.rows["generation"][0])
 
-    def hold(self, scores: Scores) -> None:
-        """Keep scores for the coming model. Changes by expiry are left out, as they move no pair in force either."""
-        known = self._visitors.has(scores.first) & self._visitors.has(scores.second) & (not scores.by_expiry)
+    def hold(self, scores: Scores | WindowMoved) -> None:
+        """Keep scores for the coming model. Those of a model that another has already overtaken are dropped."""
+        if self._generations[scores.source] < self._generations.max():
+            return
+        known = self._visitors.has(scores.first) & self._visitors.has(scores.second)
         slots, _ = self.waiting.claim(scores.first[known], scores.second[known])
-        rows = self.waiting.table.rows
-        rows["predicates"][slots], rows["source"][slots] = scores.predicates[known], scores.source
-        self.waiting.table.touch(slots)
+        table, rows = self.waiting.table, self.waiting.table.rows
+        if isinstance(scores, WindowMoved):
+            rows["kept"][slots] = np.maximum(rows["kept"][slots], rows["predicates"][slots])
+            latest = scores.rewind.now if scores.rewind else scores.after
+        else:
+            latest = scores.predicates
+        rows["predicates"][slots] = best_of_shards(table, "predicates", slots, scores.shard, latest[known])
+        table.touch(slots)
 
     def announce(self, rescored: Rescored) -> bool:
-        """Replace one partition's waiting scores with these. Returns whether all partitions now have this model."""
-        slots = self.waiting.table.slots()
-        self.waiting.remove(slots[self.waiting.table.rows["source"][slots] == rescored.scores.source])
-        slot = self.sources.find(np.array([rescored.scores.source]))
-        self.sources.rows["generation"][slot] = rescored.generation
+        """Note how far a partition is. Returns whether all partitions have now sent all their scores of this model."""
+        if rescored.generation > self._generations.max():
+            self.waiting.remove(self.waiting.table.slots())
+        slot = self.sources.find(np.array([rescored.source]))
+        self.sources.rows[slot] = rescored.generation, rescored.missed_days, not rescored.is_complete
         self.sources.touch(slot)
-        self.hold(rescored.scores)
-        return bool((self._generations == rescored.generation).all())
+        return bool((self._generations == rescored.generation).all() and not self.sources.rows["is_sending"].any())
 
-    def finish(self, rescored: Rescored) -> Scores:
-        """Put the model in force, and return the scores that waited for it."""
+    @property
+    def missed_days(self) -> int:
+        """How many days may have left the evidence behind the waiting scores without a `WindowMoved`."""
+        return int(self.sources.rows["missed_days"].max())
+
+    def finish(self, rescored: Rescored) -> Patch:
+        """Put the model in force, and return the rows that waited for it."""
         slots = self.waiting.table.slots()
-        rows = self.waiting.table.rows.take(slots)
+        scores = self.waiting.table.export(self.waiting.table.keys[slots])
         self.waiting.remove(slots)
         self._store(rescored.graph_model, rescored.generation)
-        return Scores(rows["first"], rows["second"], rows["predicates"], by_expiry=False)
+        return scores
 
     def pause(self, graph_model: GraphModel, clock_day: int) -> None:
         """Remember which model made the scores that the graph keeps under logins-only."""

@@ -5,12 +5,12 @@ import numpy as np
 from stitch_core.base.units import DAY_US
 from stitch_core.graph.counters import Counters
 from stitch_core.graph.rollout import site_age
-from stitch_core.messages import Scores, Sightings
+from stitch_core.messages import Sightings
 from stitch_core.state.table import Table
 
 
 class SiteClock:
-    """Follows what each match partition reports. The day and the age are those of the partition that lags most.
+    """Follows what each match partition reports. The day is that of the partition that lags most.
 
     So nothing expires before every partition has reached the day. The day never goes back, and expiry never lowers
     the age.
@@ -49,11 +49,14 @@ class SiteClock:
         # the event time, but only until the next sightings, in case those clicks are wrongly dated.
         counters["ahead_us"][0] = times_us.max() if 2 * plausible.sum() < len(times_us) else 0
 
-    def record_age(self, scores: Scores) -> None:
-        """Note how many days of evidence the sender of these scores has."""
-        slot, rows = self.table.find(np.array([scores.source])), self.table.rows
-        if scores.by_expiry:
-            rows["days_at_expiry"][slot] = np.maximum(rows["days_at_expiry"][slot], rows["days"][slot])
-        else:
-            rows["days"][slot] = scores.days
+    def record_age(self, source: int, days: float) -> None:
+        """Note how many days of evidence a match partition has."""
+        slot = self.table.find(np.array([source]))
+        self.table.rows["days"][slot] = days
+        self.table.touch(slot)
+
+    def hold_age(self, source: int) -> None:
+        """Days are leaving a partition's window, which must not make it younger."""
+        slot, rows = self.table.find(np.array([source])), self.table.rows
+        rows["days_at_expiry"][slot] = np.maximum(rows["days_at_expiry"][slot], rows["days"][slot])
         self.table.touch(slot)

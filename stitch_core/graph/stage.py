@@ -19,17 +19,17 @@ from stitch_core.graph.rollout import Rollout
 from stitch_core.graph.site_clock import SiteClock
 from stitch_core.graph.strangers import expire_uses
 from stitch_core.graph.verdicts import Verdicts
-from stitch_core.messages import Command, Erasure, Event, Feed, Message, Rescored, Scores, Sightings
+from stitch_core.messages import Command, Erasure, Event, Feed, Message, Owed, Rescored, Scores, Sightings, WindowMoved
 from stitch_core.model.model import Model
 from stitch_core.settings import Settings
 from stitch_core.state.table import Table
-from stitch_core.window.ordering import in_order_of_window
+from stitch_core.window.ordering import in_order_of_day
 
 
 class GraphStage:
     """Turns logins, scored pairs and operators' commands into identities. The stage routes messages to its parts.
 
-    A step takes its messages in the order of the window:
+    A step takes its messages in order of day:
 
     1. `Sightings` move the `SiteClock` and update `People`. `Scores` update `PairEvidence`, or wait in `Rollout` if
        they come from a model that is not yet in force. Both only collect *causes*: the visitors that they affect.
@@ -82,6 +82,10 @@ class GraphStage:
             "waiting": self._rollout.waiting.table,
         }
 
+    @property
+    def owed(self) -> Owed:
+        return Owed()
+
     def restore(self) -> None:
         self.people.restore()
         self._evidence.pairs.restore()
@@ -95,8 +99,8 @@ class GraphStage:
         causes: Causes = []
         outputs: list[Message] = []
         events = [] if self._counters.respelled else self._upgrade_spellings(outputs)
-        for message in in_order_of_window(messages, by_source=True):
-            if isinstance(message, Scores):
+        for message in in_order_of_day(messages):
+            if isinstance(message, Scores | WindowMoved):
                 self._take_scores(message, causes)
             elif isinstance(message, Sightings):
                 events += self._take_sightings(message, causes, outputs)
@@ -126,12 +130,16 @@ class GraphStage:
         causes.clear()
         return events
 
-    def _take_scores(self, scores: Scores, causes: Causes) -> None:
-        if self._models.follow_age(scores):
-            causes.append((EventReason.EVIDENCE, self.people.visitors.slots()))
+    def _take_scores(self, scores: Scores | WindowMoved, causes: Causes) -> None:
+        if isinstance(scores, WindowMoved):
+            self._clock.hold_age(scores.source)
         if self._rollout.is_ahead(scores.source):
             self._rollout.hold(scores)
+        elif isinstance(scores, WindowMoved):
+            causes.append((EventReason.EVIDENCE, self._evidence.move_window(scores)))
         else:
+            if self._models.follow_age(scores.source, scores.days):
+                causes.append((EventReason.EVIDENCE, self.people.visitors.slots()))
             causes.append((EventReason.EVIDENCE, self._evidence.update(scores)))
 
     def _take_sightings(self, sightings: Sightings, causes: Causes, outputs: list[Message]) -> list[Event]:
@@ -139,6 +147,12 @@ class GraphStage:
         seen = self._removal.without_removed(sightings)
         while found := self._under_old_spelling(seen):
             events += self._flush(causes) + self._replace_old_spellings(seen, *found)
+        # The sender's clock may be ahead of another partition's, and so of the graph's. Its profile started afresh.
+        known = self.people.visitors.present(seen.visitors["visitor"])
+        last_days = day_of(self.people.visitors.rows["last_us"][known])
+        if len(returned := known[last_days < seen.clock_day - self._settings.retention_days]):
+            events += self._flush(causes) + self._removal.expire(returned)
+            seen = self._removal.without_removed(seen)
         too_old = self._update_people(seen, causes, outputs)
         # Expire them at once, so that a visitor that returns later in this step starts afresh, as it would in the next.
         if len(too_old):

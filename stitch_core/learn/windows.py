@@ -2,26 +2,27 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from itertools import groupby
-from operator import attrgetter
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from stitch_core.base.arrays import Ragged, distinct
 from stitch_core.base.types import FeatureRows, Keys, Mask, Slots
+from stitch_core.base.units import LAST_DAY
 from stitch_core.browsing.reader import Browsing, TrailReader
 from stitch_core.features.pair import describe
 from stitch_core.features.tokens import Kind, days_a_bit
 from stitch_core.graph import GraphStage
 from stitch_core.graph.people import People
+from stitch_core.match import MatchStage
 from stitch_core.match.block import Blocker
 from stitch_core.match.neighbours import Neighbours
 from stitch_core.match.profile_index import ProfileIndex
-from stitch_core.messages import Message, Profiles
+from stitch_core.match.shard import Shard
+from stitch_core.messages import Message
 from stitch_core.model.model import LOGINS_ONLY
 from stitch_core.profile import ProfileStage
-from stitch_core.replay.pipeline import Log, steps_of
+from stitch_core.replay.pipeline import Log, step_fully, steps_of
 from stitch_core.settings import Settings
 from stitch_core.state.index import ABSENT
 from stitch_core.window.clock import Clock, census
@@ -121,29 +122,24 @@ def windows_of(log: Log, settings: Settings, today: int) -> list[Window]:
     that share no day. All are labelled with the logins of the whole log, even those that came later.
     """
     ends = _ends_of_earlier_windows(log, settings, today)
-    profile, graph = ProfileStage(settings, browsing=Browsing()), GraphStage(LOGINS_ONLY, settings, epoch="")
-    profile_index = ProfileIndex(set(Kind))
+    profile, graph = ProfileStage(settings, keeps_trails=True), GraphStage(LOGINS_ONLY, settings, epoch="")
+    match = MatchStage(LOGINS_ONLY, settings, kinds=frozenset(Kind))
+    (shard,) = match.shards
     early: dict[float, _Moment] = {}  # by age
     late: list[_Moment] = []
 
     def pass_on(outputs: list[Message]) -> None:
-        graph.step(outputs)
-        for by_expiry, messages in groupby(
-            (message for message in outputs if isinstance(message, Profiles)), attrgetter("by_expiry")
-        ):
-            for profiles in messages:
-                profile_index.put(profiles.visitors, profiles.traits, profiles.tokens, by_expiry=by_expiry)
-            profile_index.profiles.remove(profile_index.emptied(profile_index.refresh()))
+        step_fully(graph, match.step(outputs))
 
     def snapshot_if_new_age() -> None:
         """Flush the profiles, and keep a copy if the site's age has changed.
 
         The age can also fall, as when a trickle of test clicks came before the launch. The later copy then wins.
         """
-        age = profile_index.days if early else None
+        age = shard.scorer.index.days if early else None
         pass_on(profile.flush_profiles())
-        if profile_index.days != age:
-            early[profile_index.days] = _Moment(deepcopy(profile_index), _trails(profile, profile_index))
+        if shard.scorer.index.days != age:
+            early[shard.scorer.index.days] = _Moment(deepcopy(shard.scorer.index), _trails(shard))
 
     for day in log.days:
         for batch in log.batches(day):
@@ -154,8 +150,8 @@ def windows_of(log: Log, settings: Settings, today: int) -> list[Window]:
                 pass_on(profile.absorb([clicks]))
         snapshot_if_new_age()
         if day in ends:
-            late.append(_Moment(deepcopy(profile_index), _trails(profile, profile_index)))
-    late.append(_Moment(profile_index, _trails(profile, profile_index)))
+            late.append(_Moment(deepcopy(shard.scorer.index), _trails(shard)))
+    late.append(_Moment(shard.scorer.index, _trails(shard)))
     young = [moment for _, moment in sorted(early.items()) if 0 < moment.activity < _EARLY * late[-1].activity]
     return [
         *(replace(_window(moment, graph.people, settings), early=True) for moment in young),
@@ -176,9 +172,10 @@ def _ends_of_earlier_windows(log: Log, settings: Settings, today: int) -> set[in
     }
 
 
-def _trails(profile: ProfileStage, profile_index: ProfileIndex) -> Ragged:
-    profiles = profile_index.profiles
-    return profile.trails.of((profiles.keys * profiles.live)[: profiles.span])
+def _trails(shard: Shard) -> Ragged:
+    """By slot, each profile's trail."""
+    profiles = shard.scorer.index.profiles
+    return shard.evidence.trails((profiles.keys * profiles.live)[: profiles.span], 0, LAST_DAY)
 
 
 def _window(moment: _Moment, people: People, settings: Settings) -> Window:

@@ -1,6 +1,7 @@
 """The match stage: profiles in; blocking proposes pairs, and scoring gives each its predicates.
 
-Start at `stage`, which runs the rest in this order:
+Start at `stage`, which gives each `shard` its turn. Their state is in `shard_tables`, `window_moves` and `adoption`.
+`shard_evidence` sums stored days up into profiles, and `shard_scorer` runs the rest on those, in this order:
 
 - `profile_index` holds all profiles and counts crowds, helped by `addresses`, `age`, `derived` and `embeddings`.
 - `block` proposes pairs, helped by `neighbours`.

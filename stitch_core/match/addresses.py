@@ -16,7 +16,7 @@ import numpy as np
 from stitch_core.base.arrays import Ragged, distinct, grown
 from stitch_core.base.types import Counts, Integers, Keys, Mask, Rows, Slots
 from stitch_core.features.tokens import KIND_SHIFT, Kind
-from stitch_core.state.index import Index
+from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.lists import Lists, Members
 
 LEAST_FLOOD, LEAST_FLOOD_SHARE = 30, 0.85  # a carrier's address has one-click visitors too, but also many others
@@ -79,11 +79,10 @@ class AddressClassifier:
         addresses = addresses[self._classes[addresses] == _FLOODED]
         return self._addresses.keys[addresses], self._visitor_counts(addresses)
 
-    def settle(self, site_visitors: float) -> tuple[Slots, Keys]:
+    def settle(self, site_visitors: float) -> Slots:
         """Class the addresses again after `put`. `site_visitors` counts, in steps, those who clicked more than once.
 
-        Returns the slots of the profiles on addresses whose class changed, and the tokens of the addresses that have no
-        visitor left.
+        Returns the slots of the profiles on addresses whose class changed.
         """
         addresses, self._changed = distinct(np.concatenate([np.zeros(0, np.int64), *self._changed])), []
         is_scattered = _is_network(self._addresses.keys[addresses]) & ~self._is_flooded(addresses, LEAST_FLOOD)
@@ -96,8 +95,13 @@ class AddressClassifier:
         classes = self._classify(addresses, *site)
         reclassed = addresses[classes != self._classes[addresses]]
         self._classes[addresses] = classes
-        self._addresses.remove(deserted := addresses[self._visitor_counts(addresses) == 0])
-        return self._visitors.get(reclassed).items.astype(np.int64), self._addresses.keys[deserted]
+        self._addresses.remove(addresses[self._visitor_counts(addresses) == 0])
+        return self._visitors.get(reclassed).items.astype(np.int64)
+
+    def has(self, tokens: Keys) -> Mask:
+        """By token, whether it is an address that has visitors, be it evidence or not."""
+        is_known: Mask = self._addresses.find(tokens) != ABSENT
+        return is_known
 
     def evidence(self, slots: Slots, tokens: Ragged) -> Ragged:
         """The profiles' `tokens` without the addresses that are no evidence. A bot in a flood keeps no token at all."""

@@ -49,8 +49,7 @@ class ProfileIndex:
     - `population` and `members` mirror each other: a profile has a term exactly when it is a member of the term's key.
     - A key's crowd is the larger of its number of members and its peak, rounded up to CROWD_STEPS. Features read only
       rounded counts, so a new visitor on a token rescores the others only when a count reaches a new step.
-    - Everything is a function of the tables `profiles`, `peaks` and `embeddings`. Only those are stored, and `restore`
-      rebuilds the rest.
+    - Everything is a function of the profiles and the `peaks`.
     """
 
     def __init__(self, kinds: set[Kind], *, totals_everyone: bool = False) -> None:
@@ -76,11 +75,6 @@ class ProfileIndex:
         self._changed: list[Slots] = []  # profiles that are not indexed yet
         self._by_expiry = False
 
-    def restore(self) -> None:
-        slots = self.profiles.slots()
-        self._register(slots, self.profiles.items.get(slots))
-        self.refresh()
-
     def put(self, visitors: Keys, traits: Rows, tokens: Ragged, *, by_expiry: bool) -> None:
         """Replace the profiles of distinct visitors. A profile without tokens withdraws its visitor.
 
@@ -100,16 +94,20 @@ class ProfileIndex:
     def refresh(self) -> Slots:
         """Index what `put` stored, and recount the crowds. Returns all profiles whose features may have changed."""
         size = self._age.days, float(1 << self._age.visitors.bit_length())
-        reclassed, deserted = self._addresses.settle(size[1])
-        self.peaks.remove(self.peaks.present(deserted))
+        reclassed = self._addresses.settle(size[1])
         changed, self._changed = distinct(np.concatenate([reclassed, *self._changed])), []
         batches = np.split(changed, range(_PROFILES_A_BATCH, len(changed), _PROFILES_A_BATCH))
         keys = distinct(np.concatenate([self._index_tokens(batch) for batch in batches]))
         sizes = self.members().sizes[keys]
         peak_slots = self.peaks.find(self._index.keys[keys])
         remembered = (peak_slots != ABSENT) & (sizes > 0)
-        self.peaks.remove(peak_slots[(peak_slots != ABSENT) & ~remembered])
         self._index.remove(keys[sizes == 0])
+        if self._by_expiry:
+            # Only now are the peaks of unused tokens dropped. Between two days a token can lose its last visitor and
+            # get one back, in an order that depends on when clicks arrive.
+            slots = self.peaks.slots()
+            tokens = self.peaks.keys[slots]
+            self.peaks.remove(slots[(self._index.find(tokens) == ABSENT) & ~self._addresses.has(tokens)])
         crowds = sizes.copy()
         crowds[remembered] = np.maximum(sizes[remembered], self.peaks.rows["visitors"][peak_slots[remembered]])
         stepped = _round_to_steps(self._keys, self._tallies, keys, sizes, crowds)

@@ -1,234 +1,223 @@
 """The match stage, which sends the graph the present predicates of every pair that can matter."""
 
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import numpy as np
-from msgspec import structs
-
-from stitch_core.base.arrays import distinct, grown, joined, whole
-from stitch_core.base.parallel import in_blocks
-from stitch_core.base.types import Predicates, Rows, Slots
-from stitch_core.errors import StitchError
-from stitch_core.features.group import GROUP_FEATURES
-from stitch_core.features.tokens import KIND_SHIFT, Kind
-from stitch_core.match.block import Blocker
-from stitch_core.match.layer import Moves
-from stitch_core.match.neighbours import Neighbours
-from stitch_core.match.profile_index import ProfileIndex
-from stitch_core.match.score import MEASURED, Scorer, kinds_used, predicates_that_matter
-from stitch_core.match.stack import Stack
-from stitch_core.messages import Adopt, Erasure, GraphModel, Message, Profiles, Rescored, Scores, Sightings
-from stitch_core.model.forest import predict, prepare
-from stitch_core.model.model import Model, decode_model
-from stitch_core.model.rules import PREDICATES, with_functions
-from stitch_core.state.pairs import Pairs
+from stitch_core.browsing.reader import TrailReader
+from stitch_core.features.tokens import Kind, days_a_bit
+from stitch_core.features.zones import shards_of
+from stitch_core.match.adoption import Adoption
+from stitch_core.match.outbox import PAIRS_A_MESSAGE
+from stitch_core.match.shard import Shard
+from stitch_core.match.shard_evidence import ShardEvidence
+from stitch_core.match.shard_tables import ShardTables
+from stitch_core.match.window_moves import Senders, WindowMove, WindowMoves
+from stitch_core.messages import (
+    Adopt,
+    DayClosed,
+    Erasure,
+    GraphModel,
+    Message,
+    Owed,
+    Profiles,
+    Rescored,
+    Resent,
+    Scores,
+    Sightings,
+)
+from stitch_core.model.model import Model
+from stitch_core.settings import Settings
 from stitch_core.state.table import Table
-from stitch_core.window.ordering import in_order_of_window
+from stitch_core.window.ordering import in_order_of_day
 
-
-def check_partitions(model: Model, partitions: int) -> None:
-    if model.layers and partitions > 1:
-        raise StitchError(
-            f"this model has layers, which need all pairs in one place, and there are {partitions} match "
-            "partitions. Use one, or a model from `stitch train --fast`."
-        )
+STEP_S = 0.5  # a step with a timer stops working after this long, or after PAIRS_A_MESSAGE pairs
 
 
 class MatchStage:
-    """Takes `Profiles`, and gives `Scores` for the pairs whose predicates changed.
+    """One partition of match. It holds every `partitions`-th `Shard`, and nothing passes between shards.
 
-    A step stores the new profiles, and then:
+    A step stores the `Profiles` with the shards that they concern, passes sightings and erasures on to the graph, and
+    lets the shards work. With a `timer`, that work is cut off after STEP_S, and the rest is `owed`. Without one, every
+    step finishes it. The scores end up the same either way, and whichever partition holds a shard.
 
-    1. `ProfileIndex` recounts the crowds, and names the *stale* profiles, whose features may have changed.
-    2. `Blocker` proposes the pairs of those profiles, and `Scorer` gives each a first score.
-    3. `Stack` stores the scores, and the model's layers, if any, revise them.
-    4. The pairs that reach the truth floor are compared with what was last sent, and only the differences go out. A
-       pair that no longer matters goes out once more, with all its predicates 0.
-
-    What holds after every step:
-
-    - The table "pairs" has exactly the predicates that were last sent for each pair that still matters.
-    - No `Scores` message mixes changes from expiry with changes from clicks, so the graph can ignore the former.
-    - Every partition holds all profiles, and scores its own share of the pairs. So a score never reads a crowd that
-      lags behind the profiles, which would make a carrier's address look like a home's for a moment.
+    A new model replaces all shards, which load again from their stored evidence. The graph is told when that begins
+    and ends, and holds the new scores back until then. If the model has other shards, the profile partitions send all
+    evidence again, and nothing is scored until they have: on half of a crowd, a carrier would look like a home.
     """
 
     def __init__(
         self,
         model: Model,
+        settings: Settings,
         partition: int = 0,
         partitions: int = 1,
+        *,
         functions: Mapping[str, Callable[..., Any]] | None = None,
+        timer: Callable[[], float] | None = None,
+        kinds: frozenset[Kind] = frozenset(),
     ) -> None:
         """`model` is in force until an `Adopt` message brings another, which is then stored with the state.
 
-        `functions` are the user's predicates by name, which an adopted model may need.
+        `functions` are the user's predicates by name. `kinds` are indexed even if the model does not read them.
         """
-        self._functions = functions or {
-            predicate.name: predicate.function for predicate in model.rules.user_predicates if predicate.function
-        }
-        self._partition, self._partitions = partition, partitions
-        # At most one row, whose text is the adopted model. While that is logins-only, `kinds` has a bit for each kind
-        # of token that the model before it read.
-        self._adopted = Table([("generation", "i8"), ("kinds", "i8")], text=True)
-        self._first_day = 0  # of the window of the last profiles
-        self._assemble(model, {})
-
-    def _assemble(self, model: Model, stored: dict[str, Table]) -> None:
-        """Build everything that depends on the model, reusing the tables in `stored`."""
-        check_partitions(model, self._partitions)
-        self._model, self._kinds = model, kinds_used(model)
-        if len(self._adopted) and model.rules.is_logins_only:
-            self._kinds |= {kind for kind in Kind if int(self._adopted.rows["kinds"][0]) >> kind & 1}
-        self._profile_index = profile_index = ProfileIndex(self._kinds, totals_everyone=model.format == 1)
-        profile_index.profiles = profiles = stored.get("profiles", profile_index.profiles)
-        profile_index.peaks = stored.get("peaks", profile_index.peaks)
-        profile_index.embeddings.table = stored.get("embeddings", profile_index.embeddings.table)
-        self._neighbours, self._scorer = Neighbours(self._profile_index, model.neighbours), Scorer(model)
-        self._blocker = Blocker(self._profile_index, model.caps, model.reach, self._neighbours)
-        self._stack = Stack(self._profile_index, layered=bool(model.layers))
-        self._layers = [(self._stack.add(layer.cut), prepare(layer.forest, GROUP_FEATURES)) for layer in model.layers]
-        # A cache, by the slot of a scored pair plus 1. So a pair that is ABSENT reads row 0, which is never measured.
-        self._measured: Rows = np.zeros(0, MEASURED)
-        self._sent = Pairs([("predicates", "u2", (len(PREDICATES),))], profiles, profiles)
-        for name, pairs in (("scores", self._stack.base.pairs), ("pairs", self._sent)):
-            pairs.table = stored.get(name, pairs.table)
+        self._partition, self._partitions, self._timer, self._kinds = partition, partitions, timer, kinds
+        self._days_a_bit = days_a_bit(settings.window_days)
+        self._adoption, self._tables = Adoption(model, functions), ShardTables()
+        self._senders, self._moves = Senders(), WindowMoves()
+        self._shards: deque[Shard] | None = None  # built at the first step, when the tables are loaded
+        self._sweep: Iterator[None] | None = None
+        self._step, self._stop_s, self._pairs_sent, self._clock_day = 0, 0.0, 0, 0
 
     @property
     def tables(self) -> dict[str, Table]:
         return {
-            "profiles": self._profile_index.profiles,
-            "peaks": self._profile_index.peaks,
-            "embeddings": self._profile_index.embeddings.table,
-            "scores": self._stack.base.pairs.table,
-            "pairs": self._sent.table,
-            "model": self._adopted,
+            "model": self._adoption.table,
+            "senders": self._senders.table,
+            "window moves": self._moves.moves,
+            "shards": self._moves.shards,
+            **self._tables.tables,
         }
 
     def restore(self) -> None:
-        if len(self._adopted):
-            self._assemble(self._stored_model(), self.tables)
-        self._profile_index.restore()
-        self._stack.base.pairs.restore()
-        self._sent.restore()
-        slots = self._profile_index.profiles.slots()
-        self._neighbours.follow(slots)
-        self._update_layers(Moves(slots, slots[:0]))
+        self._adoption.restore()
+        self._shards = None
+
+    @property
+    def shards(self) -> deque[Shard]:
+        if self._shards is None:
+            self._shards = self._new_shards()
+        return self._shards
+
+    @property
+    def owed(self) -> Owed:
+        if not self._has_evidence:
+            return Owed()
+        busy = [shard for shard in self.shards if shard.has_work]
+        oldest = min((shard.oldest_owed_step(self._step + 1) for shard in busy), default=self._step + 1)
+        others = self._adoption["unannounced"] or self._adoption["unswept"]
+        return Owed(
+            sum(shard.owed for shard in busy) + others,
+            self._step + 1 - (0 if others else oldest),
+            holds_input=self._moves.drop_made() > 0,
+        )
 
     def step(self, messages: list[Message]) -> list[Message]:
-        outputs: list[Message] = []
-        by_expiry = False
-        for message in in_order_of_window(messages):
-            if isinstance(message, Sightings):
-                # Changes from expiry go first. They make the graph keep old scores, and a refusal of consent among
-                # the sightings must come after that, to drop what was kept.
-                if by_expiry:
-                    outputs += self._rescore(by_expiry=True)
-                    by_expiry = False
+        self._step, self._pairs_sent = self._step + 1, 0
+        self._stop_s = self._timer() + STEP_S if self._timer else 0
+        # Catch up with the stored evidence first, as the graph has the scores of that.
+        outputs = [] if all(shard.is_loaded for shard in self.shards) else self._work()
+        for message in in_order_of_day(messages):
+            if isinstance(message, Profiles):
+                for shard in self.shards if message.sharding.number == self._adoption.sharding.number else ():
+                    shard.receive(message, self._step)
+                self._tables.release()
+            elif isinstance(message, Sightings):
+                # When the clock moves, the graph expires visitors and holds their identities together. So it should
+                # have the old day's scores first.
+                if not len(message.visitors) and message.clock_day > self._clock_day:
+                    outputs += self._work()
+                    self._clock_day = message.clock_day
                 outputs.append(replace(message, source=self._partition))
-            elif isinstance(message, Profiles):
-                # Changes from expiry and from clicks are scored and sent separately.
-                if message.by_expiry != by_expiry:
-                    outputs += self._rescore(by_expiry=by_expiry)
-                    by_expiry = message.by_expiry
-                self._first_day = message.first_day
-                self._profile_index.put(message.visitors, message.traits, message.tokens, by_expiry=by_expiry)
-                self._profile_index.embeddings.put(message.visitors, message.embeddings)
             elif isinstance(message, Erasure):
-                # Withdraw the erased visitor's pairs now, so that they are sent again if it returns within this step.
-                outputs += [message, *self._rescore(by_expiry=by_expiry)]
+                for shard in self.shards:
+                    shard.erase(message.visitors, self._step)
+                outputs += [message, *self._work()]
+            elif isinstance(message, DayClosed | Resent):
+                outputs += self._hear(message)
             elif isinstance(message, Adopt):
-                outputs += [*self._rescore(by_expiry=by_expiry), *self._adopt(message.model)]
-        return outputs + self._rescore(by_expiry=by_expiry)
+                outputs += [*self._work(), *self._adopt(message)]
+        return outputs + self._work()
 
-    def _stored_model(self) -> Model:
-        model = decode_model(self._adopted.texts[0].encode(), "the model in force")
-        return structs.replace(model, rules=with_functions(model.rules, self._functions))
+    def _new_shards(self) -> deque[Shard]:
+        model, sharding = self._adoption.model, self._adoption.sharding
+        numbers = shards_of(self._partition, self._partitions, sharding.shards)
+        if not len(self._moves.shards):
+            self._moves.start_shards(numbers)
+        self._tables.use(sharding, self._adoption["generation"])
+        self._sweep = self._tables.sweep(numbers) if self._adoption["unswept"] else None
+        reader = TrailReader(model.browsing, self._days_a_bit) if model.browsing else None
+        kinds, tables = self._adoption.kinds | self._kinds, self._tables
+        return deque(
+            Shard(number, model, kinds, ShardEvidence(number, tables, reader, self._days_a_bit), tables, self._moves)
+            for number in numbers
+        )
 
-    def _adopt(self, text: str) -> list[Message]:
-        """Switch to the model in `text` and score all pairs again, unless that model is already adopted."""
-        slot, _ = self._adopted.claim(np.array([0]))
-        if self._adopted.texts[0] == text:
+    @property
+    def _has_evidence(self) -> bool:
+        """Whether the shards have all of theirs. Format 1 stored none, and a new sharding must wait for it."""
+        sharding = self._adoption.sharding
+        return sharding.shards > 0 and self._senders.least("resent") >= sharding.number
+
+    def _hear(self, message: DayClosed | Resent) -> list[Message]:
+        closed_day = self._senders.least("clock_day")
+        self._senders.note(message)
+        if not isinstance(message, DayClosed) or self._senders.least("clock_day") == closed_day:
             return []
-        self._adopted.texts[0] = text
-        self._adopted.rows["generation"][0] += 1
-        self._adopted.touch(slot)
-        model, peaks = self._stored_model(), self._profile_index.peaks
-        if model.rules.is_logins_only:
-            # The crowds go on being counted under logins-only, so that the next model finds their peaks.
-            self._adopted.rows["kinds"][0] = sum(1 << kind for kind in self._kinds)
-        for table in (self._stack.base.pairs.table, self._sent.table):
-            table.remove(table.slots())
-        self._assemble(model, self.tables)
-        # A peak is removed when its token loses its last visitor. That is noticed only for indexed kinds, so the peaks
-        # of all other kinds must go now.
-        peaks.remove(peaks.slots()[~np.isin(peaks.keys[peaks.slots()] >> KIND_SHIFT, list(self._kinds))])
-        self._profile_index.restore()
-        scores = self._update_scores(self._profile_index.profiles.slots(), by_expiry=False)
-        return [Rescored(int(self._adopted.rows["generation"][0]), GraphModel.of(model), scores)]
+        self._moves.add(WindowMove(message.clock_day, message.first_day, message.open_day))
+        return self._work(moves_only=True)
 
-    def _rescore(self, *, by_expiry: bool) -> list[Message]:
-        if not len(stale := self._profile_index.refresh()):
+    def _adopt(self, message: Adopt) -> list[Message]:
+        sharding = self._adoption.sharding
+        if not self._adoption.adopt(message):
             return []
-        return [self._update_scores(stale, by_expiry=by_expiry)]
+        if (new := self._adoption.sharding) != sharding:
+            self._moves.start_shards(shards_of(self._partition, self._partitions, new.shards))
+        self._shards = self._new_shards()
+        # Logins-only is the emergency brake. It has no scores to wait for.
+        return [self._announce(is_complete=self._adoption.model.rules.is_logins_only)]
 
-    def _update_scores(self, stale: Slots, *, by_expiry: bool) -> Scores:
-        """Steps 2 to 4, for the `stale` profiles."""
-        stale = self._neighbours.follow(stale)
-        first, second, measured = self._score_candidates(stale)
-        moves, slots = self._stack.rescore(stale, first, second, measured["score"])
-        base = self._stack.base.pairs
-        self._measured = grown(self._measured, base.table.span + 1)
-        whole(self._measured)[slots + 1] = whole(measured)
-        nodes = self._update_layers(moves)
-        visitors = distinct(np.append(self._stack.visitors(nodes).items, stale))
-        first, second, scores = self._stack.pairs(nodes, hopeless_too=self._scorer.overruled)
-        known = self._measured.take(base.between(first, second) + 1)
-        pairs = predicates_that_matter(self._model, self._profile_index, first, second, scores, known)
-        updates = self._record_sent(visitors, *pairs)
-        self._profile_index.profiles.remove(moves.removed)
-        first_keys, second_keys, predicates = (updates[column].copy() for column in ("first", "second", "predicates"))
-        days = self._profile_index.days
-        return Scores(first_keys, second_keys, predicates, by_expiry, self._partition, days, self._first_day)
+    def _announce(self, *, is_complete: bool) -> Rescored:
+        adoption = self._adoption
+        missed_days = self._moves.drop_made() if adoption["resharded"] else 0
+        if is_complete:
+            adoption["unannounced"], adoption["resharded"] = False, adoption["resharded"] and not self._has_evidence
+        model = GraphModel.of(adoption.model)
+        return Rescored(adoption["generation"], model, self._partition, is_complete, self._moves.days, missed_days)
 
-    def _score_candidates(self, stale: Slots) -> tuple[Slots, Slots, Rows]:
-        """Score this partition's share of the candidate pairs of the `stale` profiles.
+    def _work(self, *, moves_only: bool = False) -> list[Message]:
+        """Let the shards work until they are done, or the step is used up."""
+        outputs: list[Message] = []
+        while self._has_evidence and not self._is_used_up():
+            if self._adoption["unannounced"] and all(shard.is_loaded for shard in self.shards):
+                outputs.append(self._announce(is_complete=True))
+            elif shard := self._next_shard(moves_only=moves_only):
+                outputs += self._give_turn(shard)
+            elif not self._sweep:
+                break
+            elif next(self._sweep, self) is self:
+                self._sweep, self._adoption["unswept"] = None, False
+        self._moves.drop_made()
+        return outputs
 
-        Returns the two sides of the pairs that are worth keeping, and a MEASURED row for each.
-        """
-        keys = self._profile_index.profiles.keys
-        found = [(stale[:0], stale[:0], np.zeros(0, MEASURED))]
-        for a, b in self._blocker.candidates(stale):
-            if self._partitions > 1:
-                in_partition = (keys[a] ^ keys[b]) % self._partitions == self._partition
-                a, b = a[in_partition], b[in_partition]
-            rows = in_blocks(partial(self._scorer.hopeful_scores, self._profile_index, self._stack.least_score), a, b)
-            hopeful = np.flatnonzero(rows["score"] >= 0)
-            found.append((a[hopeful], b[hopeful], rows.take(hopeful)))
-        first, second, rows = map(joined, zip(*found, strict=True))
-        return first, second, rows
+    def _give_turn(self, shard: Shard) -> Iterator[Message]:
+        """Let a shard work to the end of its job. Under a timer, a long job gives way to the others after each part."""
+        while True:
+            if message := shard.work(whole_queue=not self._timer):
+                self._pairs_sent += len(message.first)
+                message = replace(message, days=self._moves.days) if isinstance(message, Scores) else message
+                yield replace(message, source=self._partition)
+            self._tables.release()
+            if not shard.is_in_job or self._is_used_up() or (self._timer and shard.is_in_long_job):
+                return
 
-    def _update_layers(self, moves: Moves) -> Slots:
-        """Pass changes of visitors up through the layers. Returns the top nodes whose pairs may have changed."""
-        for layer, trees in self._layers:
-            moves = layer.follow(moves, partial(predict, trees))
-        return moves.changed
+    def _is_used_up(self) -> bool:
+        return bool(self._timer and (self._timer() >= self._stop_s or self._pairs_sent >= PAIRS_A_MESSAGE))
 
-    def _record_sent(self, visitors: Slots, first: Slots, second: Slots, predicates: Predicates) -> Rows:
-        """Record these as all the pairs of `visitors` that matter.
-
-        Returns the rows to send: the pairs that are new or changed, and those that are gone, with their predicates 0.
-        """
-        table, before = self._sent.table, self._sent.around(visitors)
-        slots = self._sent.join(first, second)
-        changed = (table.rows["predicates"][slots] != predicates).any(axis=1)
-        table.rows["predicates"][slots] = predicates
-        table.touch(slots[changed])
-        gone = before[~np.isin(before, slots, kind="table")]
-        table.rows["predicates"][gone] = 0
-        updates = table.rows.take(np.concatenate([slots[changed], gone]))
-        self._sent.remove(gone)
-        return updates
+    def _next_shard(self, *, moves_only: bool) -> Shard | None:
+        """Shards take turns. Only one at a time loads or moves its window, so that each finishes as soon as it can."""
+        shards = self.shards
+        if self._timer:
+            shards.rotate(-1)
+        in_long_job = any(shard.is_in_long_job for shard in shards)
+        is_loading = not all(shard.is_loaded for shard in shards)
+        for shard in shards:
+            if shard.is_in_long_job:
+                return shard
+            if shard.needs_long_job:
+                if not in_long_job and not (is_loading and shard.is_loaded):
+                    return shard
+            elif shard.has_work and not moves_only:
+                return shard
+        return None

@@ -13,6 +13,7 @@ from stitch_core.errors import StitchError
 from stitch_core.features.group import GROUP_FEATURES
 from stitch_core.features.pair import FEATURES
 from stitch_core.features.tokens import Kind
+from stitch_core.features.zones import ZONES
 from stitch_core.model.forest import TREES_A_CHECK, Forest
 from stitch_core.model.rules import GEO_VARIANTS, MAX_USER_PREDICATES, RULE_PREDICATES, Rules, UserPredicate
 
@@ -73,6 +74,11 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     # Mean truth values, and how often they were right: the curve that gives a row its confidence.
     calibration: tuple[list[float], list[float]] = ([0.0, 1.0], [0.0, 1.0])
     curves: tuple[Curve, ...] | UnsetType = UNSET  # by ascending age
+    shards: int | UnsetType = UNSET  # how many parts match cuts the site into, each a site of its own. Unset is 1.
+
+    @property
+    def shard_count(self) -> int:
+        return self.shards or 1
 
     @property
     def forests(self) -> list[Forest]:
@@ -171,6 +177,8 @@ def _check(model: Model) -> None:
     for curve in model.curves or ():
         if not 0 < len(curve.thresholds) == len(curve.precisions) or not all(0 < at <= 1 for at in curve.thresholds):
             raise ValueError("a curve of its precision is malformed")
+    if model.shards is not UNSET and not 0 < model.shards <= ZONES:
+        raise ValueError(f"its number of shards is not from 1 to {ZONES}")
     if model.browsing:
         model.browsing.check()
     if model.forest:

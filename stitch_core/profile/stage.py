@@ -8,24 +8,24 @@ import numpy as np
 from stitch_core.base.arrays import Ragged, distinct, run_bounds
 from stitch_core.base.types import Indices, Mask, Rows, Slots, TimesUs
 from stitch_core.base.units import DAY_US, HALF_HOUR_US, LAST_DAY, SECOND_US, day_of
-from stitch_core.browsing.reader import Browsing, TrailReader
 from stitch_core.browsing.trail import Trails
 from stitch_core.clicks.batch import Clicks, Names, is_account_consent
 from stitch_core.clicks.hashes import id_hashes
 from stitch_core.clicks.spelling import respell_login
 from stitch_core.features.buckets import BUCKET
-from stitch_core.features.summary import summarise
-from stitch_core.features.tokens import days_a_bit
-from stitch_core.messages import LOGIN, SIGHTING, Census, Erasure, Message, Profiles, Sightings, Tally
+from stitch_core.features.zones import zones_of
+from stitch_core.messages import LOGIN, SIGHTING, Adopt, Census, Erasure, Message, Owed, Profiles, Sightings, Tally
 from stitch_core.profile import consent
 from stitch_core.profile.account_consent import AccountConsent
 from stitch_core.profile.buckets import add_clicks
 from stitch_core.profile.erased import Erased
 from stitch_core.profile.logins import logins_in
+from stitch_core.profile.resending import Resending
 from stitch_core.profile.visits import VisitLog
 from stitch_core.settings import Settings
 from stitch_core.state.table import Table
 from stitch_core.window.clock import Clock
+from stitch_core.window.closing import DayCloser
 
 _VISITOR = np.dtype(
     [
@@ -34,6 +34,7 @@ _VISITOR = np.dtype(
         ("refused_us", "i8"),
         ("granted_us", "i8"),
         ("since_us", "i8"),
+        ("zones", "u8"),  # a bit for each zone in which match may hold it
         ("oldest_day", "i4"),  # of its buckets
         ("crawler", "?"),
     ],
@@ -48,23 +49,35 @@ class ProfileStage:
     """Turns one partition's clicks into visits, profiles for match, and sightings for the graph.
 
     A step drops erased and duplicate clicks, adds the rest to their visitors' visits, follows consent, and adds the
-    clicks that may be evidence to the day buckets. At its end, each visitor whose buckets changed is summed up in a
-    profile. A `Census` may move the clock and so expire a day, and an `Erasure` removes visitors. Both first finish the
+    clicks that may be evidence to the day buckets. At its end, the buckets of each visitor that changed go to
+    match. A `Census` may move the clock and so expire a day, and an `Erasure` removes visitors. Both first finish the
     clicks that came before them.
 
-    The buckets hold only clicks that are in the window and have consent. Changes by expiry are sent apart from changes
-    by clicks, so that the graph can tell them apart.
+    The buckets hold only clicks that are in the window and have consent. Expiry sends no buckets: match drops the day
+    by itself, when it hears `DayClosed`. An `Adopt` with a new sharding has all buckets sent again, over many steps.
     """
 
-    def __init__(self, settings: Settings, key: bytes = b"", browsing: Browsing | None = None) -> None:
-        self._settings = settings
-        self._clock, self._days_a_bit = Clock(), days_a_bit(settings.window_days)
+    def __init__(
+        self,
+        settings: Settings,
+        key: bytes = b"",
+        *,
+        keeps_trails: bool = False,
+        shards: int = 1,
+        partition: int = 0,
+        partitions: int = 1,
+    ) -> None:
+        """Match has `shards` until an `Adopt` says otherwise. `key` hashes the ids of the erased."""
+        self._settings, self._keeps_trails = settings, keeps_trails
+        self._partition, self._partitions = partition, partitions
+        self._clock, self._closer = Clock(), DayCloser(partition, partitions)
+        self._resending = Resending(shards, partition, partitions)
         self._seen = Table([("owner", "u8"), ("day", "u2")])  # by fingerprint
         self._erased = Erased(key)
         self._visitors = Table(_VISITOR, item=BUCKET)
         self._accounts = AccountConsent(self._visitors)
         self._visits = VisitLog(settings.visit_gap_s * SECOND_US)
-        self.trails, self._reader = Trails(), TrailReader(browsing, self._days_a_bit) if browsing else None
+        self.trails = Trails()
         self._unsent: list[Slots] = []  # the visitors whose profiles changed and are not yet sent
         self._first_day = 0  # the oldest day in the window
 
@@ -72,6 +85,8 @@ class ProfileStage:
     def tables(self) -> dict[str, Table]:
         return {
             "clock": self._clock.table,
+            "open day": self._closer.table,
+            "sharding": self._resending.table,
             "seen": self._seen,
             "visitors": self._visitors,
             "visits": self._visits.visits,
@@ -85,6 +100,10 @@ class ProfileStage:
             "trails": self.trails.table,
         }
 
+    @property
+    def owed(self) -> Owed:
+        return self._resending.owed
+
     def restore(self) -> None:
         self._clock.restore()
         self._accounts.restore()
@@ -97,10 +116,10 @@ class ProfileStage:
         self._follow_clock()
 
     def step(self, messages: list[Message]) -> list[Message]:
-        return self.absorb(messages) + self.flush_profiles()
+        return self.absorb(messages) + self.flush_profiles() + self._resend()
 
     def absorb(self, messages: list[Message]) -> list[Message]:
-        """A step that holds changed profiles back, so that one which changes again is summed up only once."""
+        """A step that holds changed profiles back, so that one which changes again is sent only once."""
         outputs: list[Message] = []
         waiting: list[Clicks] = []
         for message in messages:
@@ -109,18 +128,39 @@ class ProfileStage:
             elif isinstance(message, Erasure):
                 outputs += [*self._take_clicks(waiting), *self.flush_profiles(), *self._erase(message)]
                 waiting = []
-            elif isinstance(message, Census) and self._advance(message):
-                if self._has_old(waiting):
-                    outputs += [*self._take_clicks(waiting), *self.flush_profiles(), *self._expire()]
+            elif isinstance(message, Adopt):
+                self._resending.adopt(message.sharding)
+            elif isinstance(message, Census):
+                has_moved = self._advance(message)
+                # A day must be closed before the next is opened, even if none of its clicks came after the hour.
+                if closed := self._closer.close(LAST_DAY if has_moved else message.open_day):
+                    outputs += [*self._take_clicks(waiting), *self.flush_profiles(), *closed]
                     waiting = []
-                self._follow_clock()
+                if has_moved:
+                    # With one partition, match has nothing to drop unless this stage has. So profiles may wait.
+                    if self._partitions > 1 or self._has_old(waiting):
+                        outputs += [*self._take_clicks(waiting), *self.flush_profiles(), self._expire()]
+                        waiting = []
+                    self._follow_clock()
+                    self._closer.open(self._clock.day, self._first_day, message)
+                    outputs += self._closer.close(message.open_day)
         return outputs + self._take_clicks(waiting)
 
-    def flush_profiles(self, *, by_expiry: bool = False) -> list[Message]:
+    def flush_profiles(self) -> list[Message]:
         """The profiles that changed since the last call."""
         slots, self._unsent = distinct(np.concatenate([np.zeros(0, np.int64), *self._unsent])), []
         starts = range(0, len(slots), _PROFILES_A_MESSAGE)
-        return [self._profiles(slots[start : start + _PROFILES_A_MESSAGE], by_expiry) for start in starts]
+        return [self._profiles(slots[start : start + _PROFILES_A_MESSAGE]) for start in starts]
+
+    def _resend(self) -> list[Message]:
+        """Send the next visitors' buckets again, if a new sharding asks for that."""
+        if (first := self._resending.next_key) is None:
+            return []
+        keys = self._visitors.keys[self._visitors.slots()]
+        keys = np.sort(keys[keys >= first])[:_PROFILES_A_MESSAGE]
+        slots = self._visitors.find(keys)
+        self._unsent.append(slots[self._visitors.rows["oldest_day"][slots] != _NO_DAY])
+        return [*self.flush_profiles(), *self._resending.passed(keys, is_last=len(keys) < _PROFILES_A_MESSAGE)]
 
     def _follow_clock(self) -> None:
         self._first_day = max(self._clock.day - self._settings.window_days, 0)
@@ -186,11 +226,11 @@ class ProfileStage:
         refused_us = np.maximum(rows["refused_us"][slots], covers["refused_us"])
         old_since_us = np.maximum(since_us, (refused_us + HALF_HOUR_US) * (consented_us > earlier_since_us))
         bounds, buckets, changed = add_clicks(self._visitors.items.get(slots), old_since_us, clicks, since_us)
-        if self._reader:
+        if self._keeps_trails:
             changed |= self.trails.add(visitors.keys, clicks, since_us)
         self._store(slots, Ragged(bounds, buckets), changed)
         seen, accounts = self._sightings(slots, covers), accounts.only(logins["account"])
-        return Sightings(seen, visitors.texts, logins, accounts, self._clock.day, first_day=self._first_day)
+        return Sightings(seen, visitors.texts, logins, accounts, self._clock.day, self._partition)
 
     def _since_us(self, slots: Slots) -> TimesUs:
         """From when each visitor's clicks may be evidence, by its own consent and its accounts'."""
@@ -218,6 +258,7 @@ class ProfileStage:
         self._seen.remove(seen)
         self._clock.blur(visitors)
         self._visitors.items.clear(slots)
+        self._visitors.rows["since_us"][slots] = consent.NEVER_US
         self._store(slots, self._visitors.items.get(slots))
         withdrawn = self.flush_profiles()
         self._remove(slots)
@@ -241,15 +282,16 @@ class ProfileStage:
             since_us = np.maximum(self._since_us(slots), oldest * DAY_US)
             self.trails.trim(self._visitors.keys[slots], since_us)
 
-    def _profiles(self, slots: Slots, by_expiry: bool) -> Profiles:
-        keys, (traits, tokens), embeddings = (
-            self._visitors.keys[slots],
-            summarise(self._visitors.items.get(slots), self._days_a_bit),
-            None,
-        )
-        if self._reader:
-            tokens, embeddings = self._reader.read(tokens, self.trails.of(keys))
-        return Profiles(keys, traits, tokens, by_expiry, embeddings, self._first_day)
+    def _profiles(self, slots: Slots) -> Profiles:
+        keys, buckets, rows = self._visitors.keys[slots], self._visitors.items.get(slots), self._visitors.rows
+        sharding = self._resending.sharding
+        # A zone stays marked, so that its shard also hears when the visitor has left it.
+        zones = rows["zones"][slots] | (zones_of(buckets) if sharding.shards > 1 else np.uint64(1))
+        self._visitors.touch(slots[zones != rows["zones"][slots]])
+        rows["zones"][slots] = zones
+        # Match may still have a day that has left the window here. It must drop that too if consent is any younger.
+        from_days = np.where(self._since_us(slots) > (self._first_day - 1) * DAY_US, 0, self._first_day)
+        return Profiles(keys, zones, from_days, buckets, self.trails.of(keys), sharding, self._partition)
 
     def _sightings(self, slots: Slots, covers: Rows) -> Rows:
         seen, rows = np.zeros(len(slots), SIGHTING), self._visitors.rows.take(slots)
@@ -260,8 +302,8 @@ class ProfileStage:
         seen["taken_from_us"] = self._erased.visitors.until_us(seen["visitor"]) + 1
         return seen
 
-    def _expire(self) -> list[Message]:
-        """Drop what has left the window or the retention. Returns the profiles that changed, and then the new clock."""
+    def _expire(self) -> Sightings:
+        """Drop what has left the window or the retention. Returns the news of the clock, for the graph."""
         self._follow_clock()
         first_day, first_kept_day = self._first_day, self._clock.day - self._settings.retention_days
         slots = self._seen.slots()
@@ -270,14 +312,14 @@ class ProfileStage:
         slots = self._visitors.slots()
         aged = slots[self._visitors.rows["oldest_day"][slots] < first_day]
         buckets = self._visitors.items.get(aged)
-        self._store(aged, buckets.where(buckets.items["entry"] & LAST_DAY >= first_day))
-        profiles = self.flush_profiles(by_expiry=True)
+        self._store(aged, buckets.where(buckets.items["entry"] & LAST_DAY >= first_day), np.zeros(len(aged), np.bool_))
 
         self._remove(slots[day_of(self._visitors.rows["last_us"][slots]) < first_kept_day])
         self._accounts.expire(first_kept_day)
         self._visits.expire(first_kept_day)
-        tick = Sightings(np.zeros(0, SIGHTING), _NO_NAMES.texts, np.zeros(0, LOGIN), _NO_NAMES, self._clock.day)
-        return [*profiles, replace(tick, first_day=first_day)]
+        return Sightings(
+            np.zeros(0, SIGHTING), _NO_NAMES.texts, np.zeros(0, LOGIN), _NO_NAMES, self._clock.day, self._partition
+        )
 
 
 def _are_copies(rows: Rows) -> Mask:

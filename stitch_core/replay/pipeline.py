@@ -11,7 +11,7 @@ from stitch_core.base.units import SECOND_US
 from stitch_core.clicks.batch import Clicks
 from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
-from stitch_core.messages import Message, Profiles, Sightings
+from stitch_core.messages import Message, Stage, Tally, Visits
 from stitch_core.model.model import Model
 from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
@@ -36,7 +36,8 @@ class Pipeline:
 
     def __init__(self, model: Model, settings: Settings, today: int) -> None:
         """No day after `today` moves the clock."""
-        self.profile, self.match = ProfileStage(settings, browsing=model.browsing), MatchStage(model)
+        self.profile = ProfileStage(settings, keeps_trails=bool(model.browsing), shards=model.shard_count)
+        self.match = MatchStage(model, settings)
         self.graph = GraphStage(model, settings, epoch="replay")
         self._window_days, self._today = settings.window_days, today
         self._for_profile: list[Message] = []
@@ -70,12 +71,20 @@ class Pipeline:
         """Bring identities up to date with all that was added."""
         outputs = self._profile()
         waiting, self._for_match = self._for_match + self.profile.flush_profiles(), []
-        return outputs + self.graph.step(self.match.step(waiting)) if waiting else outputs
+        return outputs + step_fully(self.graph, self.match.step(waiting)) if waiting else outputs
 
     def _profile(self) -> list[Message]:
         outputs, self._for_profile = self.profile.absorb(self._for_profile), []
-        self._for_match += [output for output in outputs if isinstance(output, Profiles | Sightings)]
-        return [output for output in outputs if not isinstance(output, Profiles | Sightings)]
+        self._for_match += [output for output in outputs if not isinstance(output, Visits | Tally)]
+        return [output for output in outputs if isinstance(output, Visits | Tally)]
+
+
+def step_fully(stage: Stage, messages: list[Message]) -> list[Message]:
+    """Run a step, and then further steps until the stage owes nothing."""
+    outputs = stage.step(messages)
+    while stage.owed.work:
+        outputs += stage.step([])
+    return outputs
 
 
 def steps_of(clicks: Clicks, step_s: int | None) -> Iterator[tuple[int, Clicks]]:

@@ -1,15 +1,14 @@
 """The clock that expiry reads: the latest day on which many visitors clicked.
 
-It moves to the next day with that day's first clicks, so that a day leaves the window at the same click live as in a
-replay. To skip days it needs enough visitors on the new day, and more for a longer skip, so that a few devices with
-wrong clocks expire nothing.
+It moves to the next day with that day's first clicks. To skip days it needs enough visitors on the new day, and more
+for a longer skip, so that a few devices with wrong clocks expire nothing.
 """
 
 import numpy as np
 
 from stitch_core.base.arrays import Ragged, bounds_of, distinct, run_bounds
 from stitch_core.base.types import Keys
-from stitch_core.base.units import day_of
+from stitch_core.base.units import LATE_US, day_of
 from stitch_core.clicks.batch import Clicks
 from stitch_core.messages import Census
 from stitch_core.state.index import ABSENT
@@ -27,18 +26,20 @@ def census(clicks: Clicks, today: int) -> Census:
     """Sample the visitors of each day up to `today`.
 
     A sample is the day's smallest visitor hashes. Such samples can be merged in any order, and estimate a count.
+    `open_day` takes the latest click for the present time, which is right only for clicks in order of time.
     """
     days, visitors = day_of(clicks.rows["time_us"]), clicks.rows["visitor"]
     begun_day = int(np.median(days)) if len(days) else 0
     if begun_day > today or 2 * np.count_nonzero(days == begun_day) <= len(days):
         begun_day = 0
+    open_day = int(day_of(clicks.rows["time_us"][days <= today] - LATE_US).max(initial=0))
     counted = (days <= today) & (visitors != 0) & ~clicks.rows["crawler"]
     order = np.argsort(days[counted], kind="stable")
     days, visitors = days[counted][order], visitors[counted][order]
     bounds = run_bounds(days)
     samples = [distinct(day)[:SAMPLE_SIZE] for day in np.split(visitors, bounds[1:-1])]
     sizes = np.array([len(sample) for sample in samples[: len(bounds) - 1]], np.int64)
-    return Census(days[bounds[:-1]], Ragged(bounds_of(sizes), np.concatenate(samples)), begun_day)
+    return Census(days[bounds[:-1]], Ragged(bounds_of(sizes), np.concatenate(samples)), begun_day, open_day)
 
 
 class Clock:

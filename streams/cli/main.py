@@ -160,6 +160,9 @@ COMMANDS = {
         (KafkaOptions, InputSettings),
         LOGS | {"--again": {"action": "store_true", "help": "Also send the records that were published before."}},
     ),
+    "wait": Subcommand(
+        "Wait until all clicks sent so far have had their full effect on the feed.", (KafkaOptions, CommandOptions)
+    ),
     "tail": Subcommand(
         "Print the feed as JSON lines, from its start, and follow it.",
         (KafkaOptions,),

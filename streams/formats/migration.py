@@ -11,10 +11,11 @@ import numpy as np
 
 from stitch_core.base.arrays import Ragged
 from stitch_core.base.types import Array
-from stitch_core.browsing.network import EMBEDDING
+from stitch_core.browsing.trail import STEP
 from stitch_core.clicks.batch import CLICK, Clicks
 from stitch_core.errors import StitchError
-from stitch_core.features.tokens import TOKEN, TRAITS
+from stitch_core.features.buckets import BUCKET
+from stitch_core.match.shard_tables import PEAK, peak_keys
 from stitch_core.messages import LOGIN, SIGHTING, Message, Profiles, Sightings
 from stitch_core.state.table import Patch, Table
 
@@ -22,8 +23,10 @@ from stitch_core.state.table import Patch, Table
 MESSAGE_LAYOUTS: dict[type, dict[str, np.dtype[Any]]] = {
     Clicks: {"rows": CLICK},
     Sightings: {"visitors": SIGHTING, "logins": LOGIN},
-    Profiles: {"traits": TRAITS, "tokens": TOKEN, "embeddings": EMBEDDING},
+    Profiles: {"buckets": BUCKET, "trails": STEP},
 }
+# Format 1's match stored these tables. Today they follow from the evidence that the profile partitions send again.
+_REBUILT = ("profiles", "embeddings", "scores", "pairs")
 
 
 def current_message(message: Message) -> Message:
@@ -40,10 +43,21 @@ def current_patches(patches: Mapping[str, Patch], tables: Mapping[str, Table]) -
     for name, patch in patches.items():
         what = f"the stored table {name!r}"
         if (table := tables.get(name)) is None:
+            if name in _REBUILT:
+                continue
             raise _unknown_layout(what)
+        if name == "peaks" and patch.rows.dtype.names == ("visitors",):
+            patch = _peaks_of_shard_0(patch)
         rows, items = _widened(patch.rows, table.rows.dtype, what), _current(patch.items, table.items.heap.dtype, what)
         current[name] = replace(patch, rows=rows, items=items)
     return current
+
+
+def _peaks_of_shard_0(patch: Patch) -> Patch:
+    """Format 1 had one shard, and stored its peaks by token."""
+    rows = np.zeros(len(patch.keys), PEAK)
+    rows["token"], rows["visitors"], rows["shards"] = patch.keys, patch.rows["visitors"], 1
+    return replace(patch, keys=peak_keys(0, patch.keys), rows=rows, removed=peak_keys(0, patch.removed))
 
 
 def _current(value: Array | Ragged | None, layout: np.dtype[Any], what: str) -> Any:

@@ -13,6 +13,7 @@ from msgspec import msgpack
 
 from stitch_core.errors import StitchError
 from stitch_core.messages import Message
+from streams.formats.format_1_messages import FORMAT_1_MESSAGES, Format1Message
 from streams.formats.migration import current_message
 
 FORMAT = 2
@@ -42,8 +43,12 @@ def pack_messages(messages: Sequence[Message]) -> bytes:
 
 def unpack_messages(data: bytes) -> list[Message]:
     named = unpack(data, list[tuple[str, msgspec.Raw]])
-    stored = (msgpack.decode(body, type=_MESSAGES[name], ext_hook=_from_extension) for name, body in named)
-    return list(map(current_message, stored))
+    kinds = _MESSAGES | FORMAT_1_MESSAGES if data[0] == 1 else _MESSAGES
+    messages: list[Message] = []
+    for name, body in named:
+        stored = msgpack.decode(body, type=kinds[name], ext_hook=_from_extension)
+        messages += stored.today() if isinstance(stored, Format1Message) else [current_message(stored)]
+    return messages
 
 
 def _to_extension(value: object) -> object:

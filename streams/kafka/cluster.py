@@ -33,6 +33,7 @@ class TaskProgress(msgspec.Struct, frozen=True):
     next_turn: int = NEVER
     horizon: int = 0
     counts: dict[str, int] = {}
+    settled: int = NEVER  # if this is before `offset`, the input from here on has not had its full effect yet
 
 
 Offsets = dict[TopicPartition, int]
@@ -219,21 +220,24 @@ class Cluster:
             partition: msgspec.json.decode(notes.get(partition) or "{}", type=TaskProgress) for partition in partitions
         }
 
-    async def has_reached(self, ends: Offsets) -> bool:
-        """Whether the tasks of these input partitions have all committed these offsets."""
+    async def has_reached(self, ends: Offsets, *, fully: bool = False) -> bool:
+        """Whether the tasks of these input partitions have all committed these offsets, and `fully` worked them off."""
         progress = await self.progress(list(ends))
-        return all(progress[partition].offset >= end for partition, end in ends.items())
+        return all(min(it.offset, it.settled if fully else NEVER) >= ends[at] for at, it in progress.items())
 
-    async def catch_up(self, stages: Sequence[str]) -> None:
-        """Wait until what is in the first stage's input now has gone through all of `stages`."""
+    async def catch_up(self, stages: Sequence[str], *, fully: bool = True) -> None:
+        """Wait until what is in the first stage's input now has gone through all of `stages`.
+
+        Unless `fully`, it does not wait for work that the stages have put off.
+        """
         for stage in stages:
             ends = await self.ends(self.inputs(stage))
-            while not await self.has_reached(ends):
+            while not await self.has_reached(ends, fully=fully):
                 await asyncio.sleep(0.1)
 
     async def catch_up_unless(self, ended: asyncio.Event, stages: Sequence[str]) -> bool:
-        """Like `catch_up`, but give up when `ended` is set. Returns whether the stages caught up."""
-        passed = asyncio.create_task(self.catch_up(stages))
+        """Wait for the stages to read their input, but give up when `ended` is set. Returns whether they did."""
+        passed = asyncio.create_task(self.catch_up(stages, fully=False))
         try:
             while not ended.is_set():
                 if (await asyncio.wait([passed], timeout=0.25))[0]:

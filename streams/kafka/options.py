@@ -94,7 +94,7 @@ class WorkerOptions:
         "profile-partitions", "4", count, "How many workers can share the profiles. Fixed at the first start."
     )
     match_partitions: int = setting(
-        "match-partitions", "1", count, "How many workers can share the scoring of a one-layer model. Fixed once."
+        "match-partitions", "1", count, "How many workers can share the model's shards. Fixed at the first start."
     )
     group_timeout_s: int = setting(
         "group-timeout", "10s", duration_s, "How long a worker may be silent before others take its partitions."

@@ -12,6 +12,7 @@ from stitch_core.errors import StitchError
 from streams.kafka.connection import Servers
 from streams.kafka.patched_clients import PatchedConsumer
 
+WAIT_S = 0.25  # for records, unless the caller says otherwise
 CHUNK_BYTES = 4 << 20
 CHUNK_RECORDS = 50_000
 _TOP_UP_S = 0.02
@@ -72,7 +73,7 @@ class Reader:
         """Whether the last fetch saw committed records beyond `position`."""
         return bool(self.position < (self._consumer.last_stable_offset(self._partition) or 0))
 
-    async def read(self, wait_s: float = 0.25) -> list[ConsumerRecord]:
+    async def read(self, wait_s: float = WAIT_S) -> list[ConsumerRecord]:
         """Return the next chunk. Even if that is empty, `position` may have moved past markers or aborted records."""
         records = await self._fetched(wait_s)
         if records and not self.has_backlog:

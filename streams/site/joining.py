@@ -5,11 +5,11 @@ a site that release 0.1.0 ran without a record.
 """
 
 import logging
+from dataclasses import replace
 
 from stitch_core.errors import StitchError
 from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
-from stitch_core.match.stage import check_partitions
 from stitch_core.messages import Adopt
 from stitch_core.model.model import LOGINS_ONLY, Model
 from stitch_core.settings import Settings
@@ -17,7 +17,6 @@ from streams.formats import wire
 from streams.formats.fragments import Assembler
 from streams.inputs.decoders import open_decoder
 from streams.kafka.cluster import Cluster
-from streams.kafka.options import WorkerOptions
 from streams.site.previews import losses_under
 from streams.site.record import SettingTexts, SiteRecord
 from streams.site.topic import change_site, read_site
@@ -26,11 +25,11 @@ from streams.storage.changelogs import load_tables
 _log = logging.getLogger(__name__)
 
 
-def check_start(cluster: Cluster, model: Model | None, given: SettingTexts, options: WorkerOptions) -> None:
+def check_start(cluster: Cluster, model: Model | None, given: SettingTexts) -> None:
     """Refuse a start that cannot work, before any topic is created with this worker's numbers of partitions."""
     check_input_exists(cluster)
     if cluster.topics.changelog("match") not in cluster.sizes:
-        check_partitions(_needed(model), options.match_partitions)
+        _needed(model)
         _checked_site(cluster, given, "")
 
 
@@ -73,10 +72,10 @@ def _needed(model: Model | None) -> Model:
 async def _first_site(cluster: Cluster, model: Model | None, given: SettingTexts) -> SiteRecord:
     """Build the record for a site that has none. If release 0.1.0 ran here, its model is kept."""
     if not (adopted := await _last_adopted(cluster)):
-        check_partitions(model := _needed(model), cluster.sizes[cluster.topics.input("match")])
-        return _checked_site(cluster, given, model.encode().decode())
+        return _checked_site(cluster, given, _needed(model).encode().decode())
+    # Its match stored no evidence by day. A new sharding has the profile partitions send that.
+    site = replace(_checked_site(cluster, given, adopted), sharding_number=1)
     # Release 0.1.0 stored no settings, but its state shows whether the given window or retention is too short.
-    site = _checked_site(cluster, given, adopted)
     if any(losses := await losses_under(cluster, site.settings(given))):
         raise StitchError(
             f"--window {site.texts['window']} and --retention {site.texts['retention']} would erase "
@@ -98,7 +97,7 @@ async def _has_stated_consent(cluster: Cluster) -> bool:
 
 async def _last_adopted(cluster: Cluster) -> str | None:
     """Return the text of the last model sent to the match stage, whether or not the stage has read it yet."""
-    tables, assembler = MatchStage(LOGINS_ONLY).tables, Assembler()
+    tables, assembler = MatchStage(LOGINS_ONLY, Settings()).tables, Assembler()
     checkpoint = await load_tables(cluster, "match", 0, tables)
     adopted: str | None = tables["model"].texts[0] if len(tables["model"]) else None
     async for record in cluster.records(cluster.topics.input("match"), {0: checkpoint.resume_offset}, only=0):

@@ -1,17 +1,21 @@
 """What a change to a site would do, worked out on local copies of its state."""
 
 import asyncio
+import time
 from collections.abc import Callable, Mapping
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from stitch_core.base.units import day_of
 from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
-from stitch_core.messages import Adopt, Event, Feed, Message
+from stitch_core.messages import Adopt, Event, Feed, Message, Rescored, Stage
 from stitch_core.model.model import LOGINS_ONLY, Model
 from stitch_core.profile import ProfileStage
+from stitch_core.replay.pipeline import step_fully
 from stitch_core.settings import Settings
 from streams.kafka.cluster import Cluster
+from streams.site.record import SiteRecord
 from streams.storage.changelogs import load_tables
 
 
@@ -39,21 +43,29 @@ async def losses_under(cluster: Cluster, settings: Settings) -> Losses:
 
 
 async def events_under(
-    cluster: Cluster, model: Model, settings: Settings, functions: Mapping[str, Callable[..., Any]]
+    cluster: Cluster, site: SiteRecord, model: Model, functions: Mapping[str, Callable[..., Any]]
 ) -> list[Event]:
     """Return the events that the feed would publish if this model were rolled out now."""
-    partitions = cluster.sizes[cluster.topics.changelog("match")]
-    rescored: list[Message] = []
+    settings, sizes = site.settings({}), cluster.sizes
+    adopt = Adopt(model.encode().decode(), site.with_model(model).sharding)
+    senders, partitions = sizes[cluster.topics.changelog("profile")], sizes[cluster.topics.changelog("match")]
+    for_match: list[Message] = [adopt]
+    for partition in range(senders if adopt.sharding != site.sharding else 0):
+        profile = ProfileStage(settings, partition=partition, partitions=senders)
+        for_match += await _step_copy(cluster, "profile", partition, profile, [adopt])
+    for_graph: list[Message] = []
     for partition in range(partitions):
-        match = MatchStage(LOGINS_ONLY, partition, partitions, functions)
-        await load_tables(cluster, "match", partition, match.tables)
-        rescored += await asyncio.to_thread(_first_step, match, [Adopt(model.encode().decode())])
-    graph = GraphStage(LOGINS_ONLY, settings, "", partitions)
-    await load_tables(cluster, "graph", 0, graph.tables)
-    outputs = await asyncio.to_thread(_first_step, graph, rescored)
+        # With a timer it adopts the model without first loading all shards under the old one.
+        match = MatchStage(LOGINS_ONLY, settings, partition, partitions, functions=functions, timer=time.monotonic)
+        outputs = await _step_copy(cluster, "match", partition, match, for_match)
+        for_graph += dropwhile(lambda output: not isinstance(output, Rescored), outputs)
+    outputs = await _step_copy(cluster, "graph", 0, GraphStage(LOGINS_ONLY, settings, "", partitions), for_graph)
     return [event for output in outputs if isinstance(output, Feed) for event in output.events]
 
 
-def _first_step(stage: MatchStage | GraphStage, messages: list[Message]) -> list[Message]:
-    stage.restore()
-    return stage.step(messages)
+async def _step_copy(
+    cluster: Cluster, name: str, partition: int, stage: Stage, messages: list[Message]
+) -> list[Message]:
+    await load_tables(cluster, name, partition, stage.tables)
+    await asyncio.to_thread(stage.restore)
+    return await asyncio.to_thread(step_fully, stage, messages)

@@ -6,9 +6,9 @@ from dataclasses import Field, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from stitch_core.browsing.reader import Browsing
 from stitch_core.decode.field_map import NOWHERE
 from stitch_core.errors import StitchError
+from stitch_core.messages import Sharding
 from stitch_core.model.model import LOGINS_ONLY, Model, decode_model
 from stitch_core.settings import Settings
 from streams.kafka.topics import Topics
@@ -47,6 +47,7 @@ class SiteRecord:
     paused_text: str = ""  # while the model is logins-only, the last model that inferred links
     matched_consent: tuple[str, ...] = ()  # the paths of --map at which a record has had its consent
     input_topic: str = ""  # the site's own topic of clicks, if it has one
+    sharding_number: int = 0
 
     @classmethod
     def new(cls, given: SettingTexts, model_text: str, input_topic: str = "") -> "SiteRecord":
@@ -79,13 +80,17 @@ class SiteRecord:
         return LOGINS_ONLY.encode().decode() if self.unmatched_consent else self.model_text
 
     @cached_property
-    def browsing(self) -> Browsing | None:
-        """The browsing network that the profile stage runs, if any.
+    def _last_to_infer(self) -> Model:
+        """Trails and shards stay as this model has them during logins-only, so that the way back finds them whole."""
+        return decode_model(self.paused_text.encode(), "the last model") if self.paused_text else self.model
 
-        While the site is on logins-only, this is the previous model's. So profiles stay complete for a switch back.
-        """
-        paused = decode_model(self.paused_text.encode(), "the last model") if self.paused_text else LOGINS_ONLY
-        return self.model.browsing or paused.browsing
+    @property
+    def keeps_trails(self) -> bool:
+        return self._last_to_infer.browsing is not None
+
+    @property
+    def sharding(self) -> Sharding:
+        return Sharding(self.sharding_number, self._last_to_infer.shard_count)
 
     def settings(self, given: SettingTexts) -> Settings:
         """Return the site's settings, with those in `LOCAL` taken from `given`."""
@@ -148,7 +153,8 @@ class SiteRecord:
     def with_model(self, model: Model) -> "SiteRecord":
         last_to_guess = self.model_text if self.model.rules.evidence else self.paused_text
         paused_text = "" if model.rules.evidence else last_to_guess
-        return replace(self, model_text=model.encode().decode(), paused_text=paused_text)
+        site = replace(self, model_text=model.encode().decode(), paused_text=paused_text)
+        return replace(site, sharding_number=self.sharding_number + (site.sharding != self.sharding))
 
 
 def consent_paths(field_map: Iterable[tuple[str, str]]) -> tuple[str, ...]:

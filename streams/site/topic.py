@@ -89,8 +89,9 @@ async def _change(cluster: Cluster, change: Callable[[SiteRecord], SiteRecord], 
             parts = fragments.split(wire.pack(new))
             # The key is the fragment's index, so compaction keeps the fragments of the latest record.
             outputs = [Records(cluster.topics.site.name, 0, [b"%d" % at for at in range(len(parts))], parts)]
-            if not old or new.text_in_force != old.text_in_force:
-                outputs += broadcast(cluster, "model", "match", [Adopt(new.text_in_force)])
+            if not old or (new.text_in_force, new.sharding) != (old.text_in_force, old.sharding):
+                for stage in ("profile", "match"):
+                    outputs += broadcast(cluster, "model", stage, [Adopt(new.text_in_force, new.sharding)])
             await producer.begin_transaction()
             await send(producer, outputs)
             await producer.commit_transaction()

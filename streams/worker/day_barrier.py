@@ -2,34 +2,36 @@
 
 The window moves with the clicks' own times. If one partition ran weeks ahead of another, days would expire before the
 slower partition's clicks had arrived, and the result would differ from a replay's. So all decode tasks go through the
-same numbered steps, called *turns*. Day d has two:
+same *periods*. Day d has two: period 2d is its first hour, in which late clicks of the day before still arrive, and
+period 2d + 1 is the rest. Each period p takes two numbered steps, called *turns*:
 
-- Turn 2d sends the day's census, a summary of who clicked on which day, to every profile partition. That may move their
-  clocks, and expire an old day.
-- Turn 2d + 1 sends the day's clicks.
+- Turn 2p sends a census, a summary of who clicked on which day, to every profile partition. In a day's first period
+  that moves their clocks. In its second, it closes the day before, so that match moves its window.
+- Turn 2p + 1 sends the period's clicks.
 
 Before a task takes a new turn, it waits at a `DayBarrier` until no other input partition has an earlier turn left, and
-the profile partitions have committed all that was sent to them. So the match stage sees each expiry between two days,
-and never in the middle of one.
+the profile partitions have committed all that was sent to them. So a day is closed only when all its clicks are in.
 
 This cannot deadlock. Profile tasks never wait, a decode task commits the number of its next turn before it waits, and
-the task with the lowest number can always go. Clicks of a day whose turns were already taken do not wait, so live
+the task with the lowest number can always go. Clicks of a period whose turns were already taken do not wait, so live
 traffic passes straight through.
 """
 
 import asyncio
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from aiokafka import TopicPartition
 
-from stitch_core.base.types import Counts, Days, Integers
-from stitch_core.base.units import day_of
+from stitch_core.base.types import Counts, Integers, TimesUs
+from stitch_core.base.units import LATE_US, day_of
 from stitch_core.clicks.batch import Clicks
+from stitch_core.messages import Census
+from stitch_core.window.clock import census
 from streams.kafka.cluster import NEVER, Cluster, Offsets
 
-LOOKAHEAD = 256  # records to read before choosing the next day, so that a few stray clicks do not decide it
+LOOKAHEAD = 256  # records to read before choosing the next period, so that a few stray clicks do not decide it
 
 
 @dataclass(frozen=True)
@@ -39,14 +41,26 @@ class TurnOutput:
     counted: Clicks | None = None  # the clicks to take a census of
     sent: Clicks | None = None  # the clicks to send; None in a census turn
     begun_day: int = 0  # the day of a census turn. It begins even if one visitor's late clicks outnumber its own.
+    open_day: int = 0  # as in `Census`. Only the turn can tell, since other partitions may hold earlier clicks.
+
+    def census(self, today: int) -> Census:
+        assert self.counted is not None
+        seen = census(self.counted, today)
+        return replace(
+            seen, begun_day=seen.begun_day if self.sent is not None else self.begun_day, open_day=self.open_day
+        )
+
+
+def period_of(times_us: TimesUs) -> Integers:
+    return day_of(times_us) + day_of(times_us - LATE_US) + 1
 
 
 class Backlog:
     """The clicks that a decode task has read and not yet sent, in the order of their offsets.
 
-    Clicks are only roughly in order of day, but must leave in order of offset. So the boundary after a day is put where
-    the fewest clicks end up on the wrong side of it. Then one click from a fast clock holds nothing up, and one late
-    click does not pull later days forward. A run of one visitor's clicks on one day counts as a single click.
+    Clicks are only roughly in order of time, but must leave in order of offset. So the boundary after a period is put
+    where the fewest clicks end up on the wrong side of it. Then one click from a fast clock holds nothing up, and one
+    late click does not pull later days forward. A run of one visitor's clicks in one period counts as a single click.
     """
 
     def __init__(self, offset: int, turn: int) -> None:
@@ -55,28 +69,28 @@ class Backlog:
         self._clicks: Clicks | None = None
         self._first = 0  # earlier rows of `_clicks` were sent. The three arrays below have an entry for each later row.
         self._offsets: Integers = np.zeros(0, np.int64)
-        self._days: Days = np.zeros(0, np.int64)
-        self._weights: Counts = np.zeros(0, np.int64)  # 0 if the click before has the same visitor and day, else 1
-        self._next_day: int | None = None
+        self._periods: Integers = np.zeros(0, np.int64)
+        self._weights: Counts = np.zeros(0, np.int64)  # 0 if the click before has the same visitor and period, else 1
+        self._next_period: int | None = None
         self._rejects: list[tuple[int, bytes]] = []
 
     def __len__(self) -> int:
         return len(self._offsets) + len(self._rejects)
 
-    def add(self, clicks: Clicks, offsets: Integers, rejects: list[tuple[int, bytes]], today: int) -> None:
+    def add(self, clicks: Clicks, offsets: Integers, rejects: list[tuple[int, bytes]], now_us: int) -> None:
         """Append clicks, with the offset of each, and rejected records as (offset, line).
 
-        A click from after `today` is treated as today's.
+        A click from after `now_us` is treated as of that time.
         """
         held = self._next(len(self._offsets))
         self._clicks, self._first = Clicks.concat([held, clicks]) if held else clicks, 0
         self._offsets = np.concatenate([self._offsets, offsets])
         self._rejects += rejects
-        days = np.minimum(day_of(self._clicks.rows["time_us"]), today)
+        periods = period_of(np.minimum(self._clicks.rows["time_us"], now_us))
         visitors = self._clicks.rows["visitor"]
-        self._days, self._weights, self._next_day = days, np.ones(len(days), np.int64), None
-        self._weights[1:] = (days[1:] != days[:-1]) | (visitors[1:] != visitors[:-1])
-        if len(days) >= LOOKAHEAD and np.median(days) < self._open_day:
+        self._periods, self._weights, self._next_period = periods, np.ones(len(periods), np.int64), None
+        self._weights[1:] = (periods[1:] != periods[:-1]) | (visitors[1:] != visitors[:-1])
+        if len(periods) >= LOOKAHEAD and np.median(periods) < self._open_period:
             # A backfill has begun after a test click or a wrong clock took a later turn, so start the turns again.
             self.turn = -1
 
@@ -86,8 +100,8 @@ class Backlog:
         return int(self._offsets[0]) if len(self._offsets) else self.end
 
     @property
-    def _open_day(self) -> int:
-        """The last day whose clicks may be sent without waiting."""
+    def _open_period(self) -> int:
+        """The last period whose clicks may be sent without waiting."""
         return (self.turn - 1) // 2
 
     @property
@@ -95,10 +109,10 @@ class Backlog:
         """The turn that the first clicks need, or `NEVER` if there are no clicks."""
         if not len(self._offsets):
             return NEVER
-        if self._next_day is None:
-            days = range(int(self._days.min()), int(self._days.max()) + 1)
-            self._next_day = days[bisect_left(days, 1, key=self._count_until)]
-        census_turn = 2 * self._next_day
+        if self._next_period is None:
+            periods = range(int(self._periods.min()), int(self._periods.max()) + 1)
+            self._next_period = periods[bisect_left(periods, 1, key=self._count_until)]
+        census_turn = 2 * self._next_period
         return census_turn if self.turn < census_turn else census_turn + 1
 
     @property
@@ -122,15 +136,20 @@ class Backlog:
         if self.must_wait:
             self.turn = turn
         if turn % 2 == 0:
-            day, counted = turn // 2, self._next(self._count_until(turn // 2))
+            period = turn // 2
+            counted, begun = self._next(self._count_until(period)), period // 2
             # A click from the future is filed under today, but does not show that today has begun.
-            has_begun = counted is not None and (day_of(counted.rows["time_us"]) == day).any()
-            return TurnOutput(counted, None, day if has_begun else 0)
-        count = self._count_until(self._open_day)
+            has_begun = counted is not None and (day_of(counted.rows["time_us"]) == begun).any()
+            return TurnOutput(counted, None, begun if has_begun else 0, (period - 1) // 2)
+        count = self._count_until(self._open_period)
         clicks = self._next(count)
         self._first += count
-        self._offsets, self._days, self._weights = self._offsets[count:], self._days[count:], self._weights[count:]
-        self._next_day = None
+        self._offsets, self._periods, self._weights = (
+            self._offsets[count:],
+            self._periods[count:],
+            self._weights[count:],
+        )
+        self._next_period = None
         return TurnOutput(clicks, clicks)
 
     def take_rejects(self) -> list[bytes]:
@@ -139,10 +158,10 @@ class Backlog:
         taken, self._rejects = self._rejects[:count], self._rejects[count:]
         return [line for _, line in taken]
 
-    def _count_until(self, day: int) -> int:
-        """How many of the first clicks to send with `day` or earlier. Clicks that share an offset stay together."""
-        misplaced = np.append(0, np.cumsum(np.where(self._days > day, self._weights, -self._weights)))
-        count = len(self._days) - int(misplaced[::-1].argmin())
+    def _count_until(self, period: int) -> int:
+        """How many of the first clicks to send with `period` or earlier. Clicks that share an offset stay together."""
+        misplaced = np.append(0, np.cumsum(np.where(self._periods > period, self._weights, -self._weights)))
+        count = len(self._periods) - int(misplaced[::-1].argmin())
         return count and int(np.searchsorted(self._offsets, self._offsets[count - 1], "right"))
 
     def _next(self, count: int) -> Clicks | None:

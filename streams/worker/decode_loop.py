@@ -12,6 +12,7 @@ import numpy as np
 from aiokafka import ConsumerRecord
 from aiokafka.errors import UnknownTopicOrPartitionError
 
+from stitch_core.base.units import DAY_US, SECOND_US
 from stitch_core.clicks.batch import Consent
 from stitch_core.decode import Decoder
 from stitch_core.messages import Arrival
@@ -136,10 +137,11 @@ class _DecodeLoop:
             (int(offsets[bad.index]), rejected_record(f"{place}:{offsets[bad.index]}", bad.reason, bad.of(values)))
             for bad in decoded.rejects
         ]
-        self._today = int(_broker_time_s(records[-1]) // 86_400)
+        now_us = int(_broker_time_s(records[-1]) * SECOND_US)
+        self._today = now_us // DAY_US
         if not len(self._backlog):
             self._arrival = Arrival(_broker_time_s(records[0]))
-        self._backlog.add(decoded.clicks, offsets[decoded.sources], rejects, self._today)
+        self._backlog.add(decoded.clicks, offsets[decoded.sources], rejects, now_us)
         self._ignored.update({f"ignored {field}": count for field, count in decoded.ignored.items()})
 
     async def _commit(self, output: TurnOutput) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import time
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
@@ -59,7 +60,7 @@ async def run_pipeline(
     `model` and the settings in `given` are stored if the site is new. Otherwise they are only checked against it.
     """
     http = http or HttpOptions()
-    check_start(cluster, model, given, options)
+    check_start(cluster, model, given)
     with listen(http) as listener:
         await cluster.ensure(cluster.topics.of_worker(options))
         stages = _stages(cluster, options)
@@ -174,7 +175,11 @@ def _runners(
 
     def match(partition: int) -> MatchStage:
         model = structs.replace(site.in_force, rules=with_functions(site.in_force.rules, functions))
-        return MatchStage(model, partition, matchers, functions)
+        return MatchStage(model, settings, partition, matchers, functions=functions, timer=time.monotonic)
+
+    def profile(partition: int) -> ProfileStage:
+        partitions = options.profile_partitions
+        return ProfileStage(settings, key, keeps_trails=site.keeps_trails, partition=partition, partitions=partitions)
 
     on_consent = partial(record_consent_match, cluster, site.unmatched_consent) if site.unmatched_consent else None
     # `publish` writes canonical clicks, whatever the site's own topic holds.
@@ -182,7 +187,7 @@ def _runners(
     return {
         "decode": partial(run_decode, decoder=open_decoder(settings), key=key, on_consent=on_consent),
         "backfill": partial(run_decode, decoder=open_decoder(canonical), key=key),
-        "profile": partial(run, build=lambda _: ProfileStage(settings, key, site.browsing), route=routes.from_profile),
+        "profile": partial(run, build=profile, route=routes.from_profile),
         "match": partial(run, build=match, route=routes.from_match, merge_chunks=True),
         "graph": partial(
             run,

@@ -35,7 +35,7 @@ class Monitor:
         self.stalls = StallTracker()
         self._cluster, self._configs = cluster, configs
         self._has_broker, self._ticked_s, self._warned_s = True, time.monotonic(), 0.0
-        self._offsets: dict[str, int] = {}  # by task, as of the last poll
+        self._positions: dict[str, tuple[int, int]] = {}  # by task, as of the last poll
         self._site_progress = 0  # the sum of all tasks' offsets, in every worker
         self._tasks: dict[Task, tuple[str, int]] = {}
         self._registry = registry = CollectorRegistry()
@@ -43,6 +43,7 @@ class Monitor:
         by_task = partial(Gauge, labelnames=("stage", "partition"), registry=registry)
         self._lag = by_task("stitch_lag_records", "Records of a task's input that it has not committed.")
         self._state = by_task("stitch_state_bytes", "The size of a task's tables, as stored before compression.")
+        self._owed = by_task("stitch_owed_work", "Work that a task has put off, such as profiles to score again.")
         stalled = Gauge("stitch_stalled_tasks", "Tasks that have work and make no progress.", registry=registry)
         stalled.set_function(lambda: len(self.stalls.reasons()))
         self._model = Gauge(
@@ -95,6 +96,7 @@ class Monitor:
                 del self._tasks[task]
                 self._state.remove(stage, task.input.partition)
                 self._lag.remove(stage, task.input.partition)
+                self._owed.remove(stage, task.input.partition)
 
         return run
 
@@ -130,13 +132,16 @@ class Monitor:
             lag = max(ends[task.input] - offset, 0)
             self._lag.labels(*labels).set(lag)
             self._state.labels(*labels).set(task.segments.table_bytes)
-            if not lag or offset != self._offsets.get(task.name, offset) or (task.waits_for and others_moved):
+            self._owed.labels(*labels).set(task.owed)
+            # A task that works off what it owes commits without reading.
+            position = offset, task.commits * bool(task.owed)
+            if not lag or position != self._positions.get(task.name, position) or (task.waits_for and others_moved):
                 self.stalls.moved(task.name)
             elif task.waits_for:
                 self.stalls.waiting(task.name, f"it waits for {task.waits_for}. Check that every stage has a worker.")
             else:
                 self.stalls.waiting(task.name, f"it has committed none of the {lag:,} records that wait for it.")
-            self._offsets[task.name] = offset
+            self._positions[task.name] = position
 
     async def _has_site_moved(self) -> bool:
         """Whether any task, in any worker, has committed a new offset since the last call."""

@@ -1,12 +1,10 @@
 """Turns each stage's output messages into records for the right topics and partitions."""
 
-from dataclasses import replace
-
 import msgspec
 
 from stitch_core.clicks.keyed_hashes import with_keyed_hashes
-from stitch_core.messages import Arrival, Erasure, Event, Feed, Message, Receipt, Tally, Visits
-from stitch_core.window.clock import census
+from stitch_core.features.zones import shards_of, zones_of_shards
+from stitch_core.messages import Arrival, Erasure, Event, Feed, Message, Profiles, Receipt, Tally, Visits
 from streams.formats import fragments, wire
 from streams.formats.visits import visit_records
 from streams.kafka.envelopes import broadcast, envelope
@@ -35,9 +33,9 @@ def from_decode(task: Task, output: TurnOutput, today: int, key: bytes, arrival:
     """
     if output.counted is None:
         return []
-    day_census, topic = census(output.counted, today), task.cluster.topics.input("profile")
+    day_census, topic = output.census(today), task.cluster.topics.input("profile")
     if output.sent is None:
-        return broadcast(task.cluster, task.name, "profile", [replace(day_census, begun_day=output.begun_day)])
+        return broadcast(task.cluster, task.name, "profile", [day_census])
     return [
         Records(topic, partition, *envelope(task.name, [day_census, share, arrival] if len(share) else [day_census]))
         for partition, share in enumerate(with_keyed_hashes(output.sent, key).split(task.cluster.sizes[topic]))
@@ -45,8 +43,19 @@ def from_decode(task: Task, output: TurnOutput, today: int, key: bytes, arrival:
 
 
 def from_profile(task: Task, messages: list[Message]) -> list[Records]:
-    onward = [message for message in messages if not isinstance(message, Visits | Tally)]
-    outputs = broadcast(task.cluster, task.name, "match", onward)
+    """Send each match partition the profiles that concern its shards, and all other messages for match."""
+    outputs, topic = [], task.cluster.topics.input("match")
+    for partition in range(partitions := task.cluster.sizes[topic]):
+        onward: list[Message] = []
+        for message in messages:
+            if isinstance(message, Profiles):
+                shards = message.sharding.shards
+                share = message.in_zones(zones_of_shards(shards_of(partition, partitions, shards), shards))
+                onward += [share] if len(share.visitors) else []
+            elif not isinstance(message, Visits | Tally):
+                onward.append(message)
+        if not all(isinstance(message, Arrival) for message in onward):
+            outputs.append(Records(topic, partition, *envelope(task.name, onward)))
     topic = task.cluster.topics.visits.name
     for message in messages:
         if isinstance(message, Visits):

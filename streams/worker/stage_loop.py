@@ -3,16 +3,17 @@
 import asyncio
 import logging
 import time
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import asdict
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
 
 from aiokafka import ConsumerRecord
 
 from stitch_core.messages import Arrival, Demotion, Erasure, Feed, Message, Stage, Tally
 from streams.formats import wire
 from streams.formats.fragments import Assembler
-from streams.kafka.reader import CHUNK_BYTES, Reader
+from streams.kafka.cluster import NEVER
+from streams.kafka.reader import CHUNK_BYTES, WAIT_S, Reader
 from streams.kafka.writer import Records
 from streams.worker import routes
 from streams.worker.task import ChunkResult, Task
@@ -35,12 +36,18 @@ async def run_stage(
 ) -> None:
     """Run the stage that `build` makes for this partition, until `ended` is set.
 
+    While the stage owes work, it gets a step and a commit even without input.
+
     Stage code runs in a thread, so that other partitions go on while it computes or compiles. With `merge_chunks`,
     several chunks of a backlog go into one step, which suits a stage whose step costs about the same either way.
     `scrub_after_s` is how soon after an erasure the stored state is rewritten without the erased data.
     """
     stage = await asyncio.to_thread(_restored, task, build)
     assembler, start = Assembler(), task.checkpoint
+    # The input offset before each step whose messages have not had their full effect, and after the last step. What
+    # an earlier owner read counts as a step too, since a stage may owe work for it.
+    offsets = deque([0, start.offset])
+    owed, is_behind = await asyncio.to_thread(lambda: stage.owed), False
 
     def unpack(records: list[ConsumerRecord]) -> list[Message]:
         messages: list[Message] = []
@@ -50,40 +57,52 @@ async def run_stage(
         return messages
 
     async def read(reader: Reader) -> list[Message]:
+        nonlocal is_behind
         messages: list[Message] = []
         size, until_s = 0, time.monotonic() + _GATHER_S
-        while records := await (reader.read(wait_s=0.5) if size else reader.read()):
+        while records := await reader.read(wait_s=0.5 if size else 0 if owed.work else WAIT_S):
             messages += await asyncio.to_thread(unpack, records)
             size += sum(len(record.value) for record in records)
-            is_fresh = time.time() - (_arrival_s(messages) or time.time()) < _BEHIND_S
-            if not merge_chunks or is_fresh or size >= _GATHER_BYTES or time.monotonic() >= until_s:
+            is_behind = time.time() - (_arrival_s(messages) or time.time()) >= _BEHIND_S
+            if not merge_chunks or not is_behind or size >= _GATHER_BYTES or time.monotonic() >= until_s:
                 break
         return messages
 
     def step(messages: list[Message], offset: int) -> ChunkResult:
+        nonlocal owed
         if any(isinstance(message, Erasure) for message in messages):
             task.segments.note_erasure(time.time() + scrub_after_s)
         arrival_s = _arrival_s(messages)
-        results = stage.step([message for message in messages if not isinstance(message, Arrival)]) if messages else []
+        results: list[Message] = []
+        if messages or owed.work:
+            results, owed = stage.step([it for it in messages if not isinstance(it, Arrival)]), stage.owed
+            offsets.append(offset)
+            while len(offsets) > owed.steps + 1:
+                offsets.popleft()
         _log_demotions(results)
         outputs = route(task, [*results, Arrival(arrival_s)] if results and arrival_s else results)
-        return ChunkResult(offset, assembler.resume_offset(offset), outputs, _counts(results), arrival_s=arrival_s)
+        return replace(
+            result_at(offset, assembler.resume_offset(offset), outputs), counts=_counts(results), arrival_s=arrival_s
+        )
+
+    def result_at(offset: int, resume_offset: int, outputs: Sequence[Records] = ()) -> ChunkResult:
+        return ChunkResult(offset, resume_offset, outputs, settled=offsets[0] if owed.work else NEVER, owed=owed.work)
 
     # Commit at once: Kafka drops a group's offsets after a week without workers, and decode tasks wait for them.
-    await task.commit(ChunkResult(start.offset, start.resume_offset))
+    await task.commit(result_at(start.offset, start.resume_offset))
     pulse_s = time.monotonic() + PULSE_INTERVAL_S
     async with Reader.open(task.cluster.servers, task.input, start.resume_offset) as reader:
         while not ended.is_set():
-            messages = await read(reader)
-            if reader.position > task.checkpoint.offset:
+            messages = [] if owed.work and owed.holds_input and is_behind else await read(reader)
+            if reader.position > task.checkpoint.offset or (owed.work and reader.position == task.checkpoint.offset):
                 await task.commit(await asyncio.to_thread(step, messages, reader.position))
             if time.monotonic() >= pulse_s:
                 pulse_s = time.monotonic() + PULSE_INTERVAL_S
                 await task.commit(
-                    ChunkResult(task.checkpoint.offset, task.checkpoint.resume_offset, routes.compaction_nudge(task))
+                    result_at(task.checkpoint.offset, task.checkpoint.resume_offset, routes.compaction_nudge(task))
                 )
             elif not messages and task.segments.is_overdue:
-                await task.commit(ChunkResult(task.checkpoint.offset, task.checkpoint.resume_offset))
+                await task.commit(result_at(task.checkpoint.offset, task.checkpoint.resume_offset))
 
 
 def _arrival_s(messages: list[Message]) -> float | None:

@@ -24,7 +24,7 @@ from streams.storage.store import CHECKPOINT, Checkpoint, Store
 class ChunkResult:
     """The result of processing the input up to `offset`, ready for `Task.commit`.
 
-    `Checkpoint` explains `resume_offset` and `turn`, and `TaskProgress` explains `next_turn` and `horizon`.
+    `Checkpoint` explains `resume_offset` and `turn`, and `TaskProgress` explains `next_turn`, `horizon` and `settled`.
     """
 
     offset: int
@@ -35,6 +35,8 @@ class ChunkResult:
     next_turn: int = NEVER
     horizon: int = 0
     arrival_s: float | None = None  # when the broker received the oldest click behind the outputs
+    settled: int = NEVER
+    owed: int = 0  # as in `Owed.work`
 
 
 class Task:
@@ -50,6 +52,7 @@ class Task:
         self.checkpoint = Checkpoint(lineage=uuid.uuid4().hex)
         self._producer, self._store, self.segments = producer, store, Segments({})
         self.on_commit: Callable[[ChunkResult], None] = lambda _: None
+        self.commits = self.owed = 0  # how many it has made, and the work that its stage owed at the last one
         self.waits_for: str | None = None  # what the task is waiting for, while other tasks must move first
 
     @classmethod
@@ -93,7 +96,7 @@ class Task:
             )
             await self._producer.commit_transaction()
         await asyncio.to_thread(self._store.write_committed, changes, checkpoint, offsets[-1])
-        self.checkpoint = checkpoint
+        self.checkpoint, self.commits, self.owed = checkpoint, self.commits + 1, result.owed
         self.on_commit(result)
 
     def _changes(self, result: ChunkResult) -> tuple[ChangelogRecords, Checkpoint]:
@@ -110,5 +113,5 @@ class Task:
         return changes | {CHECKPOINT: wire.pack(checkpoint)}, checkpoint
 
     def _group_offsets(self, result: ChunkResult, checkpoint: Checkpoint) -> dict[TopicPartition, OffsetAndMetadata]:
-        progress = TaskProgress(result.offset, result.next_turn, result.horizon, checkpoint.counts)
+        progress = TaskProgress(result.offset, result.next_turn, result.horizon, checkpoint.counts, result.settled)
         return {self.input: OffsetAndMetadata(result.offset, msgspec.json.encode(progress).decode())}

@@ -31,8 +31,8 @@ class TaskConfig:
             return "The site's settings have changed"
         if self.site.input_topic != old.site.input_topic:
             return "The site has another input topic"
-        if self.site.browsing != old.site.browsing:
-            return "The new model reads browsing in another way"
+        if self.site.keeps_trails != old.site.keeps_trails:
+            return "The new model differs in whether it reads trails"
         for topic, state in self.inputs.items():
             if state != old.inputs[topic]:
                 return f"{topic} has new partitions"

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from stitch_core.features.summary import summarise
 from stitch_core.learn.windows import windows_of
 from stitch_core.match.block import Blocker
 from stitch_core.match.neighbours import NEIGHBOUR_KINDS, Neighbours
@@ -41,7 +42,7 @@ def test_rescoring_only_what_follow_names_keeps_the_pairs_of_a_scan(seed):
     for at in range(0, len(records), 10):
         for said in profile.step([decoded(records[at : at + 10])]):
             if isinstance(said, Profiles):
-                profile_index.put(said.visitors, said.traits, said.tokens, by_expiry=False)
+                profile_index.put(said.visitors, *summarise(said.buckets), by_expiry=False)
         stale = neighbours.follow(profile_index.refresh())
         pairs = {pair for pair in pairs if pair.isdisjoint(stale)}
         pairs |= {frozenset(pair) for block in blocker.candidates(stale) for pair in zip(*block, strict=True)}

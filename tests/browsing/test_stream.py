@@ -74,12 +74,12 @@ def test_the_network_moves_scores_and_bands_propose_pairs():
     assert (plain[:, EMBEDDED] != plain[:, SCORE]).mean() > 0.9
 
 
-def test_a_new_network_ignores_the_embeddings_of_the_old():
-    stages = Stages(browsing_model(), Settings())
+def test_a_new_network_embeds_every_trail_again():
+    stages, new = Stages(browsing_model(), Settings()), browsing_model(seed=1)
     stages.send(decoded(RECORDS))
-    (rescored,) = stages.matches[0].step([Adopt(browsing_model(seed=1).encode().decode())])
-    assert rescored.scores.predicates[:, SCORE].any()
-    assert np.array_equal(*rescored.scores.predicates[:, [SCORE, EMBEDDED]].T)
+    rescored = predicates((None, stages.matches[0].step([Adopt(new.encode().decode())]), None))
+    assert (rescored[:, EMBEDDED] != rescored[:, SCORE]).any()
+    assert np.array_equal(rescored, predicates(Stages(new, Settings()).send(decoded(RECORDS))))
 
 
 @pytest.mark.parametrize("fault", [{"tokens": b"short"}, {"output": [1.0]}, {"medians": [0.0] * 3}])

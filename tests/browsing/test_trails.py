@@ -11,6 +11,7 @@ from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
 from tests.support.browsing import browsing_model, trails_of
 from tests.support.clicks import TODAY, click, decoded
+from tests.support.disks import everything
 from tests.support.operated import Operated
 from tests.support.site import MemoryLog
 from tests.support.stages import contents
@@ -22,13 +23,15 @@ def reading(visitor, pages, day=0, minute=600, **fields):
 
 def held(site):
     """How many steps and embeddings are stored."""
-    trails = site.profiles[0].stage.trails.table
-    return int(trails.items.get(trails.slots()).sizes.sum()), len(site.matches[0].stage.tables["embeddings"])
+    match = site.matches[0].stage
+    steps, copied = (len(everything(stage.tables["trails"]).items.items) for stage in (site.profiles[0].stage, match))
+    assert steps == copied
+    return steps, len(match.shards[0].scorer.index.embeddings.table)
 
 
 def test_a_full_trail_keeps_its_latest_steps_in_any_order_of_arrival():
     clicks = decoded([click("a", 0, at // 3, url=f"a.io/{at}") for at in range(MOST_STEPS + 100)])
-    one, other = (ProfileStage(Settings(), browsing=Browsing()) for _ in range(2))
+    one, other = (ProfileStage(Settings(), keeps_trails=True) for _ in range(2))
     one.step([clicks])
     for part in np.array_split(np.random.default_rng(0).permutation(len(clicks)), 9):
         other.step([clicks.take(part)])

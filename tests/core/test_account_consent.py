@@ -30,7 +30,7 @@ def said(consent, day=0, minute=700):
 
 
 def profiled(site, *visitors):
-    profiles = site.matches[0].stage.tables["profiles"]
+    profiles = site.matches[0].stage.shards[0].scorer.index.profiles
     return [visitor for visitor in visitors if id_hash(visitor) in profiles.keys[profiles.slots()].tolist()]
 
 

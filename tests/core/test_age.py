@@ -5,7 +5,9 @@ import pytest
 from msgspec.structs import replace
 
 from stitch_core.base.arrays import bit_count
-from stitch_core.messages import Profiles, Scores
+from stitch_core.base.units import LAST_DAY
+from stitch_core.match import MatchStage
+from stitch_core.messages import Scores
 from stitch_core.model.model import Cut
 from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
@@ -56,6 +58,9 @@ def test_a_strong_link_does_not_wait():
 @pytest.mark.parametrize("window_days", [31, 32, 90, 400])
 def test_days_a_month_apart_are_never_taken_for_the_same(window_days):
     days = range(0, window_days + 1, 16)
-    said = ProfileStage(Settings(window_days=window_days)).step([decoded([click(f"v{d}", d, ip=HOME) for d in days])])
-    (tokens,) = (message.tokens for message in said if isinstance(message, Profiles))
+    settings = Settings(window_days=window_days)
+    match = MatchStage(ip_model(), settings)
+    (shard,), clicks = match.shards, decoded([click(f"v{d}", d, ip=HOME) for d in days])
+    match.step(ProfileStage(settings).step([clicks]))
+    tokens = shard.evidence.summarise(clicks.visitors.keys, 0, LAST_DAY).tokens
     assert bit_count(np.bitwise_or.reduce(tokens.items["days"][tokens.bounds[:-1]])) == len(days)

@@ -26,7 +26,7 @@ def scan(addresses):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_pairs_told_are_those_of_a_scan_of_all_pairs(seed, partitions):
     rng, profile = random.Random(seed), ProfileStage(Settings())
-    matches = [MatchStage(ip_model(), number, partitions) for number in range(partitions)]
+    matches = [MatchStage(ip_model(), Settings(), number, partitions) for number in range(partitions)]
     addresses, told, withdrawn = defaultdict(set), {}, 0
     for minute in range(15):
         records = [click(f"v{rng.randrange(50)}", 0, minute, ip=address(rng.randrange(30))) for _ in range(8)]
@@ -46,6 +46,6 @@ def test_the_pairs_told_are_those_of_a_scan_of_all_pairs(seed, partitions):
 
 def test_more_pairs_than_fit_in_a_block_are_each_told_once():
     clicks = decoded([click(f"v{n}", minute=minute, ip=address(n // 60)) for n in range(2400) for minute in (0, 60)])
-    said = MatchStage(ip_model(cap=60)).step(ProfileStage(Settings()).step([clicks]))
+    said = MatchStage(ip_model(cap=60), Settings()).step(ProfileStage(Settings()).step([clicks]))
     pairs = [pair for out in said if isinstance(out, Scores) for pair in zip(out.first, out.second, strict=True)]
     assert len(pairs) == len(set(pairs)) == 40 * 60 * 59 // 2

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import stitch_core
-from stitch_core.messages import Scores
+from stitch_core.messages import Scores, WindowMoved
 from tests.support.clicks import decoded
 from tests.support.feed import groups_of
 from tests.support.models import ip_model
@@ -36,14 +36,10 @@ def hosts(stages):
 
 
 def statements(said):
-    """Slots decide the order within a batch of scores or of expired profiles, and that order means nothing."""
+    """What match and the graph said. Slots decide the order of profiles, and that order means nothing."""
     _, matched, published = said
-    scores = [
-        (message.by_expiry, sorted(zip(*plain([message.first, message.second, message.predicates]), strict=True)))
-        for message in matched
-        if isinstance(message, Scores)
-    ]
-    return scores, plain(published)
+    scores = [message for message in matched if isinstance(message, Scores | WindowMoved)]
+    return plain(scores), plain(published)
 
 
 @pytest.mark.parametrize("host", [Watched, Idling])

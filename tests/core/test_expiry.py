@@ -29,7 +29,7 @@ def test_expiry_alone_never_splits():
     site.send(*passers(2), click("a", 2, ip=CAFE))
     assert site.wait(*range(3, RETENTION + 1)) == []
     assert site.groups == [["a", "b"]]
-    assert len(site.pipeline.match.tables["pairs"]) == 0
+    assert len(site.pipeline.match.tables["sent"]) == 0
 
 
 @pytest.mark.parametrize("step_s", [3600, 86_400, None])

@@ -32,7 +32,7 @@ def test_a_visitor_with_very_many_clicks_has_a_bounded_profile_whatever_their_or
         site = Site()
         for batch in batches:
             site.send(*batch)
-        table = site.pipeline.match.tables["profiles"]
+        table = site.pipeline.match.tables["buckets"]
         profiles.append(table.items.get(table.slots()).items.tolist())
         assert [visit[3] for visit in site.visits.values()] == [20_000]
     assert profiles[0] == profiles[1]
@@ -44,4 +44,4 @@ def test_an_address_with_very_many_visitors_links_nobody():
     site.send(click("a", ip=HOME), click("b", ip=HOME))
     site.send(*(click(f"v{number}", ip=HOME) for number in range(20_000)))
     assert site.groups == []
-    assert len(site.pipeline.match.tables["pairs"]) == len(site.pipeline.graph.tables["pairs"]) == 0
+    assert len(site.pipeline.match.tables["sent"]) == len(site.pipeline.graph.tables["pairs"]) == 0

@@ -70,7 +70,7 @@ def test_within_a_window_the_order_of_arrival_does_not_change_the_groups(model, 
     assert_same_answer(site, reference(model, "within a window"))
 
 
-@pytest.mark.parametrize("late_share", [0.02, 0.2])
+@pytest.mark.parametrize("late_share", [0.02, 0.2, 1])
 def test_clicks_that_trickle_in_up_to_an_hour_late_across_midnights_do_not_change_the_groups(model, late_share):
     site = new_site(model, "several windows")
     for number, messages in enumerate(trickled(clicks_of("several windows"), late_share)):

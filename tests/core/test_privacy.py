@@ -36,7 +36,7 @@ def test_no_result_depends_on_the_key_or_the_order_though_days_are_full_of_addre
         rng.shuffle(records)
         for start in range(0, len(records), 100):
             site.send(*records[start : start + 100])
-        pairs = site.matches[0].stage.tables["pairs"]
+        pairs = site.matches[0].stage.tables["sent"]
         results.append((site.groups, sorted(str(row) for row in pairs.rows[pairs.slots()])))
     assert results[0][0]
     assert results[0] == results[1] == results[2]

@@ -77,7 +77,7 @@ def test_erasure_neither_splits_nor_merges_those_who_stay(seed):
 def scores_of(pairs):
     predicates = np.zeros((len(pairs), len(PREDICATES)), np.uint16)
     predicates[:, PREDICATES.index("SimIP")] = list(pairs.values())
-    return Scores(*np.array(list(pairs), np.uint64).T, predicates, by_expiry=False)
+    return Scores(*np.array(list(pairs), np.uint64).T, predicates)
 
 
 @pytest.mark.parametrize("seed", range(15))

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from stitch_core.base.arrays import Ragged
-from stitch_core.messages import Census, Tally
+from stitch_core.messages import Census, Owed, Tally
 from stitch_core.state.table import Table
 from streams.formats import fragments, wire
 from streams.kafka import log_levels
@@ -26,6 +26,8 @@ class CountingStage:
     def __init__(self, partition=0):
         self.table = Table([("count", "i8")])
         self.tables = {"counts": self.table}
+
+    owed = Owed()
 
     def restore(self):
         pass

@@ -14,9 +14,10 @@ from stitch_core.errors import StitchError
 from stitch_core.graph import GraphStage
 from stitch_core.graph.view import GraphView
 from stitch_core.match import MatchStage
-from stitch_core.messages import Profiles, Sightings
+from stitch_core.messages import Adopt, Sharding
 from stitch_core.model.model import LOGINS_ONLY
 from stitch_core.profile import ProfileStage
+from stitch_core.replay.pipeline import step_fully
 from stitch_core.settings import Settings
 from stitch_core.state.table import Patch, Table
 from streams.cli.main import main
@@ -24,12 +25,12 @@ from streams.formats import migration, wire
 from streams.storage.segments import Segments
 from streams.worker.replica import load_fragments
 from tests.support.feed import groups_of, table_of
-from tests.support.stages import plain
+from tests.support.stages import for_match, plain
 
 RELEASED = msgpack.decode(zlib.decompress((Path(__file__).parent / "released/stages.msgpack.z").read_bytes()))
 BUILD = {
     "profile": lambda: ProfileStage(Settings()),
-    "match": lambda: MatchStage(LOGINS_ONLY),
+    "match": lambda: MatchStage(LOGINS_ONLY, Settings()),
     "graph": lambda: GraphStage(LOGINS_ONLY, Settings(), "new"),
 }
 
@@ -63,8 +64,9 @@ def assert_widened(new, old):
 
 def test_the_stages_go_on_from_the_released_state_and_messages():
     profile, match, graph = map(restored, BUILD)
-    profiled = [output for output in profile.step(waiting("profile")) if isinstance(output, Profiles | Sightings)]
-    (feed,) = graph.step(waiting("graph") + match.step(waiting("match") + profiled))
+    upgrade = Adopt(match.tables["model"].texts[0], Sharding(1))  # as the first worker of this release sends it
+    profiled = for_match(step_fully(profile, [*waiting("profile"), upgrade]))
+    (feed,) = graph.step(waiting("graph") + match.step([*waiting("match"), upgrade, *profiled]))
     assert {event.epoch for event in feed.events} == {"released"}
     assert sorted(sorted(group) for group in groups_of(table_of(graph.rows()))) == [
         ["ann-laptop", "ann-phone", "ann-tablet"],

@@ -27,9 +27,8 @@ PARTITIONS = ("--profile-partitions", 2, "--match-partitions", 2)
 
 
 @pytest.fixture
-def one_layer(tmp_path):
-    """Only such a model can use two match partitions."""
-    save_model(msgspec.structs.replace(load_model("default"), layers=()), tmp_path / "model.json")
+def sharded(tmp_path):
+    save_model(msgspec.structs.replace(load_model("default"), shards=3), tmp_path / "model.json")
     return tmp_path / "model.json"
 
 
@@ -53,8 +52,8 @@ async def is_under_way(cluster):
     return decoded > 0.4 and await total_end(cluster, cluster.topics.merges) > 0
 
 
-def test_a_kill_amid_five_windows_of_backfill_changes_no_group(kafka, processes, tmp_path, one_layer):
-    lines, settings = clicks(15), ["--model", one_layer, "--window", "3d"]
+def test_a_kill_amid_five_windows_of_backfill_changes_no_group(kafka, processes, tmp_path, sharded):
+    lines, settings = clicks(15), ["--model", sharded, "--window", "3d"]
     out = replayed(tmp_path, [*lines, *lines[:50], b"not json"], settings)
 
     async def scenario():
@@ -75,8 +74,8 @@ def test_a_kill_amid_five_windows_of_backfill_changes_no_group(kafka, processes,
     assert run(scenario()).inferred > 100
 
 
-def test_separate_stages_take_another_producers_backfill_with_late_clicks(kafka, processes, tmp_path, one_layer):
-    lines, settings = clicks(9), ["--model", one_layer, "--window", "4d"]
+def test_separate_stages_take_another_producers_backfill_with_late_clicks(kafka, processes, tmp_path, sharded):
+    lines, settings = clicks(9), ["--model", sharded, "--window", "4d"]
     for at in range(len(lines) - 1, 10_000, -3000):  # besides the late ones, some are resent days later
         lines.insert(at, lines[at - 9001])
     out = replayed(tmp_path, [*lines, b"not json"], settings)
@@ -100,10 +99,10 @@ def test_separate_stages_take_another_producers_backfill_with_late_clicks(kafka,
 
 
 def test_clicks_that_trickle_in_over_three_windows_give_the_groups_of_a_replay(kafka, processes, tmp_path):
-    """In the two hours around midnight they come a few at a time, and each few is decoded before the next is sent."""
+    """In the three hours around midnight they come a few at a time, and each few is decoded before the next is sent."""
     lines, settings = [*clicks(9), b"not json"], ["--model", "default", "--window", "3d"]
     out = replayed(tmp_path, lines, settings)
-    near_midnight = (decode(lines).clicks.rows["time_us"] + HOUR_US) % DAY_US < 2 * HOUR_US
+    near_midnight = (decode(lines).clicks.rows["time_us"] + HOUR_US) % DAY_US < 3 * HOUR_US
     cuts = sorted({*np.flatnonzero(near_midnight)[::5].tolist(), *range(0, len(lines), 500), len(lines)})
 
     async def scenario():

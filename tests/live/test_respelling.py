@@ -16,6 +16,7 @@ from streams.formats import wire
 from streams.storage.segments import Segments
 from streams.worker.replica import load_fragments
 from tests.support.clicks import CAFE, HOME, OFFICE, click
+from tests.support.disks import everything
 from tests.support.feed import Fold
 from tests.support.operated import Operated, holders
 
@@ -53,7 +54,7 @@ BEFORE = released_fold().rows
 @pytest.fixture
 def site():
     changelogs = iter(RELEASED["changelogs"])
-    site = Operated(partitions=2, host=lambda make: Stored(make, next(changelogs)), fold=released_fold())
+    site = Operated(partitions=2, host=lambda make: Stored(make, next(changelogs)), fold=released_fold(), sharding=1)
     site.visits = dict(RELEASED["visits"])
     return site
 
@@ -116,7 +117,7 @@ def test_an_accounts_refusal_covers_the_visitors_that_the_release_stored(site):
     assert site.rows["cafe"].inferred_user_id == "di"
     site.send(*(click(None, 2, user_id=login, consent=False) for login in ("di", "ann@example.com")))
     assert site.rows["cafe"].basis == "alone"
-    assert id_hash("ann-phone") not in (profiles := site.matches[0].stage.tables["profiles"]).keys[profiles.slots()]
+    assert id_hash("ann-phone") not in everything(site.matches[0].stage.tables["buckets"]).rows["visitor"]
 
 
 @pytest.mark.parametrize("returned", [True, False])

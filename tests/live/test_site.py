@@ -219,4 +219,4 @@ def test_profiles_go_on_reading_trails_while_the_model_is_logins_only():
     browsing = Browsing(neighbours=3)
     site = SiteRecord.new({}, msgspec.structs.replace(MODEL, browsing=browsing).encode().decode())
     paused = site.with_model(LOGINS_ONLY).with_model(LOGINS_ONLY)
-    assert (site.browsing, paused.browsing, paused.with_model(MODEL).browsing) == (browsing, browsing, None)
+    assert [it.keeps_trails for it in (site, paused, paused.with_model(MODEL))] == [True, True, False]

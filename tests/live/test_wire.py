@@ -31,11 +31,11 @@ def test_an_array_comes_back_as_the_type_that_numba_compiled_for(array):
 
 def test_messages_keep_their_order_types_and_content():
     clicks = decode(['{"timestamp": 1700000000, "visitor_id": "é", "user_id": "ann"}'.encode()], ()).clicks
-    scores = Scores(np.array([1], np.uint64), np.array([2], np.uint64), np.ones((1, 3)), by_expiry=np.True_)
+    scores = Scores(np.array([1], np.uint64), np.array([2], np.uint64), np.ones((1, 3)), shard=np.int64(3))
     back_clicks, back_scores, tally = wire.unpack_messages(wire.pack_messages([clicks, scores, Tally(np.int64(3), 0)]))
     assert np.array_equal(back_clicks.rows, clicks.rows)
     assert (back_clicks.visitors.texts.tolist(), back_clicks.accounts.texts.tolist()) == (["é"], ["ann"])
-    assert back_scores.by_expiry is True
+    assert (type(back_scores.shard), back_scores.shard) == (int, 3)
     assert tally == Tally(3, 0)
 
 

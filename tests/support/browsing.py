@@ -31,7 +31,7 @@ def browsing_days(seed, days=6, people=40):
 
 def trails_of(records):
     """Of the visitors that have one, in the order of their hashes."""
-    stage = ProfileStage(Settings(), browsing=Browsing())
+    stage = ProfileStage(Settings(), keeps_trails=True)
     stage.step([decoded(records)])
     return stage.trails.of(np.sort(stage.trails.table.keys[stage.trails.table.slots()]))
 

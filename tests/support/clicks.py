@@ -15,8 +15,8 @@ def click(visitor, day=0, minute=600, **fields):
 
 
 def passers(day, count=10):
-    """Enough visitors to move the clock to `day`, with nothing that could link them."""
-    return [click(f"passer-{number}", day, minute=0) for number in range(count)]
+    """Enough visitors to move the clock and the window to `day`, with nothing that could link them."""
+    return [click(f"passer-{number}", day, minute=60) for number in range(count)]
 
 
 def address(number):

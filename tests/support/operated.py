@@ -1,28 +1,29 @@
 """The stages with an operator at them, routed as the workers route them."""
 
 import pickle
+from functools import partial
 
 from stitch_core.base.units import DAY_US
 from stitch_core.clicks.hashes import id_hash
 from stitch_core.clicks.keyed_hashes import with_keyed_hashes
 from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
-from stitch_core.messages import Adopt, Demotion, Erasure, Feed, Forget, Receipt, Tally, Verdict, Visits
-from stitch_core.profile import ProfileStage
+from stitch_core.messages import Adopt, Demotion, Erasure, Feed, Forget, Receipt, Sharding, Verdict, Visits
 from stitch_core.settings import Settings
 from stitch_core.window.clock import census
 from tests.support.clicks import FIRST_DAY, TODAY, decoded, passers
 from tests.support.disks import everything
 from tests.support.feed import Fold, groups_of, table_of
 from tests.support.models import ip_model
-from tests.support.stages import Running
+from tests.support.stages import Running, for_match, fully, profile_stage
 
 
 class Operated:
-    def __init__(self, model=None, partitions=1, host=Running, key=b"key", fold=None, **settings):
+    def __init__(self, model=None, partitions=1, host=Running, key=b"key", fold=None, sharding=0, **settings):
         model, settings, self._key = model or ip_model(), Settings(**settings), key
-        self.profiles = [host(lambda: ProfileStage(settings, key, model.browsing)) for _ in range(partitions)]
-        self.matches = [host(lambda at=at: MatchStage(model, at, partitions)) for at in range(partitions)]
+        self.profiles = [host(partial(profile_stage, model, settings, at, partitions, key)) for at in range(partitions)]
+        self.matches = [host(partial(MatchStage, model, settings, at, partitions)) for at in range(partitions)]
+        self.sharding = Sharding(sharding, model.shard_count)
         self.graph = host(lambda: GraphStage(model, settings, "test", partitions, key))
         self.fold, self.rows, self.events, self.visits, self.receipt = fold or Fold(), {}, [], {}, None
         self.demotions = []
@@ -49,7 +50,10 @@ class Operated:
         return [event for day in days for event in self.send(*passers(day))]
 
     def adopt(self, model):
-        return self._match([Adopt(model.encode().decode())])
+        if not model.rules.is_logins_only and model.shard_count != self.sharding.shards:
+            self.sharding = Sharding(self.sharding.number + 1, model.shard_count)
+        message = Adopt(model.encode().decode(), self.sharding)
+        return self._match([message, *(output for host in self.profiles for output in fully(host, [message]))])
 
     def forget(self, visitors=(), users=(), day=0, dry_run=False):
         """At the end of that day."""
@@ -60,7 +64,7 @@ class Operated:
 
     def tell(self, messages):
         """Step the graph, and give the events that follow."""
-        outputs = self.graph.step(messages)
+        outputs = fully(self.graph, messages)
         events = [event for output in outputs if isinstance(output, Feed) for event in output.events]
         for event in events:
             self.fold.take(event)
@@ -78,15 +82,15 @@ class Operated:
 
     def send_parts(self, inputs):
         """One list of messages a profile partition."""
-        outputs = [output for host, own in zip(self.profiles, inputs, strict=True) for output in host.step(own)]
+        outputs = [output for host, own in zip(self.profiles, inputs, strict=True) for output in fully(host, own)]
         for visits in (output for output in outputs if isinstance(output, Visits)):
             for key in visits.removed.tolist():
                 del self.visits[key]
             self.visits |= zip(visits.rows["id"].tolist(), visits.visitor_ids, strict=True)
-        return self._match([output for output in outputs if not isinstance(output, Visits | Tally)])
+        return self._match(for_match(outputs))
 
     def _match(self, messages):
-        return self.tell([output for host in self.matches for output in host.step(messages)])
+        return self.tell([output for host in self.matches for output in fully(host, messages)])
 
 
 def holders(site, text):

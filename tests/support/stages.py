@@ -1,13 +1,13 @@
 """The three stages in any number of partitions, each of which can be stored and replaced after every step."""
 
 from dataclasses import fields, is_dataclass
+from functools import partial
 
-import msgspec
 import numpy as np
 
 from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
-from stitch_core.messages import Demotion, Feed, Profiles, Rescored, Sightings
+from stitch_core.messages import Demotion, Feed, Tally, Visits
 from stitch_core.profile import ProfileStage
 from stitch_core.state.disk_table import DiskTable
 from stitch_core.state.pager import Pager
@@ -67,20 +67,38 @@ class Running:
         return self.stage.step(messages)
 
 
+def fully(host, messages):
+    """A step, and further ones until the host's stage owes nothing."""
+    outputs = host.step(messages)
+    while host.stage.owed.work:
+        outputs += host.step([])
+    return outputs
+
+
+def for_match(outputs):
+    return [output for output in outputs if not isinstance(output, Visits | Tally)]
+
+
+def profile_stage(model, settings, partition=0, partitions=1, key=b""):
+    shape = {"shards": model.shard_count, "partition": partition, "partitions": partitions}
+    return ProfileStage(settings, key, keeps_trails=bool(model.browsing), **shape)
+
+
 class Stages:
     def __init__(self, model, settings, profiles=1, matches=1, host=Running):
-        self.profiles = [host(lambda: ProfileStage(settings, browsing=model.browsing)) for _ in range(profiles)]
-        self.matches = [host(lambda number=number: MatchStage(model, number, matches)) for number in range(matches)]
+        self.profiles = [host(partial(profile_stage, model, settings, at, profiles)) for at in range(profiles)]
+        self.matches = [host(partial(MatchStage, model, settings, at, matches)) for at in range(matches)]
         self.graph = host(lambda: GraphStage(model, settings, "test", matches))
         self.fold, self.rows = Fold(), {}
 
     def send(self, clicks):
         """What profile, match and graph each said."""
         counted, parts = census(clicks, TODAY), clicks.split(len(self.profiles))
-        profiled = [out for host, part in zip(self.profiles, parts, strict=True) for out in host.step([counted, part])]
-        passed = [message for message in profiled if isinstance(message, Profiles | Sightings)]
-        matched = [out for host in self.matches for out in host.step(passed)]
-        published = self.graph.step(matched)
+        profiled = [
+            out for host, part in zip(self.profiles, parts, strict=True) for out in fully(host, [counted, part])
+        ]
+        matched = [out for host in self.matches for out in fully(host, for_match(profiled))]
+        published = fully(self.graph, matched)
         for output in published:
             assert isinstance(output, Feed | Demotion)
             for event in output.events if isinstance(output, Feed) else ():
@@ -94,8 +112,6 @@ def plain(value):
     """A message as Python values that compare with ==. Raw bytes would include the padding of rows."""
     if isinstance(value, np.ndarray):
         return [plain(value[name]) for name in value.dtype.names] if value.dtype.names else value.tolist()
-    if isinstance(value, Rescored):
-        return plain(msgspec.structs.astuple(value))
     if is_dataclass(value):
         return [plain(getattr(value, field.name)) for field in fields(value)]
     return [plain(part) for part in value] if isinstance(value, list | tuple) else value

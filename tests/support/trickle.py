@@ -3,7 +3,6 @@
 import numpy as np
 
 from stitch_core.base.units import SECOND_US
-from stitch_core.window.clock import census
 from streams.worker.day_barrier import Backlog
 from tests.support.clicks import TODAY
 
@@ -25,7 +24,7 @@ def trickled(clicks, late_share, seed=0):
     chunks = times_us[order] // np.where(near_midnight, 120 * SECOND_US, 6 * HOUR_US)
     backlog = Backlog(offset=0, turn=-1)
     for offsets in np.split(np.arange(len(order)), np.flatnonzero(np.diff(chunks)) + 1):
-        backlog.add(clicks.take(order[offsets]), offsets, [], TODAY)
+        backlog.add(clicks.take(order[offsets]), offsets, [], int(times_us[order[offsets[-1]]]))
         while len(backlog):
             if (piece := backlog.take_turn()).counted is not None:
-                yield [census(piece.counted, TODAY), *([] if piece.sent is None else [piece.sent])]
+                yield [piece.census(TODAY), *([] if piece.sent is None else [piece.sent])]

@@ -9,7 +9,6 @@ import msgspec
 
 from stitch_core.errors import StitchError
 from stitch_core.events import Event
-from stitch_core.match.stage import check_partitions
 from stitch_core.model.model import Model
 from streams.api.client import show
 from streams.cli.options import PrecisionChoice
@@ -42,12 +41,11 @@ def run(
 async def _roll_out(kafka: KafkaOptions, wait_s: int, predicates: Sequence[str], model: Model, dry_run: bool) -> None:
     async with Cluster.connect(kafka) as cluster:
         site = await existing_site(cluster)
-        check_partitions(model, cluster.sizes[cluster.topics.input("match")])
         if site.unmatched_consent:
             print(describe_unmatched(site), file=sys.stderr)
         answer = {"model": model.fingerprint(), "previous_model": site.model.fingerprint(), "dry_run": dry_run}
         if dry_run:
-            events = await events_under(cluster, model, site.settings({}), load_functions(predicates))
+            events = await events_under(cluster, site, model, load_functions(predicates))
             show(
                 answer
                 | {
@@ -58,7 +56,7 @@ async def _roll_out(kafka: KafkaOptions, wait_s: int, predicates: Sequence[str],
             return
         await change_site(cluster, lambda stored: stored.with_model(model))
         try:
-            await asyncio.wait_for(cluster.catch_up(("match", "graph")), wait_s)
+            await asyncio.wait_for(cluster.catch_up(("profile", "match", "graph")), wait_s)
         except TimeoutError:
             raise StitchError(
                 f"the workers did not finish in {wait_s} s: they are down or behind. The model is stored, and they "

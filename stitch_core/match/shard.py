@@ -1,0 +1,267 @@
+"""One shard of match: a site of its own, with its own crowds, layers and window."""
+
+from collections.abc import Generator, Iterator
+from typing import TypeAlias
+
+import numpy as np
+
+from stitch_core.base.arrays import distinct, joined
+from stitch_core.base.types import Keys, Slots
+from stitch_core.base.units import LAST_DAY
+from stitch_core.features.buckets import HALF_HOURS_A_DAY
+from stitch_core.features.tokens import Kind
+from stitch_core.match.outbox import Outbox, side_by_side
+from stitch_core.match.shard_evidence import ShardEvidence
+from stitch_core.match.shard_scorer import PairChanges, ShardScorer
+from stitch_core.match.shard_tables import ROWS_A_BATCH, SENT, ShardTables
+from stitch_core.match.stale_queue import StaleQueue
+from stitch_core.match.window_moves import WindowMove, WindowMoves
+from stitch_core.messages import Profiles, Rewind, Scores, WindowMoved
+from stitch_core.model.model import Model
+from stitch_core.state.index import ABSENT
+
+# Work that yields wherever the step may end: None, or a message to send in that step.
+Job: TypeAlias = Iterator[Scores | WindowMoved | None]
+_NOBODY: Keys = np.zeros(0, np.uint64)
+
+
+class Shard:
+    """Stores evidence as it arrives, and brings the graph up to date with it in *jobs*, one at a time.
+
+    - *Loading* indexes and scores all stored evidence, and sends what differs from the stored record of what was sent.
+      It is the first job after a start or a new model. So a job that a crash cut short loses nothing.
+    - A *round* indexes the visitors that changed, and scores them and some of the other stale profiles.
+    - A *move* takes days out of the window, and tells the graph what that alone did to each pair. It measures this on
+      the evidence as of midnight, so the result does not depend on which clicks of the new day have arrived.
+    """
+
+    def __init__(
+        self,
+        number: int,
+        model: Model,
+        kinds: set[Kind],
+        evidence: ShardEvidence,
+        tables: ShardTables,
+        moves: WindowMoves,
+    ) -> None:
+        self.number, self.evidence, self.scorer = number, evidence, ShardScorer(model, kinds)
+        self._tables, self._moves = tables, moves
+        self._clock_day, self._first_day = moves.position(number)
+        self.is_loaded = False
+        self._changed: list[Keys] = []  # visitors whose stored evidence is newer than their profile
+        self._outbox = Outbox(number, model, tables)
+        self._leaving_before = 0  # the profile stage has dropped the days before this one, and the shard soon will
+        self._stale = StaleQueue()
+        self._oldest_changed_day = LAST_DAY  # of the evidence of those visitors
+        self._job: Job | None = None
+        # The stage's steps count from 1. These are the earliest behind `_changed`, and behind the job.
+        self._changed_step = self._job_step = 1
+        self.is_in_long_job = False
+
+    def receive(self, profiles: Profiles, step: int) -> None:
+        visitors, buckets = self.evidence.store(profiles, self._first_day)
+        days = self._tables.buckets.days_of(buckets.items)
+        self._oldest_changed_day = int(days.min(initial=self._oldest_changed_day))
+        self._leaving_before = int(profiles.from_days.max(initial=self._leaving_before))
+        self._note_changed(visitors, step)
+
+    def erase(self, visitors: Keys, step: int) -> None:
+        """The graph drops these visitors' pairs. So if one returns, its pairs must be sent as new."""
+        self._note_changed(visitors, step)
+        self._outbox.erased = np.union1d(self._outbox.erased, visitors)
+
+    def _note_changed(self, visitors: Keys, step: int) -> None:
+        if len(visitors):
+            self._changed_step = self._changed_step if self._changed else step
+            self._changed.append(visitors)
+
+    @property
+    def is_in_job(self) -> bool:
+        return self._job is not None
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._job or self.needs_long_job or self._changed or len(self._stale))
+
+    @property
+    def needs_long_job(self) -> bool:
+        return not self.is_loaded or self._moves.latest_day > self._clock_day
+
+    @property
+    def owed(self) -> int:
+        """Roughly how many profiles are still to be scored."""
+        everyone = len(self.scorer.index.profiles) if self.is_in_long_job or self.needs_long_job else 0
+        return max(everyone, sum(map(len, self._changed)) + len(self._stale), self.has_work)
+
+    def oldest_owed_step(self, default: int) -> int:
+        """The earliest step whose messages have not had their full effect, or 0 if it may be any."""
+        if self.needs_long_job:
+            return 0
+        in_job, changed = self._job_step if self._job else default, self._changed_step if self._changed else default
+        return min(self._stale.oldest_step(default), in_job, changed)
+
+    def work(self, *, whole_queue: bool) -> Scores | WindowMoved | None:
+        """Go on to the next point at which the step may end. With `whole_queue`, a round scores all stale profiles."""
+        if not self._job:
+            self._job_step = max(self.oldest_owed_step(2**31 - 1), 1)
+            self.is_in_long_job = self.needs_long_job
+            if not self.is_loaded:
+                self._job = self._load()
+            elif len(self._outbox.erased):
+                self._job = self._withdraw_erased()
+            elif self.needs_long_job:
+                self._job = self._move(self._moves.next_after(self._clock_day))
+            else:
+                self._job = self._round(whole_queue=whole_queue)
+        try:
+            return next(self._job)
+        except StopIteration:
+            self._job, self.is_in_long_job = None, False
+            return None
+
+    def _load(self) -> Job:
+        peaks = self.scorer.index.peaks
+        for rows in self._tables.peaks(self.number):
+            slots, _ = peaks.claim(rows["token"])
+            peaks.rows["visitors"][slots] = rows["visitors"]
+            yield None
+        peaks.start_journal()
+        self._changed, self._outbox.erased = [], _NOBODY
+        for visitors in self._tables.buckets.visitors(self.number):
+            self.evidence.trim(self._put(visitors, self._first_day, LAST_DAY)[0], self._first_day)
+            yield None
+        scored = yield from self._score(whole_queue=True)
+        sent = [np.zeros(0, SENT)]
+        for rows in self._tables.sent(self.number):
+            sent.append(rows)
+            yield None
+        rows = joined(sent)
+        withdrawn = PairChanges(rows["first"], rows["second"], rows["predicates"], np.zeros_like(rows["predicates"]))
+        first, second, (old, _, new) = side_by_side([withdrawn, scored])
+        differs = (old != new).any(axis=1)
+        yield from self._send(PairChanges(first[differs], second[differs], old[differs], new[differs]))
+        self._store_peaks()
+        self.is_loaded = True
+
+    def _withdraw_erased(self) -> Job:
+        visitors, self._outbox.erased = self._outbox.erased, _NOBODY
+        profiles = self.scorer.index.profiles
+        visitors = profiles.keys[profiles.present(visitors)]
+        self._put(visitors, 1, 0)
+        yield from self._send_or_withhold((yield from self._score(visitors)))
+        self._store_peaks()
+
+    def _round(self, *, whole_queue: bool) -> Job:
+        visitors = self._take_changed()
+        yield from self._put_all(visitors, self._first_day, LAST_DAY)
+        yield from self._send_or_withhold((yield from self._score(visitors, whole_queue=whole_queue)))
+        self._store_peaks()
+
+    def _move(self, move: WindowMove) -> Job:
+        last_day, first_day = move.open_day - 1, self._first_day
+        has_old = self._oldest_changed_day < move.first_day or len(self._seen_before(move.first_day))
+        # Clicks of the new day that were already scored must be taken out again, and put back afterwards.
+        if len(early := self._seen_after(last_day) if has_old else _NOBODY):
+            yield from self._send_or_withhold((yield from self._score(whole_queue=True)))
+        withheld = self._outbox.take_withheld()
+        if not has_old or not len(early):
+            yield from self._send(withheld)
+        if not has_old:
+            self._record(move)
+            return
+        later = yield from self._put_all(np.union1d(self._take_changed(), early), first_day, last_day)
+        at_midnight = yield from self._score(whole_queue=True)
+        if not len(early):
+            yield from self._send(at_midnight)
+        aged = self._seen_before(move.first_day)
+        yield from self._put_all(aged, move.first_day, last_day, by_expiry=True)
+        expired = yield from self._score(whole_queue=True)
+        if len(early):
+            yield from self._put_all(later, move.first_day, LAST_DAY)
+            resumed = yield from self._score(whole_queue=True)
+            first, second, (*_, before, after, now) = side_by_side([withheld, at_midnight, expired, resumed])
+        else:
+            self._note_changed(later, self._job_step)
+            self._oldest_changed_day = min(self._oldest_changed_day, move.first_day if len(later) else LAST_DAY)
+            first, second, before, after = expired
+            now = after
+        for part in self._outbox.parts(first, second, now):
+            rewind = Rewind(before[part], now[part]) if len(early) else None
+            yield WindowMoved(first[part], second[part], after[part], move.clock_day, self.number, rewind)
+        # These are stored in one step, so that a restart either makes the whole move again or none of it.
+        self._record(move)
+        self._store_peaks()
+        for batch in _in_batches(aged):
+            yield None
+            self.evidence.trim(batch, move.first_day)
+
+    def _record(self, move: WindowMove) -> None:
+        self._clock_day, self._first_day, self._leaving_before = move.clock_day, move.first_day, 0
+        self._moves.record(self.number, clock_day=move.clock_day, first_day=move.first_day)
+
+    def _take_changed(self) -> Keys:
+        self._oldest_changed_day = LAST_DAY
+        visitors, self._changed = distinct(np.concatenate([_NOBODY, *self._changed])), []
+        return visitors
+
+    def _seen_before(self, day: int) -> Keys:
+        profiles = self.scorer.index.profiles
+        slots = profiles.slots()
+        return np.sort(profiles.keys[slots[profiles.rows["first_half_hour"][slots] // HALF_HOURS_A_DAY < day]])
+
+    def _seen_after(self, day: int) -> Keys:
+        profiles = self.scorer.index.profiles
+        slots = profiles.slots()
+        return np.sort(profiles.keys[slots[profiles.rows["last_half_hour"][slots] // HALF_HOURS_A_DAY > day]])
+
+    def _put_all(
+        self, visitors: Keys, first_day: int, last_day: int, *, by_expiry: bool = False
+    ) -> Generator[None, None, Keys]:
+        """`_put` in batches. Returns the visitors that also have later evidence."""
+        later = [_NOBODY]
+        for batch in _in_batches(visitors):
+            later.append(self._put(batch, first_day, last_day, by_expiry=by_expiry)[1])
+            yield
+        return np.concatenate(later)
+
+    def _put(self, visitors: Keys, first_day: int, last_day: int, *, by_expiry: bool = False) -> tuple[Keys, Keys]:
+        """Give the scorer the visitors' profiles over these days. Returns those with earlier, and later, evidence."""
+        found, index = self.evidence.summarise(visitors, first_day, last_day), self.scorer.index
+        index.put(visitors, found.traits, found.tokens, by_expiry=by_expiry)
+        index.embeddings.put(visitors, found.embeddings)
+        return visitors[found.has_earlier], visitors[found.has_later]
+
+    def _score(self, visitors: Keys = _NOBODY, *, whole_queue: bool = False) -> Generator[None, None, PairChanges]:
+        """Score the `visitors` that were just put, and all or some of the other stale profiles."""
+        self._stale.add((yield from self.scorer.refresh()), self._job_step)
+        slots: Slots = self._stale.slots()
+        if not whole_queue:
+            # A profile that is in a pair may have a link to take back, which matters more than finding a new one.
+            others = self._stale.choose(slots, self.scorer.has_pairs(slots))
+            slots = np.union1d(self.scorer.index.profiles.find(visitors), others)
+        self._stale.remove(slots)
+        return (yield from self.scorer.score(slots))
+
+    def _send_or_withhold(self, changes: PairChanges) -> Iterator[Scores]:
+        is_leaving, profiles = np.zeros(len(changes.first), np.bool_), self.scorer.index.profiles
+        for side in (changes.first, changes.second) if self._leaving_before > self._first_day else ():
+            slots = profiles.find(side)
+            first_days = profiles.rows["first_half_hour"][slots[slots != ABSENT]] // HALF_HOURS_A_DAY
+            is_leaving[slots != ABSENT] |= first_days < self._leaving_before
+        return self._send(self._outbox.withhold_rises(changes, is_leaving))
+
+    def _send(self, changes: PairChanges) -> Iterator[Scores]:
+        days = self._moves.days
+        self._moves.record(self.number, days=self.scorer.index.days)
+        for part in self._outbox.parts(changes.first, changes.second, changes.new):
+            if len(part) or self._moves.days != days:
+                yield Scores(changes.first[part], changes.second[part], changes.new[part], self.number)
+
+    def _store_peaks(self) -> None:
+        peaks = self.scorer.index.peaks
+        if len(tokens := peaks.take_journal()):
+            self._tables.store_peaks(self.number, peaks.export(tokens))
+
+
+def _in_batches(visitors: Keys) -> list[Keys]:
+    return [visitors[start : start + ROWS_A_BATCH] for start in range(0, len(visitors), ROWS_A_BATCH)]

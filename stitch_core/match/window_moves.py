@@ -1,0 +1,95 @@
+"""The moves of the window that a match partition has yet to make, and how far each of its shards has come."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stitch_core.messages import DayClosed, Resent
+from stitch_core.state.table import Table
+
+
+class WindowMove(NamedTuple):
+    """Move the window's start to `first_day`, and measure what that does on the evidence from before `open_day`."""
+
+    clock_day: int
+    first_day: int
+    open_day: int
+
+
+class Senders:
+    """What each profile partition has said. A day is closed, or all profiles are resent, only when all say so."""
+
+    def __init__(self) -> None:
+        self.table = Table([("sources", "i8"), ("clock_day", "i8"), ("resent", "i8")])
+
+    def note(self, message: DayClosed | Resent) -> None:
+        slot, _ = self.table.claim(np.array([message.source], np.uint64))
+        self.table.rows["sources"][slot] = message.sources
+        if isinstance(message, DayClosed):
+            self.table.rows["clock_day"][slot] = message.clock_day
+        else:
+            self.table.rows["resent"][slot] = message.sharding
+        self.table.touch(slot)
+
+    def least(self, column: str) -> int:
+        """The lowest `clock_day` or `resent` of any sender. It is 0 while one has said nothing."""
+        rows = self.table.rows.take(self.table.slots())
+        return int(rows[column].min()) if len(rows) and len(rows) == rows["sources"][0] else 0
+
+
+class WindowMoves:
+    """The moves that some shard has yet to make, after the last one that all have made."""
+
+    def __init__(self) -> None:
+        self.moves = Table([("first_day", "i8"), ("open_day", "i8")])  # by the clock's day
+        self.shards = Table([("clock_day", "i8"), ("first_day", "i8"), ("days", "f4")])  # the last move, and the age
+
+    def _all(self) -> list[WindowMove]:
+        slots = self.moves.slots()
+        rows = zip(self.moves.keys[slots].tolist(), self.moves.rows[slots].tolist(), strict=True)
+        return sorted(WindowMove(day, *row) for day, row in rows)
+
+    def add(self, move: WindowMove) -> None:
+        slot, _ = self.moves.claim(np.array([move.clock_day], np.uint64))
+        self.moves.rows[slot] = move.first_day, move.open_day
+
+    @property
+    def latest_day(self) -> int:
+        return int(self.moves.keys[self.moves.slots()].max(initial=0))
+
+    def next_after(self, clock_day: int) -> WindowMove:
+        return next(move for move in self._all() if move.clock_day > clock_day)
+
+    def position(self, shard: int) -> tuple[int, int]:
+        """The clock's day and the window's first day, as of the shard's last move."""
+        clock_day, first_day, _ = self.shards.rows[self.shards.find(np.array([shard], np.uint64))[0]].tolist()
+        return clock_day, first_day
+
+    def record(self, shard: int, **values: float) -> None:
+        """Set columns of the shard's row."""
+        slot = self.shards.find(np.array([shard], np.uint64))
+        for column, value in values.items():
+            if self.shards.rows[column][slot] != value:
+                self.shards.rows[column][slot] = value
+                self.shards.touch(slot)
+
+    @property
+    def days(self) -> float:
+        """The partition's age: that of its oldest shard. All began together, and a small one can only look younger."""
+        return float(self.shards.rows["days"][self.shards.slots()].max(initial=0))
+
+    def drop_made(self) -> int:
+        """Forget the moves that all shards have made, but the last. Returns how many are still to be made."""
+        moves, least = self._all(), self.shards.rows["clock_day"][self.shards.slots()].min(initial=2**62)
+        made = [move.clock_day for move in moves if move.clock_day <= least]
+        if len(made) > 1:
+            self.moves.remove(self.moves.find(np.array(made[:-1], np.uint64)))
+        return len(moves) - len(made)
+
+    def start_shards(self, shards: list[int]) -> None:
+        """Replace the shards with these, which start after the last move that all the old ones made."""
+        to_make, moves = self.drop_made(), self._all()
+        last = moves[0] if len(moves) > to_make else WindowMove(0, 0, 0)
+        self.shards.remove(self.shards.slots())
+        slots, _ = self.shards.claim(np.array(shards, np.uint64))
+        self.shards.rows[slots] = last.clock_day, last.first_day, 0

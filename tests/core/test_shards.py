@@ -1,0 +1,139 @@
+"""Match gives the same groups on any partitions, however its work is cut into steps, and across a change of shards."""
+
+from functools import cache, partial
+from itertools import count
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from stitch_core.decode import decode
+from stitch_core.match import MatchStage
+from stitch_core.match.stage import STEP_S
+from stitch_core.model.model import LOGINS_ONLY
+from stitch_core.settings import Settings
+from stitch_core.simulate import SITES, simulate
+from streams.models.files import load_model
+from tests.support.clicks import CAFE, HOME, click, passers
+from tests.support.disks import everything
+from tests.support.feed import groups_of, table_of
+from tests.support.models import ip_model
+from tests.support.operated import Operated
+from tests.support.site import MemoryLog
+from tests.support.stages import Evicting, Restarting, Running, for_match, fully
+from tests.support.trickle import trickled
+
+# Three cities, which fall in shards 0, 1 and 2 of 3.
+CITIES = [{"lat": lat, "lon": 10.25} for lat in (36.25, 40.25, 46.25)]
+WINDOW_DAYS = 2
+
+
+@cache
+def shop():
+    return decode(simulate(SITES["shop"], 400, 6, seed=2).lines().splitlines()).clicks
+
+
+def default(shards):
+    return replace(load_model("default"), shards=shards)
+
+
+def replayed(model, **shape):
+    site, log = Operated(model, window_days=WINDOW_DAYS, **shape), MemoryLog(shop())
+    for day in log.days:
+        for clicks in log.batches(day):
+            site.send_clicks(clicks)
+    return site
+
+
+@cache
+def reference():
+    groups = replayed(default(3)).groups
+    assert len(groups) > 40
+    return groups
+
+
+def held(site):
+    return [len(everything(host.stage.tables["buckets"]).keys) for host in site.matches]
+
+
+@pytest.mark.parametrize(("partitions", "host"), [(2, Running), (3, Evicting), (4, Running)])
+def test_partitions_do_not_change_the_groups(partitions, host):
+    assert replayed(default(3), partitions=partitions, host=host).groups == reference()
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+def test_short_steps_late_clicks_and_crashes_do_not_change_the_groups(crashes):
+    """Match gets a few short steps for each batch, so it is always behind, and is often rebuilt in mid-job."""
+    site, dice = Operated(default(3), window_days=WINDOW_DAYS), np.random.default_rng(0)
+    timer = partial(next, count(step=STEP_S / 12))
+    match = Evicting(partial(MatchStage, default(3), Settings(window_days=WINDOW_DAYS), timer=timer))
+    cut_short = 0
+    for number, batch in enumerate(trickled(shop(), late_share=0.5)):
+        profiled = for_match(fully(site.profiles[0], batch))
+        outputs = match.step(profiled)
+        while match.stage.owed.work and (dice.random() < 0.5 or (match.stage.owed.holds_input and number % 2)):
+            outputs += match.step([])
+        cut_short += bool(match.stage.owed.work)
+        if crashes and dice.random() < 0.05:
+            match._start()
+        site.graph.step(outputs)
+    site.graph.step(fully(match, []))
+    assert cut_short > 50
+    assert sorted(map(sorted, groups_of(table_of(site.graph.stage.rows())))) == reference()
+
+
+def test_each_partition_holds_only_its_own_visitors():
+    site = Operated(replace(ip_model(), shards=3), partitions=3)
+    site.send(
+        *(click(f"v{n}-{at}", ip=f"84.1.{at}.7", **city) for at, city in enumerate(CITIES) for n in range(at + 1))
+    )
+    assert held(site) == [1, 2, 3]
+    assert site.groups == [["v0-1", "v1-1"], ["v0-2", "v1-2", "v2-2"]]
+
+
+def test_an_address_counts_only_in_the_shard_where_its_crowd_is():
+    """Two neighbours use one carrier's address in another city. At home it would look like theirs alone."""
+    site = Operated(replace(ip_model(), shards=3))
+    site.send(*(click(f"local-{n}", minute=900, ip=CAFE, **CITIES[1]) for n in range(5)))
+    site.send(*(click(v, minute=900, ip=CAFE, **CITIES[1]) for v in "ab"), *(click(v, **CITIES[0]) for v in "ab"))
+    assert site.groups == []
+
+
+def test_a_pair_stands_while_any_shard_has_it():
+    site = Operated(replace(ip_model(), shards=3), partitions=3, host=Restarting)
+    site.send(*(click(v, 0, at, ip=ip, **CITIES[at // 100]) for v in "ab" for at, ip in ((0, HOME), (100, CAFE))))
+    site.send(*(click(f"guest-{n}", ip=HOME, **CITIES[0]) for n in range(5)))
+    assert site.groups == [["a", "b"]]
+    site.send(*(click(f"other-{n}", ip=CAFE, **CITIES[1]) for n in range(5)))
+    assert site.groups == []
+
+
+@pytest.mark.parametrize("host", [Running, Restarting])
+def test_a_model_with_other_shards_takes_over_without_a_split(host):
+    site = Operated(ip_model(), partitions=3, host=host, window_days=2)
+    site.send(*passers(0), *(click(v, ip=HOME, **CITIES[1]) for v in "ab"))
+    site.wait(1, 2, 3)
+    site.send(*(click(v, 3, ip=CAFE, **CITIES[2]) for v in "cd"))
+    assert held(site) == [12, 0, 0]
+    for shards, visitors in ((3, [10, 0, 2]), (1, [12, 0, 0])):
+        assert site.adopt(replace(ip_model(), shards=shards)) == []
+        assert (site.groups, held(site)) == ([["a", "b"], ["c", "d"]], visitors)
+    site.adopt(LOGINS_ONLY)
+    assert site.groups == []
+
+
+def test_a_link_that_rests_on_the_leaving_day_is_not_made_in_the_hour_after_midnight():
+    site = Operated(window_days=1)
+    site.send(*passers(0), click("old", ip=HOME), click("recent", 1, ip=CAFE), *passers(1))
+    assert site.send(*(click(v, 2, minute=10, ip=ip) for v, ip in (("new", HOME), ("newer", CAFE))))
+    assert site.groups == [["newer", "recent"]]
+    assert site.wait(2) == []
+
+
+def test_a_click_that_arrives_after_midnight_still_meets_the_leaving_day():
+    site = Operated(window_days=1)
+    site.send(*passers(0), click("old", ip=HOME), *passers(1))
+    site.send(click("first", 2, minute=1))
+    site.send(click("late", 1, minute=1430, ip=HOME))
+    site.wait(2)
+    assert site.groups == [["late", "old"]]
