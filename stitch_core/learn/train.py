@@ -27,6 +27,9 @@ from stitch_core.model.model import Cut, Model, Pooling
 from stitch_core.model.rules import Literal, Rule, Rules
 
 LEAST_ACCOUNTS = 30
+# Early windows repeat the same pairs many times, and at full weight outvote the grown site. That costs F1, which is
+# measured on the grown site. A goal of precision must also hold in the first days, so there they keep their weight.
+EARLY_WEIGHT_FOR_F1 = 0.2
 _ERRORS_TO_MISS = 1.5  # standard errors by which the prior must fall short of the goal to count as missing it
 # Limits on `_relative_loss`: for any one layer, and for the product over all layers that pool visitors.
 _MOST_LOSS, _MOST_POOLED_LOSS = 1.04, 1.0
@@ -54,6 +57,7 @@ class TrainingPlan:
     neighbours: int = 0
     prior: Model | None = None  # a model whose trees are the starting point for the site's own
     may_keep_prior: bool = False  # whether training returns the prior itself if it learns nothing better
+    early_weight: float = 1.0  # how much the trees learn from an early window's pair, against a late one's
     # The last step before tuning. Returns the model with its rules fitted, and the pairs that matter under them.
     weigh: Callable[[Model, list[ScoredWindow]], tuple[Model, list[ScoredWindow]]] = weigh_rules
 
@@ -157,7 +161,7 @@ def learn_scores(windows: list[Window], plan: TrainingPlan, advance: Callable[[f
     browsing = useful_browsing(windows, plan.caps, plan.neighbours)
     windows = [window.under(browsing) for window in windows]
     caps, layered = useful_caps(prefer_late(windows), plan.caps), bool(plan.layer_thresholds)
-    scorers = [WindowScorer(window, caps, layered=layered) for window in windows]
+    scorers = [WindowScorer(window, caps, layered=layered, early_weight=plan.early_weight) for window in windows]
     pair_sets = [scorer.visitor_pairs() for scorer in scorers]
     accounts = require_enough_accounts(pair_sets)
     prior = plan.prior.forest if plan.prior else None

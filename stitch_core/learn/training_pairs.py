@@ -30,6 +30,7 @@ class TrainingPairs(NamedTuple):
     right: Keys  # the same for its second side
     describe: Callable[[Indices], FeatureRows]  # gives the features of the pairs at these positions
     site: int | None = None  # as for a `Window`
+    weight: float = 1.0  # a factor on the weight of every example
 
     @property
     def labelled(self) -> Indices:
@@ -88,10 +89,12 @@ def _examples(pair_set: TrainingPairs, numbers: Indices) -> Examples:
     left, right = pair_set.left[numbers], pair_set.right[numbers]
     rows, same = pair_set.describe(numbers), left == right
     if pair_set.site is not None:
-        return Examples(rows, same, np.full(len(numbers), pair_set.site % FOLDS), np.ones(len(numbers)))
+        return Examples(
+            rows, same, np.full(len(numbers), pair_set.site % FOLDS), np.full(len(numbers), pair_set.weight)
+        )
     accounts = mix_columns(np.minimum(left, right), np.maximum(left, right))
     _, alike, sizes = np.unique(accounts, return_inverse=True, return_counts=True)
-    return Examples(rows, same, accounts % FOLDS, np.minimum(_MOST_PAIRS_OF_ONE / sizes[alike], 1))
+    return Examples(rows, same, accounts % FOLDS, np.minimum(_MOST_PAIRS_OF_ONE / sizes[alike], 1) * pair_set.weight)
 
 
 def _joined(parts: list[Examples]) -> Examples:

@@ -24,9 +24,10 @@ class WindowScorer:
     3. `scored` gives the pairs of visitors as the top level scores them.
     """
 
-    def __init__(self, window: Window, caps: dict[str, int], *, layered: bool) -> None:
+    def __init__(self, window: Window, caps: dict[str, int], *, layered: bool, early_weight: float = 1.0) -> None:
         self.window, self.stack = window, Stack(window.profile_index, layered=layered)
         self.first, self.second = window.candidates(caps)
+        self._weight = early_weight if window.early else 1.0
         self._accounts = [window.accounts]  # for each level, the account of each node
         self._slots = self.first[:0]  # the top layer's pairs that wait for a score
 
@@ -37,7 +38,7 @@ class WindowScorer:
     def visitor_pairs(self) -> TrainingPairs:
         window, first, second = self.window, self.first, self.second
         left, right = window.accounts[first], window.accounts[second]
-        return TrainingPairs(left, right, lambda at: window.describe(first[at], second[at]), window.site)
+        return TrainingPairs(left, right, lambda at: window.describe(first[at], second[at]), window.site, self._weight)
 
     def weigh_logins(self, scores: Floats) -> None:
         """Estimate who logs in, from the scores of `visitor_pairs`, and set `propensity`."""
@@ -62,7 +63,7 @@ class WindowScorer:
         self._accounts.append(accounts)
         self._slots = slots
         left, right = accounts[layer.pairs.ends[slots]].T
-        return TrainingPairs(left, right, lambda at: layer.describe(slots[at]), self.window.site)
+        return TrainingPairs(left, right, lambda at: layer.describe(slots[at]), self.window.site, self._weight)
 
     def drop_layer(self) -> None:
         del self.stack.layers[-1], self._accounts[-1]

@@ -9,7 +9,7 @@ from stitch_core.errors import StitchError
 from stitch_core.evaluate.backtest.entries import TrainingMethod
 from stitch_core.learn.holdout import Estimate
 from stitch_core.learn.rule_training import train_with
-from stitch_core.learn.train import FAST, FULL, Trained, TrainingPlan, learn_scores, train
+from stitch_core.learn.train import EARLY_WEIGHT_FOR_F1, FAST, FULL, Trained, TrainingPlan, learn_scores, train
 from stitch_core.learn.windows import Window, windows_of
 from stitch_core.model.model import Model
 from stitch_core.settings import Settings
@@ -70,7 +70,7 @@ def _method(options: TrainOptions, settings: Settings) -> tuple[Callable[..., Tr
         learn = partial(train_with, load_rules(options.rules, settings.predicates))
     # Training may keep the default model, but not if the user asked for one layer or for other rules.
     plan = FAST if options.fast else replace(FULL, prior=read_model(DEFAULT), may_keep_prior=not options.rules)
-    return learn, plan
+    return learn, replace(plan, early_weight=EARLY_WEIGHT_FOR_F1) if options.maximize else plan
 
 
 def describe(trained: Trained, min_precision: float) -> str:
