@@ -231,6 +231,7 @@ class Receipt(msgspec.Struct, frozen=True):
     unknown_visitor_ids: list[str] = []
     unknown_user_ids: list[str] = []
     pairs: int = 0
+    more: bool = False  # a long answer comes in parts, and this is not the last
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ class Counters:
     def __init__(self, epoch: str) -> None:
         # One row, whose text is the epoch.
         self.table = Table(
-            [*((name, "i8") for name in ("seq", "identities", "time_us", "ahead_us")), ("respelled", "?")], text=True
+            [*((name, "i8") for name in ("seq", "identities", "time_us", "ahead_us")), ("upgraded", "?")], text=True
         )
         self._new_epoch = epoch  # a stored epoch takes precedence
 
@@ -23,6 +23,7 @@ class Counters:
         """Create the row if it is missing, and mark it as changed, so that every write in this step is stored."""
         slot, added = self.table.claim(np.array([0]))
         self.table.texts[slot[added]] = self._new_epoch
+        self.table.rows["upgraded"][slot[added]] = True
         self.table.touch(slot)
 
     @property
@@ -38,12 +39,12 @@ class Counters:
         self.table.rows["seq"][0] = seq
 
     @property
-    def respelled(self) -> bool:
-        """Whether `Respelling.upgrade` has run on the stored tables."""
-        return bool(self.table.rows["respelled"][0])
+    def needs_upgrade(self) -> bool:
+        """Whether format 1 stored the tables, and `Upgrade` has not yet finished with them."""
+        return bool(len(self.table) and not self.table.rows["upgraded"][0])
 
-    def mark_respelled(self) -> None:
-        self.table.rows["respelled"][0] = True
+    def mark_upgraded(self) -> None:
+        self.table.rows["upgraded"][0] = True
 
     def next_identities(self, count: int) -> Integers:
         """The next unused identity numbers, without using them up. It also works before the first step."""

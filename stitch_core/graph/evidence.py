@@ -2,19 +2,21 @@
 
 import numpy as np
 
-from stitch_core.base.types import Floats, Integers, Mask, Predicates, Rows, Slots
+from stitch_core.base.types import Floats, Indices, Integers, Mask, Predicates, Rows, Slots
 from stitch_core.base.units import day_of
 from stitch_core.features.zones import ZONES
-from stitch_core.graph.shard_scores import SHARD_SCORE, best_of_shards
+from stitch_core.graph.people import Partner, People
+from stitch_core.graph.scored_pairs import ScoredPairs, has_evidence
+from stitch_core.graph.shard_scores import best_of_shards
+from stitch_core.graph.waiting import WaitingScores
+from stitch_core.infer.groups import strong_truth
 from stitch_core.infer.machines import same_machine
 from stitch_core.messages import GraphModel, Scores, WindowMoved
 from stitch_core.model.model import Model
 from stitch_core.model.rules import BUILT_IN, PREDICATE_SCALE, PREDICATES
 from stitch_core.model.truth import pair_truth
-from stitch_core.state.pairs import Pairs
-from stitch_core.state.table import Patch, Table
+from stitch_core.state.table import Patch
 
-_VECTOR = (len(PREDICATES),)
 _SCORE = PREDICATES.index("Score")
 _LEARNED = ("Score", "SimEmbed")  # the predicates whose meaning depends on the model
 _SLIGHT_FALL = PREDICATE_SCALE // 4
@@ -33,17 +35,15 @@ class PairEvidence:
     `kept` does not count: it comes from a score that no longer sees all of the evidence.
     """
 
-    def __init__(self, visitors: Table, graph_model: GraphModel) -> None:
-        columns = [("latest", "u2", _VECTOR), ("kept", "u2", _VECTOR), ("baseline", "u2", _VECTOR)]
-        # `kept_by` is the model that gave the kept score, and `moved` marks the last `WindowMoved` that named the pair.
-        marks = [("kept_by", "u4"), ("moved", "u4"), ("shard", "u2")]
-        self.pairs = Pairs([*columns, *marks], visitors, visitors, item=SHARD_SCORE)
-        self._visitors = visitors
+    def __init__(self, people: People, graph_model: GraphModel) -> None:
+        self.pairs = ScoredPairs(people.partners(Partner.SCORED))
+        self.waiting = WaitingScores(self.pairs)
+        self._visitors = people.visitors
         self.use_model(graph_model, 0)
 
     def use_model(self, graph_model: GraphModel, days: float) -> None:
         """Read pairs under this model from now on. `self.model` gets the threshold for a site that is `days` old."""
-        self.graph_model, self._days, self.model = graph_model, days, graph_model.model.at_age(days)
+        self.graph_model, self.days, self.model = graph_model, days, graph_model.model.at_age(days)
 
     def predicates(self, slots: Slots) -> Predicates:
         return in_force(self.pairs.table.rows.take(slots))
@@ -51,10 +51,29 @@ class PairEvidence:
     def truth(self, slots: Slots) -> Floats:
         return pair_truth(self.model, self.predicates(slots))
 
+    def is_strong(self, slots: Slots) -> Mask:
+        """By pair, whether it puts its two visitors in one component."""
+        predicates = self.predicates(slots)
+        return (pair_truth(self.model, predicates) >= strong_truth(self.model)) | same_machine(predicates)
+
+    def hold(self, scores: Scores | WindowMoved, generation: int) -> None:
+        """Keep scores for the coming model, which has this generation."""
+        known, slots = self._claim_known(scores)
+        if isinstance(scores, WindowMoved):
+            latest = scores.rewind.now if scores.rewind else scores.after
+        else:
+            latest = scores.predicates
+        self.waiting.hold(slots, generation, scores.shard, latest[known], window_moved=isinstance(scores, WindowMoved))
+
+    def _claim_known(self, scores: Scores | WindowMoved) -> tuple[Mask, Slots]:
+        """By pair, whether the graph has both its visitors; and the slots of those pairs, added if need be."""
+        known = self._visitors.has(scores.first) & self._visitors.has(scores.second)
+        return known, self.pairs.claim(scores.first[known], scores.second[known])[0]
+
     def update(self, scores: Scores) -> Slots:
         """Store new scores. Returns the visitors of each pair that changed in a predicate that inference reads."""
-        known = self._visitors.has(scores.first) & self._visitors.has(scores.second)
-        slots, added = self.pairs.claim(scores.first[known], scores.second[known])
+        known, slots = self._claim_known(scores)
+        added = ~has_evidence(self.pairs.table.rows.take(slots))
         before, latest = self.predicates(slots), scores.predicates[known]
         self._set_latest(slots, scores.shard, latest)
         return self._finish(slots, before, added | ~latest.any(axis=1))
@@ -64,8 +83,7 @@ class PairEvidence:
 
         With a rewind, the pairs are first set back to midnight, and afterwards follow the new day's clicks again.
         """
-        known = self._visitors.has(moved.first) & self._visitors.has(moved.second)
-        slots, _ = self.pairs.claim(moved.first[known], moved.second[known])
+        known, slots = self._claim_known(moved)
         rows, mark = self.pairs.table.rows, moved.clock_day * ZONES + moved.shard
         before, expired = self.predicates(slots), (rows["moved"][slots] != mark) | (moved.clock_day == 0)
         if moved.rewind:
@@ -79,6 +97,12 @@ class PairEvidence:
             self._set_latest(slots, moved.shard, moved.rewind.now[known])
         return self._finish(slots, before, np.zeros(len(slots), np.bool_))
 
+    def are_joined(self, slots: Slots) -> Mask:
+        """By pair, whether the feed has its two visitors in one identity."""
+        ends = self.pairs.ends(slots)
+        first, second = self._visitors.rows["identity"][ends].T
+        return (first == second) & (first != 0)  # type: ignore[no-any-return]
+
     def _set_latest(self, slots: Slots, shard: int, predicates: Predicates) -> None:
         self.pairs.table.rows["latest"][slots] = best_of_shards(self.pairs.table, "latest", slots, shard, predicates)
 
@@ -86,90 +110,92 @@ class PairEvidence:
         """Commit the pairs. Returns the visitors of those that inference now reads otherwise, and of the `also`."""
         after = self.predicates(slots)
         differs = (after != before)[:, self.model.rules.columns].any(axis=1)
-        visitors: Slots = self.pairs.ends[slots[differs | (same_machine(after) != same_machine(before)) | also]].ravel()
-        self._commit(slots)
+        visitors: Slots = self.pairs.ends(slots[differs | (same_machine(after) != same_machine(before)) | also]).ravel()
+        self.pairs.commit(slots)
         return visitors
 
-    def pause(self) -> None:
+    def pause(self, slots: Slots) -> None:
         """Prepare for logins-only, under which every pair stays as it is: record which model scored each pair."""
-        slots = self.pairs.table.slots()
         self._credit(slots, self.predicates(slots))
-        self.pairs.table.touch(slots)
 
-    def first_seen_before(self, day: int) -> Slots:
-        """The pairs in which at least one visitor clicked before that day."""
-        slots = self.pairs.table.slots()
-        return slots[day_of(self._visitors.rows["first_us"][self.pairs.ends[slots]]).min(axis=1) < day]  # type: ignore[no-any-return]
+    def first_seen_before(self, slots: Slots, day: int) -> Mask:
+        """By pair, whether it has evidence and a visitor that clicked before that day."""
+        if day <= 0:
+            return np.zeros(len(slots), np.bool_)
+        ends = self.pairs.ends(slots)
+        is_old: Mask = day_of(self._visitors.rows["first_us"][ends]).min(axis=1) < day
+        return is_old & has_evidence(self.pairs.table.rows.take(slots))
 
-    def resume(self, scores: Patch, aged: Slots) -> None:
-        """Take all scores from the model that was paused. The `aged` pairs may have lost clicks during the pause."""
-        scored = self._claim_waiting(scores)
-        rows = self.pairs.table.rows
-        latest = np.zeros_like(rows["latest"])
+    def resume(self, slots: Slots, scored: Indices, scores: Patch, aged: Mask) -> None:
+        """Give pairs the scores of the model that was paused. `scores` has the waiting rows of `slots[scored]`.
+
+        The `aged` pairs may have lost clicks during the pause.
+        """
+        latest = np.zeros((len(slots), len(PREDICATES)), np.uint16)
         latest[scored] = scores.rows["predicates"]
-        self._make_up_for(aged, self.predicates(aged), latest[aged])
-        rows["latest"] = latest
-        self._keep_from_waiting(scored, scores.rows["kept"])
-        self._commit(self.pairs.table.slots())
+        self._make_up_for(slots[aged], self.predicates(slots[aged]), latest[aged])
+        self._replace_latest(slots, scored, scores)
+        self._keep_from_waiting(slots[scored], scores.rows["kept"])
 
-    def adopt(self, graph_model: GraphModel, scores: Patch, aged: Slots) -> None:
-        """Replace all scores with a new model's.
+    def adopt(
+        self, graph_model: GraphModel, slots: Slots, scored: Indices, scores: Patch, aged: Mask, *, keeps_links: bool
+    ) -> None:
+        """Replace the pairs' scores with a new model's. The arguments are those of `resume` and `_carried`.
 
         The new model cannot see the clicks that left the window. So a pair that those clicks strengthened keeps its
         standing against the threshold. So do the `aged` pairs, which may have lost clicks during a pause.
         """
-        slots = self.pairs.table.slots()
-        held = np.union1d(slots[self._rests_on_expired(slots)], aged)
-        self._keep(aged, self.predicates(aged), self.pairs.table.rows["latest"][aged])
-        carried = self._carried(held, graph_model.model.at_age(self._days))
-        for column in ("latest", "kept", "baseline"):
-            self.pairs.table.rows[column][slots] = 0
-        self.use_model(graph_model, self._days)
-        scored = self._claim_waiting(scores)
-        self.pairs.table.rows["latest"][scored] = scores.rows["predicates"]
-        rows = self.pairs.table.rows
+        rows, held = self.pairs.table.rows, slots[self._rests_on_expired(slots) | aged]
+        self._keep(slots[aged], self.predicates(slots[aged]), rows["latest"][slots[aged]])
+        carried = self._carried(held, graph_model.model.at_age(self.days), keeps_links=keeps_links)
+        rows["kept"][slots] = rows["baseline"][slots] = 0
+        self.use_model(graph_model, self.days)
+        self._replace_latest(slots, scored, scores)
         rows["kept"][held] = carried
         self._keep(held, np.maximum(carried, rows["latest"][held]), rows["latest"][held])
-        self._keep_from_waiting(scored, scores.rows["kept"])
-        self._commit(self.pairs.table.slots())
+        self._keep_from_waiting(slots[scored], scores.rows["kept"])
 
-    def _claim_waiting(self, scores: Patch) -> Slots:
-        """Add the pairs of these rows of `Rollout.waiting`. What the shards said before is replaced for all pairs."""
-        self.pairs.table.items.clear(self.pairs.table.slots())
-        slots, _ = self.pairs.claim(scores.rows["first"], scores.rows["second"])
-        self.pairs.table.rows["shard"][slots] = scores.rows["shard"]
+    def _replace_latest(self, slots: Slots, scored: Indices, scores: Patch) -> None:
+        """Replace all that the shards said of these pairs with what was waiting."""
+        table = self.pairs.table
+        table.items.clear(slots)
+        table.rows["latest"][slots] = 0
+        table.rows["latest"][slots[scored]] = scores.rows["predicates"]
+        table.rows["shard"][slots[scored]] = scores.rows["shard"]
         if scores.items is not None:
-            self.pairs.table.items.set(slots, scores.items)
-        return slots
+            table.items.set(slots[scored], scores.items)
 
     def _keep_from_waiting(self, slots: Slots, kept: Predicates) -> None:
         """Keep what these pairs had before the window moved, if it did while their scores were waiting."""
         slots, kept = slots[kept.any(axis=1)], kept[kept.any(axis=1)]
         self._keep(slots, np.maximum(kept, self.predicates(slots)), self.pairs.table.rows["latest"][slots])
 
-    def take_back(self, fingerprint: str) -> Slots:
-        """Drop the kept scores that came from one model. Returns both visitors of each pair that had any."""
-        slots, rows = self.pairs.table.slots(), self.pairs.table.rows
-        is_kept = rows["kept"][slots].any(axis=1) | self._is_paused
-        return self._drop_kept(slots[(rows["kept_by"][slots] == int(fingerprint, 16)) & is_kept])
+    def take_back(self, slots: Slots, fingerprint: str) -> int:
+        """Drop those of the pairs' kept scores that came from one model. Returns how many pairs had any."""
+        rows = self.pairs.table.rows.take(slots)
+        is_kept = rows["kept"].any(axis=1) | (self._is_paused & has_evidence(rows))
+        taken = slots[(rows["kept_by"] == int(fingerprint, 16)) & is_kept]
+        self._drop_kept(taken)
+        return len(taken)
 
     def forget_kept(self, visitors: Slots) -> Slots:
         """Drop what was kept from these visitors' expired clicks. Returns both visitors of each of their pairs."""
-        return self._drop_kept(self.pairs.around(visitors))
+        slots = self.pairs.around(visitors)
+        self._drop_kept(slots)
+        ends = self.pairs.ends(slots).ravel()
+        self.pairs.commit(slots)
+        return ends
 
     @property
     def _is_paused(self) -> bool:
         return self.model.rules.is_logins_only
 
-    def _drop_kept(self, slots: Slots) -> Slots:
+    def _drop_kept(self, slots: Slots) -> None:
         rows = self.pairs.table.rows
         if self._is_paused:  # no new score will replace them
             rows["latest"][slots] = 0
             self.pairs.table.items.clear(slots)
         rows["kept"][slots] = rows["baseline"][slots] = 0
-        moved = self.pairs.ends[slots].ravel()
-        self._commit(slots)
-        return moved
 
     def hold_together(self, members: Slots, leaving: Slots) -> None:
         """Link the staying members of an identity directly, since the `leaving` ones may be all that joins them.
@@ -177,8 +203,8 @@ class PairEvidence:
         Each pair of staying members, unless both have logged in, keeps the highest predicates among the identity's
         links.
         """
-        slots = self.pairs.around(members)
-        slots = slots[np.isin(self.pairs.ends[slots], members).all(axis=1)]
+        members = members[np.argsort(self._visitors.keys[members])]
+        slots, _ = self.pairs.among(members, np.ones(len(members), np.bool_))
         slots = slots[self.truth(slots) >= self.model.cut.threshold]
         staying = members[~np.isin(members, leaving)]
         if not len(slots) or len(staying) < 2:
@@ -189,7 +215,6 @@ class PairEvidence:
         scored_by = self.pairs.table.rows["kept_by"][
             slots[np.lexsort((self.pairs.table.keys[slots], self.truth(slots)))[-1]]
         ]
-        staying = staying[np.argsort(self._visitors.keys[staying])]
         first, second = (staying[side] for side in np.triu_indices(len(staying), 1))
         accounts = self._visitors.rows["account"]
         has_guest = (accounts[first] == 0) | (accounts[second] == 0)
@@ -197,16 +222,18 @@ class PairEvidence:
         rows = self.pairs.table.rows
         rows["kept"][slots], rows["baseline"][slots] = strength, rows["latest"][slots]
         rows["kept_by"][slots] = scored_by
-        self._commit(slots)
+        self.pairs.commit(slots)
 
     def suspend(self, slots: Slots) -> None:
         """Make these pairs count for nothing until new clicks raise them."""
         rows = self.pairs.table.rows
         rows["kept"][slots], rows["baseline"][slots] = 0, rows["latest"][slots]
-        self._commit(slots)
+        self.pairs.commit(slots)
 
     def erase(self, visitors: Slots) -> None:
-        self.pairs.remove(self.pairs.around(visitors))
+        slots = self.pairs.around(visitors)
+        self.waiting.drop(slots)
+        self.pairs.remove(slots)
 
     def _make_up_for(self, slots: Slots, values: Predicates, latest: Predicates) -> None:
         """Keep `values` in force, though expiry is about to change the pairs' latest predicates to `latest`."""
@@ -234,16 +261,16 @@ class PairEvidence:
         decisive = (with_expired >= model.cut.threshold) & (in_window < model.cut.threshold)
         return (with_expired > in_window + _MARGIN) | decisive
 
-    def _carried(self, slots: Slots, new: Model) -> Predicates:
+    def _carried(self, slots: Slots, new: Model, *, keeps_links: bool) -> Predicates:
         """The pairs' kept predicates, translated for a new model.
 
         Bisection finds the lowest learned predicates at which a pair's truth value has the same ratio to the new
         threshold as it had to the old. Users' predicates move to their new columns, or are 0 if they are new.
+        With `keeps_links`, a pair that holds an identity together gets a margin over the threshold.
         """
         old, values = self.model, np.minimum(self.predicates(slots), self.pairs.table.rows["kept"][slots])
         wanted = pair_truth(old, values) * new.cut.threshold / old.cut.threshold
-        first, second = self._visitors.rows["identity"][self.pairs.ends[slots]].T
-        linked = (first == second) & (first != 0) & (wanted >= new.cut.threshold)
+        linked = keeps_links & self.are_joined(slots) & (wanted >= new.cut.threshold)
         wanted[linked] = np.maximum(wanted[linked], new.cut.threshold + _MARGIN)
         user_values, values[:, len(BUILT_IN) :] = (
             dict(zip(old.rules.user_predicates, values.T[len(BUILT_IN) :].copy(), strict=False)),
@@ -261,12 +288,6 @@ class PairEvidence:
             low, high = np.where(enough, low, middle + 1), np.where(enough, middle, high)
         values[:, learned] = high[:, None]
         return values  # type: ignore[no-any-return]
-
-    def _commit(self, slots: Slots) -> None:
-        """Mark these pairs as changed, and remove those that have no evidence left."""
-        self.pairs.table.touch(slots)
-        rows = self.pairs.table.rows.take(slots)
-        self.pairs.remove(slots[~(rows["latest"].any(axis=1) | rows["kept"].any(axis=1))])
 
 
 def in_force(rows: Rows) -> Predicates:

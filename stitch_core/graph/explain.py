@@ -9,9 +9,12 @@ from stitch_core.base.arrays import mix_columns
 from stitch_core.base.types import Floats, Keys, Mask, Rows, Slots
 from stitch_core.clicks.consent import account_refuses
 from stitch_core.graph.evidence import in_force
+from stitch_core.graph.revisions import stored_revisions
 from stitch_core.graph.rollout import site_age
+from stitch_core.graph.scored_pairs import has_evidence
 from stitch_core.infer.machines import same_machine
 from stitch_core.messages import GraphModel
+from stitch_core.model.model import Model
 from stitch_core.model.rules import BUILT_IN, PREDICATE_SCALE, Rule, ground
 from stitch_core.model.truth import pair_truth
 from stitch_core.state.index import ABSENT
@@ -26,6 +29,8 @@ class Explainer:
     def __init__(self, tables: dict[str, Table], graph_model: GraphModel) -> None:
         self._visitors, self._pairs, self._verdicts = tables["visitors"], tables["pairs"], tables["verdicts"]
         self._fingerprint, self._model = graph_model.fingerprint, graph_model.model.at_age(site_age(tables["clocks"]))
+        # A pair that the latest revision has not reached yet is read under the model that its identity rests on.
+        self._earlier = dict(list(stored_revisions(tables["revisions"]).items())[:-1])
 
     def explain(self, a: int, b: int, with_a: Slots, with_b: Slots) -> dict[str, Any]:
         """Explain visitors `a` and `b`. `with_a` and `with_b` hold all the members of their identities."""
@@ -48,14 +53,29 @@ class Explainer:
         return mix_columns(np.minimum(first, second).ravel(), np.maximum(first, second).ravel())
 
     def _truths(self, keys: Keys) -> Floats:
-        truths = np.zeros(len(keys))
-        truths[self._pairs.has(keys)] = pair_truth(self._model, in_force(self._pairs.rows[self._pairs.present(keys)]))
+        truths, slots = np.zeros(len(keys)), self._pairs.find(keys)
+        found = np.flatnonzero(slots != ABSENT)
+        rows = self._pairs.rows[slots[found]]
+        for number in np.unique(rows["revision"]).tolist():
+            own = rows["revision"] == number
+            truths[found[own]] = pair_truth(self._model_of(number), in_force(rows[own]))
         return truths
+
+    def _model_of(self, revision: int) -> Model:
+        earlier = self._earlier.get(revision)
+        return earlier.graph_model.model.at_age(earlier.days) if earlier else self._model
+
+    def _scored(self, keys: Keys) -> Rows:
+        """The rows of those of the pairs that have evidence."""
+        slots = self._pairs.present(keys)
+        rows = self._pairs.rows[slots]
+        return rows[has_evidence(rows)]
 
     def _has_verdict(self, keys: Keys, *, same: bool) -> Mask:
         """By pair, whether an operator has given that verdict on it."""
         found = self._verdicts.has(keys)
-        found[found] = self._verdicts.rows["same"][self._verdicts.present(keys)] == same
+        slots = self._verdicts.find(keys[found])
+        found[found] = self._verdicts.rows["same"][slots] == same
         return found
 
     def _same_login(self, a: int, others: Slots | int) -> Mask:
@@ -81,7 +101,7 @@ class Explainer:
         verdict = (
             "linked" if self._has_verdict(keys, same=True)[0] else "unlinked" if self._verdicts.has(keys)[0] else None
         )
-        rows = self._pairs.rows[self._pairs.present(keys)]
+        rows = self._scored(keys)
         return {
             "visitor_ids": self._visitors.texts[[a, b]].tolist(),
             "same_login": bool(self._same_login(a, b)),
@@ -90,7 +110,7 @@ class Explainer:
         }
 
     def _evidence(self, row: Rows) -> dict[str, Any]:
-        predicates, model = in_force(row), self._model
+        predicates, model = in_force(row), self._model_of(int(row["revision"][0]))
         names = (*BUILT_IN, *(predicate.name for predicate in model.rules.user_predicates))
         rules = zip(model.rules.evidence, ground(model.rules, predicates).knees[0].tolist(), strict=True)
         return {
@@ -129,7 +149,7 @@ class Explainer:
             "The model found nothing rare enough in common, or it guesses nothing.": not best,
             f"The best evidence between them is {best:.2f}, under the threshold of {threshold}.": best < threshold,
         }
-        is_machine = same_machine(in_force(self._pairs.rows[self._pairs.present(self._keys(a, b))])).any()
+        is_machine = same_machine(in_force(self._scored(self._keys(a, b)))).any()
         machine = " Or their address and browser are a machine on which several accounts were seen." * bool(is_machine)
         return next(
             (cause for cause, applies in causes.items() if applies),

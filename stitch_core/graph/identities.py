@@ -1,10 +1,9 @@
 """Gives groups of visitors their identity numbers."""
 
 import numpy as np
-import polars as pl
 
 from stitch_core.base.arrays import distinct
-from stitch_core.base.types import Indices, Integers, Mask, Rows, Slots
+from stitch_core.base.types import Indices, Mask, Rows, Slots
 from stitch_core.graph.counters import Counters
 from stitch_core.graph.numbering import identity_id, inherit
 from stitch_core.graph.people import Basis, People
@@ -58,15 +57,6 @@ class IdentityNumbers:
         slots = slots[np.argsort(accounts.keys[slots])]
         unnumbered = slots[accounts.rows["identity"][slots] == 0]
         accounts.rows["identity"][unnumbered] = self._counters.take_identities(len(unnumbered))
-        numbers, sizes = accounts.rows["identity"][slots], self._people.logins.of_right.get(slots).sizes
+        self._people.index_placeholders(slots)
+        numbers, sizes = accounts.rows["identity"][slots], accounts.rows["logins"][slots]
         return list(map(Demotion, map(identity_id, numbers.tolist()), sizes.tolist()))
-
-    def of_all_visitors(self) -> tuple[Slots, Integers]:
-        """Every visitor's slot in order of visitor id, and its number. Each 0 is replaced, but only in the result."""
-        visitors = self._people.visitors
-        slots = visitors.slots()
-        slots = slots[pl.Series(visitors.texts[slots].tolist(), dtype=pl.String).arg_sort().to_numpy()]
-        numbers = visitors.rows["identity"][slots]
-        unnumbered = np.flatnonzero(numbers == 0)
-        numbers[unnumbered] = self._counters.next_identities(len(unnumbered))
-        return slots, numbers

@@ -4,20 +4,37 @@ from enum import IntEnum
 
 import numpy as np
 
-from stitch_core.base.arrays import distinct
-from stitch_core.base.types import Days, Floats, Integers, Keys, Mask, Rows, Slots, Texts, TimesUs
-from stitch_core.base.units import DAY_US
+from stitch_core.base.arrays import Ragged, bounds_of, distinct
+from stitch_core.base.types import Floats, Integers, Keys, Mask, Rows, Slots, Texts
+from stitch_core.base.units import DAY_US, day_of
 from stitch_core.clicks.consent import may_infer
 from stitch_core.clicks.spelling import respell_login, respell_visitor
+from stitch_core.graph.identity_index import IdentityIndex
+from stitch_core.graph.logins import Logins
 from stitch_core.graph.numbering import identity_id
 from stitch_core.graph.placeholders import Placeholders
 from stitch_core.graph.spellings import Spellings
-from stitch_core.graph.strangers import USE
 from stitch_core.messages import Sightings
 from stitch_core.settings import Settings
-from stitch_core.state.lists import Members
-from stitch_core.state.pairs import Pairs
-from stitch_core.state.table import Table
+from stitch_core.state.group_index import GroupIndex
+from stitch_core.state.key_lists import LISTED_KEY, KeyLists
+from stitch_core.state.long_key_lists import LongKeyLists, page_table
+from stitch_core.state.on_demand import OnDemandTable
+
+ROWS_A_READ = 50_000  # of a pass over a whole table, outside any step
+_FEW_LOGINS = 100
+# A visitor with more logins is a shared device whatever they are, so they need not be read. A site can send one id for
+# all its users.
+_MOST_LOGINS = 1000
+
+
+class Partner(IntEnum):
+    """The kinds of key that a visitor's row lists, and the one that an account's does."""
+
+    ACCOUNT = 0
+    SCORED = 1
+    VERDICT = 2
+    VISITOR = 3
 
 
 class Basis(IntEnum):
@@ -40,10 +57,12 @@ _VISITOR = np.dtype(
         ("account_refused_us", "i8"),
         ("account_granted_us", "i8"),
         ("account", "u8"),  # its one account, or 0
+        ("page", "u8"),  # in the index by day
         # The visitor's row as the feed last gave it. Identity 0 means that it has been in no event.
         ("identity", "i8"),
         ("identity_account", "u8"),
         ("confidence", "f4"),
+        ("logins", "i4"),  # how many it has
         ("basis", "u1"),
         ("shared", "?"),
         ("crawler", "?"),
@@ -53,7 +72,9 @@ _VISITOR = np.dtype(
 )
 # The fields of a visitor that only rise, so the order of its sightings does not matter.
 RISING = ("last_us", "refused_us", "granted_us", "account_refused_us", "account_granted_us", "crawler")
-_ACCOUNT = np.dtype([("identity", "i8"), ("shares_before_us", "i8"), ("placeholder", "?")], align=True)
+_ACCOUNT = np.dtype(
+    [("identity", "i8"), ("shares_before_us", "i8"), ("logins", "i8"), ("placeholder", "?")], align=True
+)
 
 
 class People:
@@ -63,28 +84,56 @@ class People:
     login gives it an account, and more make it a shared device. An account is kept only while it has a login.
     """
 
-    def __init__(self, settings: Settings) -> None:
-        self.visitors = Table(_VISITOR, text=True)
-        self.accounts = Table(_ACCOUNT, text=True)
-        # The day of each login's last click, and the time of its first.
-        self.logins = Pairs([("day", "i8"), ("first_us", "i8")], self.visitors, self.accounts, item=USE)
+    def __init__(self, settings: Settings, page_size: int) -> None:
+        self.visitors = OnDemandTable(_VISITOR, item=LISTED_KEY, text=True)
+        self.accounts = OnDemandTable(_ACCOUNT, item=LISTED_KEY, text=True)
+        self.partner_pages = page_table()
+        of_accounts = LongKeyLists(self.accounts, self.partner_pages, Partner.VISITOR)
+        self.logins = Logins(self.partners(Partner.ACCOUNT), of_accounts, page_size)
+        # By a day that is not after the visitor's last click. A click does not move it: only `Retention` does.
+        self.by_day = GroupIndex(self.visitors, "page", page_size)
+        self.identities = IdentityIndex()
         self.placeholders = Placeholders(self.accounts, self.logins, settings)
         self.visitor_spellings = Spellings(self.visitors, respell_visitor)
         self.login_spellings = Spellings(self.accounts, respell_login)  # only a view of format 1 has any
-        self.members = Members()  # by account, the visitors that have no other
         self._settings = settings
 
-    def restore(self) -> None:
-        self.logins.restore()
-        rows = self.logins.table.rows
-        # Format 1 stored only a login's day.
-        rows["first_us"] = np.where(rows["first_us"], rows["first_us"], rows["day"] * DAY_US)
-        self._add_members(self.visitors.slots())
+    def partners(self, kind: Partner) -> KeyLists:
+        return LongKeyLists(self.visitors, self.partner_pages, kind)
+
+    def file_by_day(self, slots: Slots) -> None:
+        self.by_day.file(slots, day_of(self.visitors.rows["last_us"][slots]))
+
+    def index_visitors(self, slots: Slots) -> None:
+        """Let lookups find these visitors of format 1 by identity, and by today's spelling."""
+        numbers = self.visitors.rows["identity"][slots]
+        self.identities.move(self.visitors.keys[slots], np.zeros_like(numbers), numbers)
+        self.visitor_spellings.note(slots)
+
+    def index_placeholders(self, accounts: Slots) -> None:
+        """Let lookups find those of these accounts that are placeholders by the identity numbers that they had."""
+        rows = self.accounts.rows.take(accounts)
+        self.identities.set_placeholders(rows["identity"] * rows["placeholder"], self.accounts.keys[accounts])
+
+    def unindex_placeholders(self, accounts: Slots) -> None:
+        rows = self.accounts.rows.take(accounts)
+        self.identities.set_placeholders(rows["identity"] * rows["placeholder"], np.zeros(len(rows), np.uint64))
 
     def linkable(self, slots: Slots) -> Mask:
         """Whether each visitor may have inferred links."""
         rows = self.visitors.rows.take(slots)
         return may_infer(rows, self._settings.assume_consent) & ~rows["shared"]  # type: ignore[no-any-return]
+
+    def concerned_by(self, seen: Sightings) -> Slots:
+        """The known visitors among those seen, under any spelling, and those that share a login with them.
+
+        Of a placeholder's late logins only a few are read, enough to tell whether it is still in use.
+        """
+        keys = seen.visitors["visitor"]
+        slots = np.append(self.visitors.present(keys), self.visitor_spellings.every_stored(keys))
+        own = self.logins.left.get(slots[self.visitors.rows["logins"][slots] <= _MOST_LOGINS]).items
+        accounts = self.accounts.present(distinct(np.append(seen.accounts.keys, own)))
+        return np.append(slots, self.logins.firsts(self.logins.of_accounts(accounts, late_limit=_FEW_LOGINS)))
 
     def see(self, seen: Sightings) -> tuple[Slots, Slots, Slots]:
         """Store the visitors' times and consent.
@@ -102,6 +151,7 @@ class People:
         for column in RISING:
             rows[column][slots] = np.maximum(rows[column][slots], seen.visitors[column])
         self.visitors.touch(slots)
+        self.file_by_day(slots[added])
         return slots, slots[(self.linkable(slots) != was_linkable) & ~added], slots[refused]
 
     def log_in(self, seen: Sightings, first_day: int) -> tuple[Slots, Slots, Slots]:
@@ -113,37 +163,31 @@ class People:
         slots, is_new = self.accounts.claim(seen.accounts.keys)
         self.accounts.texts[slots[is_new]] = seen.accounts.texts[is_new]
         times_us = np.maximum(seen.logins["time_us"], seen.logins["day"] * DAY_US)
-        logins, added = self.note_logins(seen.logins["visitor"], seen.logins["account"], times_us, seen.logins["day"])
+        logins, added = self.logins.note(seen.logins["visitor"], seen.logins["account"], times_us, seen.logins["day"])
         marked, exposed = self.placeholders.follow(logins, seen.logins, first_day)
-        return distinct(self.logins.ends[np.append(logins[added], exposed), 0]), marked, slots[is_new]
-
-    def note_logins(self, visitors: Keys, accounts: Keys, first_us: TimesUs, days: Days) -> tuple[Slots, Mask]:
-        """Add logins, or widen their times. Returns each login's slot, and whether it was added."""
-        slots, added = self.logins.claim(visitors, accounts)
-        rows = self.logins.table.rows
-        rows["first_us"][slots[added]] = first_us[added]
-        self.logins.table.touch(slots[(days > rows["day"][slots]) | (first_us < rows["first_us"][slots])])
-        np.minimum.at(rows["first_us"], slots, first_us)
-        np.maximum.at(rows["day"], slots, days)
-        return slots, added
+        return distinct(self.logins.firsts(np.append(logins[added], exposed))), marked, slots[is_new]
 
     def drop_logins(self, slots: Slots) -> Slots:
         """Remove these logins. Returns the visitors to solve again."""
-        visitors, accounts = map(distinct, self.logins.ends[slots].T)
+        visitors, accounts = map(distinct, self.logins.ends(slots).T)
         self.logins.remove(slots)
         changed = np.concatenate(self.settle_accounts(visitors))
         self._drop_unused(accounts)
         return changed
 
     def _drop_unused(self, accounts: Slots) -> None:
-        self.accounts.remove(accounts[self.logins.of_right.get(accounts).sizes == 0])
+        unused = accounts[self.accounts.rows["logins"][accounts] == 0]
+        self.unindex_placeholders(unused)
+        self.accounts.remove(unused)
 
     def erase(self, slots: Slots) -> None:
-        self._remove_members(slots)
         logins = self.logins.around(slots)
-        accounts = distinct(self.logins.ends[logins, 1])
+        accounts = distinct(self.logins.seconds(logins))
         self.logins.remove(logins)
         self._drop_unused(accounts)
+        self.by_day.discard(slots)
+        numbers = self.visitors.rows["identity"][slots]
+        self.identities.move(self.visitors.keys[slots], numbers, np.zeros_like(numbers))
         texts = self.visitors.texts[slots].tolist()
         self.visitors.remove(slots)
         self.visitor_spellings.release(texts)
@@ -151,7 +195,8 @@ class People:
     def account_names(self, keys: Keys) -> Texts:
         """Each account's login, or None for the key 0."""
         names = np.full(len(keys), None, object)
-        names[keys != 0] = self.accounts.texts[self.accounts.find(keys[keys != 0])]
+        slots = self.accounts.find(keys[keys != 0])
+        names[keys != 0] = self.accounts.texts[slots]
         return names
 
     def columns(self, slots: Slots, numbers: Integers) -> dict[str, list[str | float | None]]:
@@ -172,7 +217,10 @@ class People:
         return np.where(rows["basis"] == Basis.INFERRED, rows["confidence"].astype(float).round(3), 1)
 
     def placeholder_logins(self) -> list[str]:
-        return sorted(self.accounts.texts[np.flatnonzero(self.accounts.rows["placeholder"])])
+        accounts, names = self.accounts, []
+        for slots in accounts.in_parts(ROWS_A_READ):
+            names += accounts.texts[slots[accounts.rows["placeholder"][slots]]].tolist()
+        return sorted(names)
 
     def settle_accounts(self, slots: Slots) -> tuple[Slots, Slots]:
         """Work out `account` and `shared` for distinct visitors, from their logins.
@@ -181,14 +229,16 @@ class People:
         """
         if not len(slots):
             return slots, slots
-        logins, rows = self.logins.of_left.get(slots), self.visitors.rows
-        login_rows, account_rows = (
-            self.logins.table.rows.take(logins.items),
-            self.accounts.rows.take(self.logins.ends[logins.items, 1]),
-        )
+        has_many = self.visitors.rows["logins"][slots] > _MOST_LOGINS
+        logins = self.logins.of_left(slots[~has_many])
+        sizes = np.zeros(len(slots), np.int64)
+        sizes[~has_many] = logins.sizes
+        logins = Ragged(bounds_of(sizes), logins.items)
+        owners, rows = self.logins.seconds(logins.items), self.visitors.rows
+        login_rows, account_rows = self.logins.table.rows.take(logins.items), self.accounts.rows.take(owners)
         real, is_placeholder = logins.where(~account_rows["placeholder"]), account_rows["placeholder"]
         sharing = logins.where(is_placeholder & (login_rows["first_us"] < account_rows["shares_before_us"])).sizes > 0
-        shared = real.sizes + sharing > 1
+        shared = (real.sizes + sharing > 1) | has_many
         accounts, single = np.zeros(len(slots), np.uint64), (real.sizes == 1) & ~shared
         accounts[single] = self.logins.table.rows["second"][real.items[real.bounds[:-1][single]]]
         first_placeholder = slots[(real.sizes < logins.sizes) & ~rows["has_placeholder"][slots]]
@@ -196,26 +246,20 @@ class People:
         self.visitors.touch(first_placeholder)
         changed = (rows["account"][slots] != accounts) | (rows["shared"][slots] != shared)
         slots = slots[changed]
-        left_accounts = self._remove_members(slots)
+        left_accounts = rows["account"][slots]
         rows["account"][slots], rows["shared"][slots] = accounts[changed], shared[changed]
-        self._add_members(slots)
         self.visitors.touch(slots)
-        return slots, self.members.get(distinct(left_accounts)).items.astype(np.int64)
-
-    def _with_accounts(self, slots: Slots) -> tuple[Slots, Slots]:
-        """For those of the visitors that have an account: the accounts' slots, and the visitors' own."""
-        slots = slots[self.visitors.rows["account"][slots] != 0]
-        return self.accounts.find(self.visitors.rows["account"][slots]), slots
-
-    def _add_members(self, slots: Slots) -> None:
-        self.members.add(*self._with_accounts(slots))
-
-    def _remove_members(self, slots: Slots) -> Slots:
-        """Take the visitors out of `members`. Returns the accounts that they were on."""
-        accounts, slots = self._with_accounts(slots)
-        self.members.discard(accounts, slots)
-        return accounts
+        return slots, self._members(left_accounts)
 
     def peers(self, slots: Slots) -> Slots:
         """All the visitors on these visitors' accounts."""
-        return self.members.get(distinct(self._with_accounts(slots)[0])).items
+        return self._members(self.visitors.rows["account"][slots])
+
+    def _members(self, accounts: Keys) -> Slots:
+        """The visitors whose one account is among these keys."""
+        if not accounts.any():
+            return np.zeros(0, np.int64)
+        accounts = distinct(accounts[accounts != 0])
+        logged_in = self.logins.right.get(self.accounts.find(accounts))
+        slots = self.visitors.find(logged_in.items)
+        return slots[self.visitors.rows["account"][slots] == accounts[logged_in.owners]]  # type: ignore[no-any-return]

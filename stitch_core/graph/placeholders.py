@@ -6,10 +6,10 @@ import numpy as np
 
 from stitch_core.base.arrays import distinct, run_bounds
 from stitch_core.base.types import Days, Mask, Rows, Slots
-from stitch_core.base.units import day_of
-from stitch_core.graph.strangers import Strangers, add_uses, uses_of
+from stitch_core.base.units import DAY_US, HOUR_US, day_of
+from stitch_core.graph.logins import Logins
+from stitch_core.graph.strangers import Strangers, uses_of
 from stitch_core.settings import Settings
-from stitch_core.state.pairs import Pairs
 from stitch_core.state.table import Table
 
 _ALWAYS_US = 2**62
@@ -24,7 +24,7 @@ class Placeholders:
     That time is `shares_before_us`.
     """
 
-    def __init__(self, accounts: Table, logins: Pairs, settings: Settings) -> None:
+    def __init__(self, accounts: Table, logins: Logins, settings: Settings) -> None:
         self._accounts, self._logins, self._settings = accounts, logins, settings
         self._strangers = Strangers(settings.max_login_visitors)
 
@@ -33,18 +33,22 @@ class Placeholders:
 
         Returns the accounts that became placeholders, and the logins whose visitors must be settled again.
         """
-        rows, owners = self._accounts.rows, self._logins.ends[slots, 1]
+        owners = self._logins.seconds(slots)
+        rows = self._accounts.rows
         recent = np.flatnonzero((day_of(seen["time_us"]) >= max(first_day, 1)) & ~rows["placeholder"][owners])
         uses = uses_of(seen.take(recent))
-        is_new = add_uses(self._logins.table, slots[recent], uses)
-        sizes = self._logins.of_right.view(self._accounts.span).sizes
+        is_new = self._logins.add_uses(slots[recent], uses)
+        sizes = rows["logins"]
         suspects = distinct(owners[(sizes[owners] > self._settings.max_login_visitors) & ~rows["placeholder"][owners]])
         marked = [account for account in suspects.tolist() if self._is_crowded(account)]
         busy = np.flatnonzero(is_new & (sizes[owners[recent]] >= self._strangers.fewest_visitors))
         busy = busy[np.argsort(owners[recent[busy]])]
         used, hours = owners[recent[busy]], uses["hour"][busy]
         for start, end in pairwise(run_bounds(used).tolist()):
-            if self._strangers.share(self._logins.table.items.get(self._logins_of(used[start])), hours[start:end]):
+            stored = self._logins.table.items.get(self._logins_of(used[start]))
+            # Uses that have left the window may not have been swept away yet.
+            in_window = stored.where(stored.items["hour"] >= first_day * DAY_US // HOUR_US)
+            if self._strangers.share(in_window, hours[start:end]):
                 marked.append(used[start])
         new = distinct(np.array(marked, np.int64))
         self.mark(new, _ALWAYS_US)
@@ -53,7 +57,9 @@ class Placeholders:
         moved = distinct(np.append(new, owners[early]))
         for account in moved.tolist():
             self._limit_sharing(account)
-        return new, self._logins.of_right.get(moved).items
+        exposed = self._logins.of_right(moved).items
+        self._logins.file_late(exposed)
+        return new, exposed
 
     def mark(self, accounts: Slots, shares_before_us: int) -> None:
         if not len(accounts):
@@ -61,18 +67,21 @@ class Placeholders:
         self._accounts.rows["placeholder"][accounts] = True
         self._accounts.rows["shares_before_us"][accounts] = shares_before_us
         self._accounts.touch(accounts)
-        logins = self._logins.of_right.get(accounts).items
+        logins = self._logins.of_right(distinct(accounts)).items
         self._logins.table.items.clear(logins)
         self._logins.table.touch(logins)
+        self._logins.file_late(logins)
 
     def _logins_of(self, account: int) -> Slots:
-        return self._logins.of_right.get(np.array([account])).items
+        return self._logins.of_right(np.array([account])).items
 
     def _is_crowded(self, account: int) -> bool:
-        return bool(self._ends_a_crowd(np.sort(self._logins.table.rows["day"][self._logins_of(account)])).any())
+        logins = self._logins_of(account)
+        return bool(self._ends_a_crowd(np.sort(self._logins.table.rows["day"][logins])).any())
 
     def _limit_sharing(self, account: int) -> None:
-        times_us, rows = np.sort(self._logins.table.rows["first_us"][self._logins_of(account)]), self._accounts.rows
+        logins = self._logins_of(account)
+        times_us, rows = np.sort(self._logins.table.rows["first_us"][logins]), self._accounts.rows
         crowded_us = times_us[self._settings.max_login_visitors :][self._ends_a_crowd(day_of(times_us))]
         rows["shares_before_us"][account] = (crowded_us + 1).min(initial=rows["shares_before_us"][account])
         self._accounts.touch(np.array([account]))

@@ -38,6 +38,12 @@ class Publisher:
         self._people, self._regions, self._identities = people, regions, identities
         self._counters, self._clock, self._rollout = counters, clock, rollout
 
+    def flush(self, causes: Causes) -> list[Event]:
+        """Publish what follows from the causes so far, and empty the list."""
+        events = self.publish(causes)
+        causes.clear()
+        return events
+
     def publish(self, causes: Causes) -> list[Event]:
         """Solve the region around these visitors again, and store and announce the rows that changed."""
         changed = np.concatenate([np.zeros(0, np.int64), *(slots for _, slots in causes)])
@@ -55,6 +61,7 @@ class Publisher:
             return []
         whole(visitors.rows)[region.slots[nodes]] = whole(new)[nodes]
         visitors.touch(region.slots[nodes])
+        self._people.identities.move(visitors.keys[region.slots[nodes]], old["identity"][nodes], new["identity"][nodes])
         changes = self._changes(region, old, new, _reasons(region, old, new, causes), nodes)
         return self._write(region.slots[nodes], changes, old["identity"])
 

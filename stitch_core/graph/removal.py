@@ -12,7 +12,6 @@ from stitch_core.graph.feed import EventReason
 from stitch_core.graph.people import Basis, People
 from stitch_core.graph.publisher import Publisher
 from stitch_core.graph.regions import Regions
-from stitch_core.graph.rollout import Rollout
 from stitch_core.graph.verdicts import Verdicts
 from stitch_core.messages import Erasure, Event, Sightings
 from stitch_core.state.forgotten import Forgotten
@@ -31,13 +30,12 @@ class VisitorRemoval:
         people: People,
         evidence: PairEvidence,
         verdicts: Verdicts,
-        rollout: Rollout,
         regions: Regions,
         publisher: Publisher,
         key: bytes,
     ) -> None:
         self.forgotten = Forgotten(key)
-        self._people, self._evidence, self._verdicts, self._rollout = people, evidence, verdicts, rollout
+        self._people, self._evidence, self._verdicts = people, evidence, verdicts
         self._regions, self._publisher = regions, publisher
 
     def expire(self, slots: Slots) -> list[Event]:
@@ -63,7 +61,7 @@ class VisitorRemoval:
     def remove(self, slots: Slots, reason: EventReason) -> list[Event]:
         """Only announce and delete these visitors. The caller must solve those linked to them again."""
         events = self._publisher.publish_erased(slots, reason)
-        for holder in (self._evidence, self._verdicts, self._rollout, self._people):
+        for holder in (self._evidence, self._verdicts, self._people):
             holder.erase(slots)
         return events
 
@@ -87,8 +85,7 @@ class VisitorRemoval:
 
     def _remove_and_solve(self, slots: Slots, linked: Slots, reason: EventReason) -> list[Event]:
         """`linked` holds these visitors and everyone joined to them, whose rows may change."""
-        events = self.remove(slots, reason)
-        staying = linked[self._people.visitors.live[linked]]
+        events, staying = self.remove(slots, reason), np.setdiff1d(linked, slots)
         self._keep_apart(staying)
         return events + self._publisher.publish([(reason, staying)])
 
@@ -106,8 +103,7 @@ class VisitorRemoval:
 
     def _between_identities(self, pairs: Slots) -> Slots:
         """Those of the pairs that have evidence in force, and whose two visitors are not in one identity."""
-        first, second = self._people.visitors.rows["identity"][self._evidence.pairs.ends[pairs]].T
-        between: Mask = ((first != second) | (first == 0)) & self._evidence.predicates(pairs).any(axis=1)
+        between: Mask = ~self._evidence.are_joined(pairs) & self._evidence.predicates(pairs).any(axis=1)
         return pairs[between]
 
 

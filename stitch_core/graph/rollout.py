@@ -3,13 +3,10 @@
 import msgspec
 import numpy as np
 
-from stitch_core.base.types import Counts, Slots
-from stitch_core.graph.shard_scores import SHARD_SCORE, best_of_shards
-from stitch_core.messages import GraphModel, Rescored, Scores, WindowMoved
+from stitch_core.base.types import Counts
+from stitch_core.messages import GraphModel, Rescored
 from stitch_core.model.model import Model
-from stitch_core.model.rules import PREDICATES
-from stitch_core.state.pairs import Pairs
-from stitch_core.state.table import Patch, Table
+from stitch_core.state.table import Table
 
 
 def stored_model(table: Table) -> GraphModel:
@@ -26,22 +23,18 @@ class Rollout:
     """Stores the model in force, and holds a new model's scores back until every match partition has sent its share.
 
     A generation counts the models that a partition has adopted. A partition whose generation is past the graph's is
-    *ahead*, and its scores wait in `waiting`.
+    *ahead*, and its scores wait in `WaitingScores`.
     """
 
-    def __init__(self, model: Model, visitors: Table, sources: int) -> None:
+    def __init__(self, model: Model, sources: int) -> None:
         self.graph_model = GraphModel.of(model)
         self.current = Table([("generation", "i8")], text=True)  # one row, whose text is the model
         self.paused = Table([("day", "i8")], text=True)  # under logins-only: the model before it, and since when
         # By match partition. `is_sending` holds until all its scores of that generation have come.
         self.sources = Table([("generation", "i8"), ("missed_days", "i8"), ("is_sending", "?")])
-        # `kept` is the most that a pair had before the window moved. `source` is read from format 1, and not used.
-        vectors = [(name, "u2", (len(PREDICATES),)) for name in ("predicates", "kept")]
-        self.waiting = Pairs([*vectors, ("source", "i4"), ("shard", "u2")], visitors, visitors, item=SHARD_SCORE)
-        self._visitors, self._source_count = visitors, sources
+        self._source_count = sources
 
     def restore(self) -> None:
-        self.waiting.restore()
         if len(self.current):
             self.graph_model = stored_model(self.current)
 
@@ -53,25 +46,17 @@ class Rollout:
     def is_ahead(self, source: int) -> bool:
         return bool(self._generations[source] > self.current.rows["generation"][0])
 
-    def hold(self, scores: Scores | WindowMoved) -> None:
-        """Keep scores for the coming model. Those of a model that another has already overtaken are dropped."""
-        if self._generations[scores.source] < self._generations.max():
-            return
-        known = self._visitors.has(scores.first) & self._visitors.has(scores.second)
-        slots, _ = self.waiting.claim(scores.first[known], scores.second[known])
-        table, rows = self.waiting.table, self.waiting.table.rows
-        if isinstance(scores, WindowMoved):
-            rows["kept"][slots] = np.maximum(rows["kept"][slots], rows["predicates"][slots])
-            latest = scores.rewind.now if scores.rewind else scores.after
-        else:
-            latest = scores.predicates
-        rows["predicates"][slots] = best_of_shards(table, "predicates", slots, scores.shard, latest[known])
-        table.touch(slots)
+    def generation_to_hold(self, source: int) -> int:
+        """The generation of a partition that is ahead, or 0 if another model has already overtaken that one."""
+        generations = self._generations
+        return int(generations[source]) if generations[source] == generations.max() else 0
+
+    @property
+    def latest_generation(self) -> int:
+        return int(self._generations.max())
 
     def announce(self, rescored: Rescored) -> bool:
         """Note how far a partition is. Returns whether all partitions have now sent all their scores of this model."""
-        if rescored.generation > self._generations.max():
-            self.waiting.remove(self.waiting.table.slots())
         slot = self.sources.find(np.array([rescored.source]))
         self.sources.rows[slot] = rescored.generation, rescored.missed_days, not rescored.is_complete
         self.sources.touch(slot)
@@ -82,13 +67,9 @@ class Rollout:
         """How many days may have left the evidence behind the waiting scores without a `WindowMoved`."""
         return int(self.sources.rows["missed_days"].max())
 
-    def finish(self, rescored: Rescored) -> Patch:
-        """Put the model in force, and return the rows that waited for it."""
-        slots = self.waiting.table.slots()
-        scores = self.waiting.table.export(self.waiting.table.keys[slots])
-        self.waiting.remove(slots)
+    def finish(self, rescored: Rescored) -> None:
+        """Put the model in force."""
         self._store(rescored.graph_model, rescored.generation)
-        return scores
 
     def pause(self, graph_model: GraphModel, clock_day: int) -> None:
         """Remember which model made the scores that the graph keeps under logins-only."""
@@ -100,9 +81,6 @@ class Rollout:
         paused = (stored_model(self.paused), int(self.paused.rows["day"][0])) if len(self.paused) else None
         self.paused.remove(self.paused.slots())
         return paused
-
-    def erase(self, visitors: Slots) -> None:
-        self.waiting.remove(self.waiting.around(visitors))
 
     @property
     def _generations(self) -> Counts:

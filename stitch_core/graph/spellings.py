@@ -8,15 +8,16 @@ from stitch_core.base.arrays import Ragged, distinct
 from stitch_core.base.types import Indices, Keys, Slots, Texts
 from stitch_core.clicks.hashes import id_hashes
 from stitch_core.state.index import ABSENT
-from stitch_core.state.table import Table
+from stitch_core.state.on_demand import OnDemandTable
 
 
 class Spellings:
     """An index over a table of ids, from today's spelling to the old spellings that the table still holds."""
 
-    def __init__(self, ids: Table, respell: Callable[[str], str]) -> None:
+    def __init__(self, ids: OnDemandTable, respell: Callable[[str], str]) -> None:
         # By the key of an id as it is spelled today, the keys under which it was stored.
-        self.table = Table([("stored", "i4")], item=np.uint64)
+        self.table = OnDemandTable([("stored", "i4")], item=np.uint64)
+        self.todays = OnDemandTable([("key", "u8")])  # the reverse: by each of those keys, today's
         self._ids, self._respell = ids, respell
 
     def note(self, slots: Slots) -> None:
@@ -26,6 +27,8 @@ class Spellings:
         if not len(old):
             return
         entries = self.table.claim(self._respelled(self._ids.texts[old]))[0]
+        reverse = self.todays.claim(self._ids.keys[old])[0]
+        self.todays.rows["key"][reverse] = self.table.keys[entries]
         touched = distinct(entries)
         earlier = self.table.items.get(touched)
         owners = np.append(touched[earlier.owners], entries)
@@ -51,7 +54,7 @@ class Spellings:
 
     def stored(self, keys: Keys) -> tuple[Indices, Slots]:
         """The positions of the keys whose ids are still stored under an old spelling, and the slot of one for each."""
-        if not len(self.table):
+        if self.table.is_empty():
             return np.zeros(0, np.int64), np.zeros(0, np.int64)
         listed = np.flatnonzero(self.table.has(keys))
         old = self.table.items.get(self.table.find(keys[listed]))
@@ -59,20 +62,30 @@ class Spellings:
         owners, first = np.unique(old.owners[slots != ABSENT], return_index=True)
         return listed[owners], slots[slots != ABSENT][first]
 
+    def every_stored(self, keys: Keys) -> Slots:
+        """The slots of all the ids that these keys stand for under another spelling, old or new."""
+        if self.table.is_empty():
+            return np.zeros(0, np.int64)
+        return self._ids.present(np.append(self.table.items.get(self.table.present(keys)).items, self.successors(keys)))
+
     def successors(self, keys: Keys) -> Keys:
         """The same keys, with each old spelling that is no longer stored replaced by today's."""
-        entries = self.table.slots()
-        old = self.table.items.get(entries)
-        gone = np.isin(old.items, keys) & ~self._ids.has(old.items)
-        new = dict(zip(old.items[gone].tolist(), self.table.keys[entries[old.owners[gone]]].tolist(), strict=True))
-        return np.array([new.get(key, key) for key in keys.tolist()], np.uint64)
+        if self.table.is_empty():
+            return keys
+        gone = np.flatnonzero(~self._ids.has(keys))
+        gone = gone[self.todays.has(keys[gone])]
+        slots, keys = self.todays.find(keys[gone]), keys.copy()
+        keys[gone] = self.todays.rows["key"][slots]
+        return keys
 
     def release(self, texts: Sequence[str]) -> None:
         """Given ids that were just removed, drop the entries of those that are now stored under no spelling."""
-        if len(self.table):
+        if not self.table.is_empty():
             keys = distinct(self._respelled(texts))
             keys = np.delete(keys, self.stored(keys)[0])
-            self.table.remove(self.table.present(keys[~self._ids.has(keys)]))
+            entries = self.table.present(keys[~self._ids.has(keys)])
+            self.todays.remove(self.todays.present(self.table.items.get(entries).items))
+            self.table.remove(entries)
 
     def _respelled(self, texts: Sequence[str] | Texts) -> Keys:
         return id_hashes(list(map(self._respell, texts)))

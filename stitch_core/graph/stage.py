@@ -1,13 +1,17 @@
 """Keeps every visitor's row current, and writes each change to the feed."""
 
+import sys
+
 import numpy as np
 
-from stitch_core.base.types import Indices, Integers, Keys, Predicates, Slots
+from stitch_core.base.types import Indices, Keys, Predicates, Slots
 from stitch_core.base.units import day_of
-from stitch_core.graph.commands import carry_out
+from stitch_core.graph.all_rows import AllRows, all_rows
+from stitch_core.graph.backlog import Backlog
 from stitch_core.graph.counters import Counters
 from stitch_core.graph.evidence import PairEvidence
 from stitch_core.graph.feed import EventReason
+from stitch_core.graph.forgetting import Forgetting
 from stitch_core.graph.identities import IdentityNumbers
 from stitch_core.graph.model_switch import ModelSwitch
 from stitch_core.graph.people import People
@@ -15,15 +19,34 @@ from stitch_core.graph.publisher import Causes, Publisher
 from stitch_core.graph.regions import Regions
 from stitch_core.graph.removal import VisitorRemoval
 from stitch_core.graph.respelling import Respelling
+from stitch_core.graph.retention import Retention
+from stitch_core.graph.revisions import Revisions
 from stitch_core.graph.rollout import Rollout
 from stitch_core.graph.site_clock import SiteClock
-from stitch_core.graph.strangers import expire_uses
+from stitch_core.graph.upgrade import Upgrade
 from stitch_core.graph.verdicts import Verdicts
-from stitch_core.messages import Command, Erasure, Event, Feed, Message, Owed, Rescored, Scores, Sightings, WindowMoved
+from stitch_core.messages import (
+    Command,
+    Erasure,
+    Event,
+    Feed,
+    Forget,
+    Message,
+    Owed,
+    Receipt,
+    Rescored,
+    Scores,
+    Sightings,
+    TakeBack,
+    WindowMoved,
+)
 from stitch_core.model.model import Model
 from stitch_core.settings import Settings
+from stitch_core.state.disk_table import LAST_KEY
 from stitch_core.state.table import Table
 from stitch_core.window.ordering import in_order_of_day
+
+ROWS_A_STEP = 20_000  # of a sweep over all pairs or visitors
 
 
 class GraphStage:
@@ -31,12 +54,15 @@ class GraphStage:
 
     A step takes its messages in order of day:
 
-    1. `Sightings` move the `SiteClock` and update `People`. `Scores` update `PairEvidence`, or wait in `Rollout` if
+    1. `Sightings` move the `SiteClock` and update `People`. `Scores` update `PairEvidence`, or wait there if
        they come from a model that is not yet in force. Both only collect *causes*: the visitors that they affect.
     2. The `Publisher` solves the region around the causes, has `IdentityNumbers` number the groups, and writes the
        rows that changed to the feed. That is the costly part, so it waits until the end of the step where it can.
     3. It cannot wait past a new model (`ModelSwitch`), an expiry or erasure (`VisitorRemoval`), a command, or a
        visitor that returns under a new spelling. Each first publishes the causes so far, and then its own effects.
+
+    Visitors, logins and pairs are on disk, and a step reads only those that its messages reach. What concerns all of
+    them is spread over steps by the `Backlog`, and is `owed` until then.
 
     After every step:
 
@@ -46,151 +72,199 @@ class GraphStage:
     - `tables` hold all that the stage knows, so a stage restored from them goes on in the same way.
     """
 
-    def __init__(self, model: Model, settings: Settings, epoch: str, sources: int = 1, key: bytes = b"") -> None:
+    def __init__(
+        self,
+        model: Model,
+        settings: Settings,
+        epoch: str,
+        sources: int = 1,
+        key: bytes = b"",
+        rows_a_step: int = ROWS_A_STEP,
+    ) -> None:
         """`model` is in force until the `sources` match partitions adopt one. `key` hashes the ids of the erased."""
-        self._settings = settings
-        self.people = people = People(settings)
+        self._settings, self._rows_a_step = settings, rows_a_step
+        self.people = people = People(settings, page_size=rows_a_step)
         self._counters = Counters(epoch)
         self._clock = SiteClock(self._counters, sources)
-        self._rollout = Rollout(model, people.visitors, sources)
-        self._evidence = PairEvidence(people.visitors, self._rollout.graph_model)
-        self._verdicts = Verdicts(people)
-        self._models = ModelSwitch(self._rollout, self._evidence, self._clock, settings.window_days)
-        self._regions = Regions(people, self._evidence, self._verdicts)
+        self._rollout = Rollout(model, sources)
+        self._evidence = evidence = PairEvidence(people, self._rollout.graph_model)
+        self._verdicts = verdicts = Verdicts(people)
+        self._revisions, self._retention = Revisions(evidence), Retention(people, self._clock, settings)
+        self._models = ModelSwitch(self._rollout, evidence, self._revisions, self._clock, settings.window_days)
+        self._regions = regions = Regions(people, evidence, verdicts, self._revisions)
         self._identities = IdentityNumbers(people, self._counters)
-        self._publisher = Publisher(people, self._regions, self._identities, self._counters, self._clock, self._rollout)
-        self._removal = VisitorRemoval(
-            people, self._evidence, self._verdicts, self._rollout, self._regions, self._publisher, key
+        self._publisher = Publisher(people, regions, self._identities, self._counters, self._clock, self._rollout)
+        self._removal = VisitorRemoval(people, evidence, verdicts, regions, self._publisher, key)
+        self._backlog = Backlog(
+            self._revisions, self._retention, evidence, regions, self._removal, self._publisher, rows_a_step
         )
-        self._respelling = Respelling(people, self._evidence, self._verdicts, settings)
+        self._forgetting = Forgetting(people, logins_a_part=max(rows_a_step // 4, 1))
+        self._respelling = Respelling(people, evidence, verdicts, settings)
+        self._upgrade = Upgrade(people, evidence, verdicts.pairs, self._rollout, self._respelling, self._identities)
+        self._steps_owing = 1  # how many steps in a row have left work, counting what came before a restart as one
 
     @property
     def tables(self) -> dict[str, Table]:
+        people = self.people
         return {
             "counters": self._counters.table,
             "clocks": self._clock.table,
-            "visitors": self.people.visitors,
-            "accounts": self.people.accounts,
-            "logins": self.people.logins.table,
-            "spellings": self.people.visitor_spellings.table,
+            "visitors": people.visitors,
+            "visitors by day": people.by_day.table,
+            "identities": people.identities.table,
+            "identity pages": people.identities.pages,
+            "partner pages": people.partner_pages,
+            "accounts": people.accounts,
+            "logins": people.logins.table,
+            "late logins": people.logins.late.table,
+            "logins by day": people.logins.by_oldest_use.table,
+            "spellings": people.visitor_spellings.table,
+            "old spellings": people.visitor_spellings.todays,
             "pairs": self._evidence.pairs.table,
+            "waiting": self._evidence.waiting.table,
             "verdicts": self._verdicts.pairs.table,
             "forgotten": self._removal.forgotten.table,
+            "forgetting": self._forgetting.table,
             "model": self._rollout.current,
             "paused model": self._rollout.paused,
             "sources": self._rollout.sources,
-            "waiting": self._rollout.waiting.table,
+            "revisions": self._revisions.table,
+            "revising": self._revisions.sweep.table,
+            "retention": self._retention.table,
+            "upgrading": self._upgrade.sweep.table,
         }
 
     @property
     def owed(self) -> Owed:
-        return Owed()
+        """How many rows a sweep has left is not known, so `work` is one step's."""
+        if self._counters.needs_upgrade:
+            return Owed(self._rows_a_step, self._steps_owing, holds_input=True)
+        if not len(self._clock.table) or (self._backlog.is_empty and not len(self._forgetting.table)):
+            return Owed()
+        # A backfill must not outrun the retention. But nothing waits for a revision: the next may be logins-only.
+        return Owed(self._rows_a_step, self._steps_owing, holds_input=self._retention.owes_visitors)
 
     def restore(self) -> None:
-        self.people.restore()
-        self._evidence.pairs.restore()
-        self._verdicts.pairs.restore()
         self._models.restore()
 
     def step(self, messages: list[Message]) -> list[Message]:
-        self._counters.start_step()
-        self._clock.start_step()
-        self._rollout.start_step()
+        for part in (self._counters, self._clock, self._rollout, self._backlog):
+            part.start_step()
         causes: Causes = []
         outputs: list[Message] = []
-        events = [] if self._counters.respelled else self._upgrade_spellings(outputs)
-        for message in in_order_of_day(messages):
-            if isinstance(message, Scores | WindowMoved):
-                self._take_scores(message, causes)
-            elif isinstance(message, Sightings):
-                events += self._take_sightings(message, causes, outputs)
-            elif isinstance(message, Rescored | Erasure | Command):
-                events += self._flush(causes) + self._take_correction(message, outputs)
-        events += self._flush(causes)
+        events = self._go_on_upgrading(outputs, to_the_end=bool(messages))
+        if not self._counters.needs_upgrade:
+            outputs += self._forgetting.go_on()
+            for message in in_order_of_day(messages):
+                events += self._take(message, causes, outputs)
+            events += self._backlog.sweep_pairs(causes, outputs) + self._backlog.sweep_days(causes)
+            events += self._publisher.flush(causes)
+        self._steps_owing = self._steps_owing + 1 if self.owed.work else 0
         return [Feed(events), *outputs] if events else outputs
+
+    def all_rows(self) -> AllRows:
+        return all_rows(self.people, self._counters)
 
     def rows(self) -> dict[str, list[str | float | None]]:
         """Every visitor's row, by column, in order of visitor id."""
-        return self.people.columns(*self.numbered())
-
-    def numbered(self) -> tuple[Slots, Integers]:
-        """All slots in order of visitor id, and their identity numbers. Visitors in no event are numbered last."""
-        return self._identities.of_all_visitors()
+        return self.all_rows().frame.to_dict(as_series=False)
 
     def scored_pairs(self) -> tuple[Keys, Keys, Predicates]:
         """All that inference reads: each pair's first visitor, its second visitor, and its predicates."""
         pairs = self._evidence.pairs
-        slots = pairs.table.slots()
-        slots = slots[self.people.linkable(pairs.ends[slots].ravel()).reshape(-1, 2).all(axis=1)]
+        slots = pairs.table.find(pairs.table.scan(0, LAST_KEY, sys.maxsize))
+        slots = slots[self.people.linkable(pairs.ends(slots).ravel()).reshape(-1, 2).all(axis=1)]
         return pairs.table.rows["first"][slots], pairs.table.rows["second"][slots], self._evidence.predicates(slots)
 
-    def _flush(self, causes: Causes) -> list[Event]:
-        """Publish what follows from the causes so far, and empty the list."""
-        events = self._publisher.publish(causes)
-        causes.clear()
-        return events
+    def _take(self, message: Message, causes: Causes, outputs: list[Message]) -> list[Event]:
+        if isinstance(message, Scores | WindowMoved):
+            return self._take_scores(message, causes, outputs)
+        if isinstance(message, Sightings):
+            return self._take_sightings(message, causes, outputs)
+        if isinstance(message, Rescored | Erasure | Command):
+            return self._publisher.flush(causes) + self._take_correction(message, causes, outputs)
+        return []
 
-    def _take_scores(self, scores: Scores | WindowMoved, causes: Causes) -> None:
+    def _catch_up(self, keys: Keys, causes: Causes) -> list[Event]:
+        """Do what is owed around the visitors with these keys, which a message is about to change."""
+        if not self._backlog.concerns_visitors:
+            return []
+        return self._backlog.catch_up(self.people.visitors.present(keys), causes)
+
+    def _take_scores(self, scores: Scores | WindowMoved, causes: Causes, outputs: list[Message]) -> list[Event]:
+        events, is_ahead = [], self._rollout.is_ahead(scores.source)
         if isinstance(scores, WindowMoved):
             self._clock.hold_age(scores.source)
-        if self._rollout.is_ahead(scores.source):
-            self._rollout.hold(scores)
+        elif not is_ahead and self._models.follow_age(scores.source, scores.days):
+            events += self._backlog.sweep_pairs(causes, outputs)
+        events += self._catch_up(np.append(scores.first, scores.second), causes)
+        if is_ahead:
+            if generation := self._rollout.generation_to_hold(scores.source):
+                self._evidence.hold(scores, generation)
         elif isinstance(scores, WindowMoved):
             causes.append((EventReason.EVIDENCE, self._evidence.move_window(scores)))
         else:
-            if self._models.follow_age(scores.source, scores.days):
-                causes.append((EventReason.EVIDENCE, self.people.visitors.slots()))
             causes.append((EventReason.EVIDENCE, self._evidence.update(scores)))
+        return events
 
     def _take_sightings(self, sightings: Sightings, causes: Causes, outputs: list[Message]) -> list[Event]:
         events: list[Event] = []
+        if self._backlog.concerns_visitors:
+            events += self._backlog.catch_up(self.people.concerned_by(sightings), causes)
         seen = self._removal.without_removed(sightings)
         while found := self._under_old_spelling(seen):
-            events += self._flush(causes) + self._replace_old_spellings(seen, *found)
+            events += self._publisher.flush(causes) + self._replace_old_spellings(seen, *found)
         # The sender's clock may be ahead of another partition's, and so of the graph's. Its profile started afresh.
         known = self.people.visitors.present(seen.visitors["visitor"])
         last_days = day_of(self.people.visitors.rows["last_us"][known])
         if len(returned := known[last_days < seen.clock_day - self._settings.retention_days]):
-            events += self._flush(causes) + self._removal.expire(returned)
+            events += self._backlog.expire(returned, causes)
             seen = self._removal.without_removed(seen)
-        too_old = self._update_people(seen, causes, outputs)
-        # Expire them at once, so that a visitor that returns later in this step starts afresh, as it would in the next.
-        if len(too_old):
-            events += self._flush(causes) + self._removal.expire(too_old)
-        return events
+        day_before = self._clock.day
+        # A visitor can arrive too old to keep.
+        too_old = self._retention.overdue(self._update_people(seen, causes, outputs))
+        if self._clock.day > day_before:
+            return events + self._backlog.sweep_days(causes, too_old)
+        return events + self._backlog.expire(too_old, causes)
 
-    def _take_correction(self, message: Rescored | Erasure | Command, outputs: list[Message]) -> list[Event]:
-        if isinstance(message, Erasure):
-            return self._removal.erase(message)
+    def _take_correction(
+        self, message: Rescored | Erasure | Command, causes: Causes, outputs: list[Message]
+    ) -> list[Event]:
+        """Call it with no causes left to publish."""
+        if isinstance(message, Forget):
+            outputs += self._forgetting.begin(message)
+            return []
         if isinstance(message, Rescored):
-            in_force = self._models.receive(message)
-            return self._publisher.publish([(EventReason.MODEL, self.people.visitors.slots())]) if in_force else []
-        outcome = carry_out(message, self.people, self._verdicts, self._evidence)
-        outputs += outcome.outputs
-        return self._publisher.publish([(EventReason.OPERATOR, outcome.changed)])
+            return self._backlog.sweep_pairs(causes, outputs) if self._models.receive(message) else []
+        if isinstance(message, TakeBack):
+            outputs += self._models.take_back(message)
+            return self._backlog.sweep_pairs(causes, outputs)
+        keys = (
+            message.visitors
+            if isinstance(message, Erasure)
+            else self.people.visitor_spellings.keys(message.visitor_ids)
+        )
+        events = self._catch_up(keys, causes) + self._publisher.flush(causes)
+        if isinstance(message, Erasure):
+            return events + self._removal.erase(message)
+        changed, refusal = self._verdicts.carry_out(message)
+        outputs.append(Receipt(message.id, refusal))
+        return events + self._publisher.publish([(EventReason.OPERATOR, changed)])
 
     def _update_people(self, seen: Sightings, causes: Causes, outputs: list[Message]) -> Slots:
-        """Take in times, consent and logins, adding to `causes` and `outputs`. Returns the visitors past retention."""
-        day_before, visitors = self._clock.day, self.people.visitors
+        """Take in times, consent and logins, adding to `causes` and `outputs`. Returns the visitors that were seen."""
         self._clock.advance(seen)
-        day = self._clock.day
         slots, switched, refused = self.people.see(seen)
-        first_day = day - self._settings.window_days
-        if day > day_before:
-            expire_uses(self.people.logins.table, first_day)
-        logged_in, left_behind = self._log_in(seen, first_day, outputs)
+        logged_in, left_behind = self._log_in(seen, self._clock.day - self._settings.window_days, outputs)
         # Another partition's expiry can arrive after a refusal, so what was kept is dropped again at the next grant.
         forgotten = self._evidence.forget_kept(np.append(switched, refused))
-        is_crawler = visitors.rows["crawler"][switched]
+        is_crawler = self.people.visitors.rows["crawler"][switched]
         causes += [
             (EventReason.EVIDENCE, np.concatenate([switched[is_crawler], left_behind, forgotten])),
             (EventReason.CONSENT, np.append(switched[~is_crawler], refused)),
             (EventReason.LOGIN, logged_in),
         ]
-        # A new day can age any visitor. Without one, a visitor can still arrive too old to keep.
-        slots = visitors.slots() if day > day_before else slots
-        too_old: Slots = slots[day_of(visitors.rows["last_us"][slots]) < day - self._settings.retention_days]
-        return too_old
+        return slots
 
     def _log_in(self, seen: Sightings, first_day: int, outputs: list[Message]) -> tuple[Slots, Slots]:
         """Returns the visitors whose account changed, and the visitors that remain on the accounts that those left."""
@@ -198,15 +272,22 @@ class GraphStage:
         outputs += self._identities.demotions(demoted)
         changed, left_behind = self.people.settle_accounts(unsettled)
         # Messages of format 1, with logins in their old spelling, may still be on their way.
-        respelled, demoted = self._respelling.read_logins(new_accounts)
+        respelled, demoted, _ = self._respelling.read_logins(new_accounts, late_limit=None)
         outputs += self._identities.demotions(demoted)
         return np.append(changed, respelled), left_behind
 
-    def _upgrade_spellings(self, outputs: list[Message]) -> list[Event]:
-        self._counters.mark_respelled()
-        changed, demoted = self._respelling.upgrade()
-        outputs += self._identities.demotions(demoted)
-        return self._publisher.publish([(EventReason.LOGIN, changed)])
+    def _go_on_upgrading(self, outputs: list[Message], *, to_the_end: bool) -> list[Event]:
+        """A worker holds its input back during the upgrade. Messages that come all the same need it finished."""
+        events: list[Event] = []
+        while self._counters.needs_upgrade:
+            changed, demotions = self._upgrade.work(self._rows_a_step)
+            outputs += demotions
+            events += self._publisher.publish([(EventReason.LOGIN, changed)])
+            if not self._upgrade.sweep.is_running:
+                self._counters.mark_upgraded()
+            if not to_the_end:
+                break
+        return events
 
     def _under_old_spelling(self, seen: Sightings) -> tuple[Indices, Slots] | None:
         """The positions in `seen` of visitors that clicked and are still stored under an old spelling, and the slot
@@ -219,5 +300,4 @@ class GraphStage:
         linked = self._regions.reach(old)
         new, inherited = self._respelling.succeed(old, seen.visitors["visitor"][returned], seen.visitor_ids[returned])
         events = self._publisher.publish_inherited(new[inherited]) + self._removal.remove(old, EventReason.EXPIRED)
-        staying = linked[self.people.visitors.live[linked]]
-        return events + self._publisher.publish([(EventReason.EVIDENCE, np.append(new, staying))])
+        return events + self._publisher.publish([(EventReason.EVIDENCE, np.append(new, np.setdiff1d(linked, old)))])

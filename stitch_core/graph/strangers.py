@@ -10,7 +10,7 @@ import numpy as np
 from stitch_core.base.arrays import Ragged, joined, mix_columns, whole
 from stitch_core.base.compiling import compiled
 from stitch_core.base.types import Integers, Mask, Rows, Slots
-from stitch_core.base.units import DAY_US, HOUR_US
+from stitch_core.base.units import HOUR_US
 from stitch_core.state.table import Table
 
 # A use is what a login keeps of a click while that is in the window. Equal uses are stored once.
@@ -60,15 +60,6 @@ def add_uses(logins: Table, slots: Slots, uses: Rows) -> Mask:
     is_new[kept] = True
     logins.touch(slots[is_new[len(old.items) :]])
     return is_new[len(old.items) :]
-
-
-def expire_uses(logins: Table, first_day: int) -> None:
-    slots = logins.slots()
-    uses = logins.items.get(slots)
-    kept = uses.where(uses.items["hour"] >= first_day * DAY_US // HOUR_US)
-    aged = np.flatnonzero(kept.sizes < uses.sizes)
-    logins.items.set(slots[aged], kept.take(aged))
-    logins.touch(slots[aged])
 
 
 class Strangers:

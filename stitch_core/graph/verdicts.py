@@ -6,11 +6,12 @@ import numpy as np
 
 from stitch_core.base.arrays import distinct
 from stitch_core.base.types import Indices, Keys, Slots
-from stitch_core.graph.people import People
+from stitch_core.graph.people import Partner, People
+from stitch_core.graph.relation import Relation
 from stitch_core.infer.components import components_of
 from stitch_core.infer.linkage import Bonds
+from stitch_core.messages import Verdict
 from stitch_core.state.index import ABSENT
-from stitch_core.state.pairs import Pairs
 
 
 class Verdicts:
@@ -21,17 +22,31 @@ class Verdicts:
     """
 
     def __init__(self, people: People) -> None:
-        self.pairs = Pairs([("same", "?")], people.visitors, people.visitors)
+        partners = people.partners(Partner.VERDICT)
+        self.pairs = Relation([("same", "?")], partners, partners)
         self._people = people
 
-    def declare(self, ends: Slots, *, same: bool) -> str | None:
+    def carry_out(self, command: Verdict) -> tuple[Slots, str | None]:
+        """Returns the visitors to solve again, and the reason if the command is refused."""
+        ends = self._people.visitors.find(self._people.visitor_spellings.keys(command.visitor_ids))
+        refusal: str | None
+        if (ends == ABSENT).any():
+            unknown = command.visitor_ids[int(ends.argmin())]
+            refusal = f"the graph has no visitor {unknown!r}. Ids are case-sensitive, and a visitor must have clicked."
+        elif ends[0] == ends[1]:
+            refusal = "that is one visitor twice. Name two."
+        else:
+            refusal = self._undo(ends) if command.same is None else self._declare(ends, same=command.same)
+        return ends[:0] if refusal else ends, refusal
+
+    def _declare(self, ends: Slots, *, same: bool) -> str | None:
         """Store a verdict on two visitors, in place of any earlier one. Returns the reason if it is refused."""
         refusal = self._link_refusal(ends) if same else self._unlink_refusal(ends)
         if not refusal:
             self._put(ends[:1], ends[1:], same=same)
         return refusal
 
-    def undo(self, ends: Slots) -> str | None:
+    def _undo(self, ends: Slots) -> str | None:
         """Remove the verdict on two visitors. Returns the reason if it is refused."""
         slot = self._between(ends)
         if slot[0] == ABSENT:
@@ -41,30 +56,32 @@ class Verdicts:
 
     def partners(self, slots: Slots, but: int = ABSENT) -> Slots:
         """Both visitors of each link that these visitors have, except the link in the slot `but`."""
+        if self.pairs.table.is_empty():
+            return slots[:0]
         pairs = self.pairs.around(slots)
-        return self.pairs.ends[pairs[self.pairs.table.rows["same"][pairs] & (pairs != but)]].ravel()  # type: ignore[no-any-return]
+        return self.pairs.ends(pairs[self.pairs.table.rows["same"][pairs] & (pairs != but)]).ravel()
 
     def bonds(self, slots: Slots) -> Bonds | None:
         """The verdicts among these visitors as constraints for inference, or None if there are none.
 
         The visitors are in order of key, and include all their partners and peers.
         """
-        pairs, visitors = self.pairs.around(slots), self._people.visitors
-        pairs = pairs[np.isin(self.pairs.ends[pairs], slots).all(axis=1)]
+        if self.pairs.table.is_empty():
+            return None
+        pairs, ends = self.pairs.among(slots, np.ones(len(slots), np.bool_))
         if not len(pairs):
             return None
-        ends = np.searchsorted(visitors.keys[slots], visitors.keys[self.pairs.ends[pairs]])
-        rows, same = visitors.rows.take(slots), self.pairs.table.rows["same"][pairs]
+        rows, same = self._people.visitors.rows.take(slots), self.pairs.table.rows["same"][pairs]
         ties = ends[same & ~(rows["shared"] | rows["crawler"])[ends].any(axis=1)]
         return Bonds(_heads(rows["account"], ties, ends[~same]), ends[~same])
 
     def hold_together(self, leaving: Slots) -> None:
         """Link each leaving visitor's partners to each other and to its account, so its expiry splits nobody."""
-        identities = self._people.visitors.rows["identity"]
-        for slot in leaving[self.pairs.of_left.get(leaving).sizes > 0].reshape(-1, 1):
+        for slot in leaving[self.pairs.left.get(leaving).sizes > 0].reshape(-1, 1):
             peers = np.setdiff1d(self._people.peers(slot), leaving)
             stand_in = peers[np.argsort(self._people.visitors.keys[peers])[:1]]
             linked = np.setdiff1d(np.append(self.partners(slot), stand_in), slot)
+            identities = self._people.visitors.rows["identity"]
             linked = linked[identities[linked] == identities[slot]]
             first, second = (linked[side] for side in np.triu_indices(len(linked), 1))
             self._put(first, second, same=True)
@@ -90,15 +107,16 @@ class Verdicts:
         return slots
 
     def _link_refusal(self, ends: Slots) -> str | None:
-        rows, replaced = self._people.visitors.rows, self._between(ends)[0]
+        replaced, rows = self._between(ends)[0], self._people.visitors.rows
         if rows["shared"][ends].any() or rows["crawler"][ends].any():
             return "one of them is a shared device or a crawler, which joins nobody."
         joined = self._joined(ends, replaced)
-        if np.count_nonzero(distinct(rows["account"][joined])) > 1:
+        if np.count_nonzero(distinct(self._people.visitors.rows["account"][joined])) > 1:
             return "that would put two accounts in one identity. If a link is at fault, take it back with --undo."
         pairs = self.pairs.around(joined)
-        apart = self.pairs.ends[pairs[~self.pairs.table.rows["same"][pairs] & (pairs != replaced)]]
-        if (np.isin(apart, joined) & (rows["account"][apart] == 0).any(axis=1, keepdims=True)).all(axis=1).any():
+        apart = self.pairs.ends(pairs[~self.pairs.table.rows["same"][pairs] & (pairs != replaced)])
+        has_guest = (self._people.visitors.rows["account"][apart] == 0).any(axis=1, keepdims=True)
+        if (np.isin(apart, joined) & has_guest).all(axis=1).any():
             return "that would join two visitors that an operator has unlinked. Take that back first, with --undo."
         return None
 

@@ -1,28 +1,28 @@
-"""A copy of the graph's tables that answers questions, and is kept current by their patches."""
+"""Answers questions from a copy of the graph's tables, and reads only the rows that each question needs."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.lib.recfunctions import repack_fields
 
-from stitch_core.base.arrays import distinct, mix_columns
+from stitch_core.base.arrays import mix_columns
 from stitch_core.base.types import Keys, Slots
 from stitch_core.errors import StitchError
 from stitch_core.graph.explain import Explainer
 from stitch_core.graph.numbering import identity_id, identity_number
+from stitch_core.graph.people import ROWS_A_READ
 from stitch_core.graph.rollout import stored_model
+from stitch_core.graph.snapshot import SHOWN
 from stitch_core.graph.stage import GraphStage
 from stitch_core.model.model import LOGINS_ONLY
 from stitch_core.model.rules import PREDICATES
 from stitch_core.model.truth import pair_truth
 from stitch_core.settings import Settings
-from stitch_core.state.index import ABSENT, Index
-from stitch_core.state.lists import Members
+from stitch_core.state.disk_table import DiskTable
+from stitch_core.state.index import ABSENT
 from stitch_core.state.table import Patch
 
 Answer = dict[str, Any]
-_SHOWN = ("counters", "visitors", "accounts", "pairs", "verdicts", "model", "clocks", "spellings")
+_QUESTIONS_A_RELEASE = 32
 _PLACEHOLDER = "a placeholder: more visitors have used it than one person could, so it joins nobody."
 
 
@@ -30,47 +30,36 @@ class UnknownError(StitchError):
     """The graph has no such visitor, login or identity."""
 
 
-def snapshot(graph: GraphStage) -> dict[str, Patch]:
-    """The patches from which a view of a finished graph is loaded, with every visitor numbered.
-
-    Rows are repacked without their padding, whose bytes are random.
-    """
-    tables, (slots, numbers) = graph.tables, graph.numbered()
-    patches = {name: tables[name].export(np.sort(tables[name].keys[tables[name].slots()])) for name in _SHOWN}
-    patches["visitors"].rows["identity"] = numbers[np.argsort(tables["visitors"].keys[slots])]
-    return {name: replace(patch, rows=repack_fields(patch.rows)) for name, patch in patches.items()}
-
-
 class GraphView:
     """Answers lookups by visitor, login and identity. Each answer gives the feed's `epoch` and `seq` that it reflects.
 
-    It loads the graph's patches into tables of its own, and keeps an index from each identity to its visitors.
+    Its host attaches disks to `tables`, or loads patches into them.
     """
 
     def __init__(self) -> None:
         graph = GraphStage(LOGINS_ONLY, Settings(), epoch="")
-        self._people, self.tables = graph.people, graph.tables
-        self._identities, self._members = Index(), Members()
-        self._demoted: dict[int, int] = {}  # each placeholder's key, by the identity number that it had
+        self._people, self.tables = graph.people, {name: graph.tables[name] for name in SHOWN}
+        self._is_indexed, self._questions = False, 0
+
+    @property
+    def is_ready(self) -> bool:
+        """False before the graph's first step, and while it is upgrading from format 1, which stored no indexes."""
+        return self._is_indexed or bool(self.tables["counters"].rows["upgraded"].any())
 
     def load(self, patches: dict[str, Patch]) -> None:
         for name, patch in patches.items():
-            if name == "visitors":
-                self._load_visitors(patch)
-            elif name in _SHOWN:
+            if name in self.tables:
                 self.tables[name].load(patch)
-        if not self.tables["counters"].rows["respelled"].any():  # the graph is as format 1 left it
-            for name, spellings in (
-                ("visitors", self._people.visitor_spellings),
-                ("accounts", self._people.login_spellings),
-            ):
-                if name in patches:
-                    spellings.note(self.tables[name].find(patches[name].keys))
-        if accounts := patches.get("accounts"):
-            demoted = accounts.rows["placeholder"] & (accounts.rows["identity"] != 0)
-            self._demoted.update(
-                zip(accounts.rows["identity"][demoted].tolist(), accounts.keys[demoted].tolist(), strict=True)
-            )
+
+    def index_format_1(self) -> None:
+        """Build the indexes that lookups need, once all tables of format 1 are loaded."""
+        people = self._people
+        for slots in people.visitors.in_parts(ROWS_A_READ):
+            people.index_visitors(slots)
+        for slots in people.accounts.in_parts(ROWS_A_READ):
+            people.index_placeholders(slots)
+            people.login_spellings.note(slots)
+        self._is_indexed = True
 
     def warm_up(self) -> None:
         """Load the compiled code that answers need, so that no question waits for it."""
@@ -80,9 +69,11 @@ class GraphView:
         pair_truth(LOGINS_ONLY, np.zeros((1, len(PREDICATES)), np.uint16))
 
     def visitor(self, visitor_id: str) -> Answer:
+        self._start_question()
         return self._rows(self._slot(visitor_id))[0] | self._position()
 
     def user(self, user_id: str) -> Answer:
+        self._start_question()
         if not (number := self._numbers([user_id])[0]):
             if self._placeholders(self._people.login_spellings.keys([user_id])):
                 raise UnknownError(f"the login {user_id!r} is {_PLACEHOLDER}")
@@ -90,8 +81,11 @@ class GraphView:
         return self.identity(identity_id(number))
 
     def identity(self, identity: str) -> Answer:
+        self._start_question()
         if not len(slots := self._members_of(identity_number(identity))):
-            for login in self._placeholders(np.array([self._demoted.get(identity_number(identity), 0)], np.uint64)):
+            for login in self._placeholders(
+                self._people.identities.placeholders(np.array([identity_number(identity)]))
+            ):
                 raise UnknownError(f"{identity} was the identity of the login {login!r}, which is now {_PLACEHOLDER}")
             raise UnknownError(f"there is no identity {identity!r} now. Look one of its visitors up.")
         members = sorted(self._rows(slots), key=lambda row: row["visitor_id"])
@@ -100,6 +94,7 @@ class GraphView:
 
     def lookup(self, visitor_ids: list[str], user_ids: list[str]) -> Answer:
         """In the order asked, with None for an unknown id: each visitor's row, and each login's identity id."""
+        self._start_question()
         slots = self._people.visitors.find(self._people.visitor_spellings.keys(visitor_ids))
         rows = iter(self._rows(slots[slots != ABSENT]))
         return {
@@ -108,10 +103,19 @@ class GraphView:
         } | self._position()
 
     def explain(self, first_id: str, second_id: str) -> Answer:
+        self._start_question()
         a, b = self._slot(first_id), self._slot(second_id)
         sides = [np.union1d(end, self._members_of(self._people.visitors.rows["identity"][end[0]])) for end in (a, b)]
         explainer = Explainer(self.tables, stored_model(self.tables["model"]))
         return {"visitors": self._rows(np.append(a, b))} | explainer.explain(a[0], b[0], *sides) | self._position()
+
+    def _start_question(self) -> None:
+        """Now and then, let the rows that earlier questions read leave memory."""
+        self._questions += 1
+        if self._questions % _QUESTIONS_A_RELEASE == 0:
+            for table in self.tables.values():
+                if isinstance(table, DiskTable):
+                    table.release()
 
     def _placeholders(self, keys: Keys) -> list[str]:
         """The logins, among those with these keys, that are placeholders."""
@@ -135,20 +139,9 @@ class GraphView:
         """Each login's identity number, or 0. An account whose devices are all shared has none."""
         accounts, keys = self._people.accounts, self._people.login_spellings.keys(user_ids)
         numbers = np.zeros(len(keys), np.int64)
-        numbers[accounts.has(keys)] = accounts.rows["identity"][accounts.present(keys)]
-        return (numbers * (self._identities.find(numbers.view(np.uint64)) != ABSENT)).tolist()  # type: ignore[no-any-return]
+        slots = accounts.find(keys)
+        numbers[slots != ABSENT] = accounts.rows["identity"][slots[slots != ABSENT]]
+        return (numbers * self._people.identities.has_members(numbers)).tolist()  # type: ignore[no-any-return]
 
     def _members_of(self, number: int) -> Slots:
-        slot = self._identities.find(np.array([number]))
-        return self._members.get(slot[slot != ABSENT]).items.astype(np.int64)
-
-    def _load_visitors(self, patch: Patch) -> None:
-        visitors, keys = self._people.visitors, np.append(patch.keys, patch.removed)
-        old, new = np.zeros(len(keys), np.int64), np.append(patch.rows["identity"], np.zeros(len(patch.removed), int))
-        old[visitors.has(keys)] = visitors.rows["identity"][visitors.present(keys)]
-        leaving, joining = (old != new) & (old != 0), (old != new) & (new != 0)
-        left = self._identities.find(old[leaving])
-        self._members.discard(left, visitors.find(keys[leaving]))
-        visitors.load(patch)
-        self._members.add(self._identities.claim(new[joining])[0], visitors.find(keys[joining]))
-        self._identities.remove(distinct(left[self._members.sizes[left] == 0]))
+        return self._people.visitors.find(self._people.identities.members(np.array([number])))

@@ -45,10 +45,6 @@ class ResultWriter:
                     public_columns(part).write_ndjson(file)
 
 
-def identity_frame(rows: dict[str, list[str | float | None]]) -> pl.DataFrame:
-    return pl.DataFrame(rows, schema={name: pl.Float64 if name == "confidence" else pl.String for name in rows})
-
-
 def write_csv(frame: pl.DataFrame, path: Path) -> None:
     """Write a CSV file that is safe to open in a spreadsheet.
 

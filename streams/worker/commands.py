@@ -58,12 +58,14 @@ async def _submit(kafka: KafkaOptions, wait_s: int, commands: Sequence[Command])
 
 
 async def _receipts(reader: Reader, ids: list[str]) -> list[Receipt]:
-    assembler, found = Assembler(), dict[str, Receipt]()
-    while not found.keys() >= set(ids):
+    """All receipts of these commands, in the order of the commands."""
+    assembler, found = Assembler(), {name: list[Receipt]() for name in ids}
+    while not all(parts and not parts[-1].more for parts in found.values()):
         for record in await reader.read():
             if payload := assembler.add(record.key, record.offset, record.value):
-                found |= {receipt.id: receipt for receipt in wire.unpack(payload, list[Receipt])}
-    return [found[name] for name in ids]
+                for receipt in wire.unpack(payload, list[Receipt]):
+                    found.get(receipt.id, []).append(receipt)
+    return [receipt for parts in found.values() for receipt in parts]
 
 
 async def run_commands(task: Task, ended: asyncio.Event) -> None:

@@ -51,6 +51,8 @@ class GraphReplica:
 def load_fragments(view: GraphView, fragments: list[bytes]) -> None:
     for patches in patches_in(fragments, _LAYOUTS):
         view.load(patches)
+    if fragments and not view.is_ready:
+        view.index_format_1()
 
 
 def _warm(view: GraphView, fragments: list[bytes]) -> None:

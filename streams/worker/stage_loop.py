@@ -47,7 +47,8 @@ async def run_stage(
     # The input offset before each step whose messages have not had their full effect, and after the last step. What
     # an earlier owner read counts as a step too, since a stage may owe work for it.
     offsets = deque([0, start.offset])
-    owed, is_behind = await asyncio.to_thread(lambda: stage.owed), False
+    # A task counts as behind until it has read something, so work that holds the input, like an upgrade, comes first.
+    owed, is_behind = await asyncio.to_thread(lambda: stage.owed), True
 
     def unpack(records: list[ConsumerRecord]) -> list[Message]:
         messages: list[Message] = []

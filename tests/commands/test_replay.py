@@ -101,7 +101,7 @@ def test_a_result_is_replaced_only_by_a_finished_one(stitch, monkeypatch, error,
     before = results.files(OUT)
     write_log(LOG, [click("b", user_id="account-2")])
     with monkeypatch.context() as patch:
-        patch.setattr(GraphStage, "rows", fail)
+        patch.setattr(GraphStage, "all_rows", fail)
         assert stitch(*REPLAY).code == code
     assert results.files(OUT) == before
     stitch(*REPLAY)

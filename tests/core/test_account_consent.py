@@ -5,7 +5,6 @@ from itertools import permutations
 import pytest
 
 from stitch_core.clicks.hashes import id_hash
-from stitch_core.graph.view import GraphView, snapshot
 from stitch_core.messages import Tally
 from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
@@ -14,6 +13,7 @@ from tests.support.clicks import CAFE, HOME, OFFICE, TODAY, click, decoded, pass
 from tests.support.operated import Operated
 from tests.support.site import Site, told
 from tests.support.stages import Restarting, Running
+from tests.support.views import final_view
 
 HISTORY = [
     click("phone", ip=HOME, user_id="ann"),
@@ -43,8 +43,7 @@ def test_a_refusal_covers_the_accounts_visitors_and_those_that_log_in_later(part
     site.send(click("tablet", 1, ip=OFFICE, user_id="ann"), click("phone", 1, ip=HOME))
     assert site.groups == [["laptop", "phone", "tablet"]]
     assert profiled(site, "phone", "laptop", "tablet", "at-home") == ["at-home"]
-    view = GraphView()
-    view.load(snapshot(site.graph.stage))
+    view = final_view(site.graph.stage)
     assert "account has refused consent" in view.explain("phone", "at-home")["why"]
 
 

@@ -4,11 +4,13 @@ import random
 
 import pytest
 
-from stitch_core.graph.view import GraphView, UnknownError, snapshot
+from stitch_core.graph.view import UnknownError
 from stitch_core.model.model import LOGINS_ONLY
 from tests.support.clicks import address, click
+from tests.support.disks import everything
 from tests.support.operated import Operated
 from tests.support.stages import Restarting, Running
+from tests.support.views import final_view
 
 LOGIN = "recipient-9"
 
@@ -90,8 +92,8 @@ def test_networks_and_regions_leave_the_graph_with_the_window():
     site = site_after(crowd(3, 60, agents=1, networks=3, places=3), host=Restarting, window_days=2)
 
     def kept():
-        logins = site.graph.stage.tables["logins"]
-        return len(logins), len(logins.items.get(logins.slots()).items)
+        logins = everything(site.graph.stage.tables["logins"])
+        return len(logins.keys), len(logins.items.items)
 
     site.wait(2)
     assert kept() == (3, 3)
@@ -108,8 +110,7 @@ def test_a_new_placeholder_is_reported_once_and_answers_say_so(first):
         site.send(*part)
     (demotion,) = site.demotions
     assert 12 <= demotion.visitors <= 40
-    view = GraphView()
-    view.load(snapshot(site.graph.stage))
+    view = final_view(site.graph.stage)
     with pytest.raises(UnknownError, match=f"the login '{LOGIN}' is a placeholder"):
         view.user(LOGIN)
     with pytest.raises(UnknownError, match=f"of the login '{LOGIN}', which is now a placeholder"):

@@ -1,9 +1,9 @@
 """An id that a user types finds what a click with that id made."""
 
-from stitch_core.graph.view import GraphView, snapshot
 from streams.inputs.owners import read_owners
 from tests.support.clicks import click
 from tests.support.operated import Operated
+from tests.support.views import final_view
 
 
 def site_of_ann():
@@ -35,8 +35,7 @@ def test_link_takes_any_spelling():
 
 
 def test_questions_take_any_spelling():
-    view = GraphView()
-    view.load(snapshot(site_of_ann().graph.stage))
+    view = final_view(site_of_ann().graph.stage)
     identity = view.visitor('"phone"')["identity_id"]
     assert view.user("Ann@Example.com")["identity_id"] == identity
     answer = view.lookup(["812.0", "PHONE"], [" ANN@example.com"])

@@ -19,7 +19,7 @@ from streams.results.folder import replacing
 from streams.results.graph import write_graph
 from streams.results.rejected import kept_rejects
 from streams.results.summary import ReplaySummary, summarise
-from streams.results.writer import ResultWriter, identity_frame, write_csv
+from streams.results.writer import ResultWriter, write_csv
 
 
 def run(
@@ -64,11 +64,11 @@ def replay(
             if isinstance(message, Tally):
                 advance(message.accepted + message.duplicate)
         writer.write_visits(folder / "visits.jsonl")
-        rows = identity_frame(pipeline.graph.rows())
-        write_csv(rows, folder / "identities.csv")
-        rows.write_parquet(folder / "identities.parquet")
-        write_graph(pipeline.graph, folder)
+        rows = pipeline.graph.all_rows()
+        write_csv(rows.frame, folder / "identities.csv")
+        rows.frame.write_parquet(folder / "identities.parquet")
+        write_graph(pipeline.graph, rows, folder)
         placeholders = pipeline.graph.people.placeholder_logins()
-        summary = summarise(log, writer.counts, rows, placeholders, (model_name, model.fingerprint()), settings)
+        summary = summarise(log, writer.counts, rows.frame, placeholders, (model_name, model.fingerprint()), settings)
         (folder / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
     return summary

@@ -1,0 +1,33 @@
+"""A table on disk that fetches its rows by itself, for a stage that cannot know in advance which it will need."""
+
+from collections.abc import Iterator
+
+from stitch_core.base.types import Keys, Mask, Slots
+from stitch_core.state.disk_table import LAST_KEY, DiskTable
+
+
+class OnDemandTable(DiskTable):
+    """A `DiskTable` in which `find`, `has`, `present` and `claim` first fetch their keys.
+
+    Each of those may therefore replace `rows` and `texts` with larger arrays. Get the slots first, in a statement of
+    their own, and only then read the arrays: `table.rows[table.find(keys)]` would read the old one.
+    """
+
+    def find(self, keys: Keys) -> Slots:
+        self.fetch(keys)
+        return super().find(keys)
+
+    def claim(self, keys: Keys) -> tuple[Slots, Mask]:
+        self.fetch(keys)
+        return super().claim(keys)
+
+    def is_empty(self) -> bool:
+        return not len(self) and (self.disk is None or not len(self.scan(0, LAST_KEY, 1)))
+
+    def in_parts(self, size: int) -> Iterator[Slots]:
+        """The slots of all rows, in order of key, `size` at a time. Each part is released before the next."""
+        first = 0
+        while first <= LAST_KEY and len(keys := self.scan(first, LAST_KEY, size)):
+            yield self.find(keys)
+            first = int(keys[-1]) + 1
+            self.release()

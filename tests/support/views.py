@@ -1,0 +1,12 @@
+"""Views of a graph stage."""
+
+from stitch_core.graph.snapshot import snapshot
+from stitch_core.graph.view import GraphView
+
+
+def final_view(graph):
+    """The view that a replay would leave, in which every visitor has an identity."""
+    view = GraphView()
+    for name, patch in snapshot(graph.tables, graph.all_rows(), size=3):
+        view.load({name: patch})
+    return view
