@@ -1,6 +1,6 @@
 """A table that may be larger than memory. The host that runs a stage supplies the disk, so the core does no I/O."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -72,6 +72,14 @@ class DiskTable(Table):
     def release(self) -> None:
         """Say that no slot of this table, or of one in its group, is held any longer, so that rows may leave memory."""
         self.group.on_release()
+
+    def in_parts(self, size: int) -> Iterator[Slots]:
+        """The slots of all rows, in order of key, `size` at a time. Each part is released before the next."""
+        first = 0
+        while first <= LAST_KEY and len(keys := self.scan(first, LAST_KEY, size)):
+            yield self.find(keys)
+            first = int(keys[-1]) + 1
+            self.release()
 
     def find(self, keys: Keys) -> Slots:
         self._check_fetched(keys)
@@ -152,3 +160,10 @@ def evicted_together(tables: Sequence[DiskTable], on_evicted: Callable[[], None]
     group = EvictionGroup(tables, on_evicted)
     for table in tables:
         table.group = group
+
+
+def release_all(tables: Mapping[str, Table]) -> None:
+    """For whoever runs a stage to call between its steps."""
+    for table in tables.values():
+        if isinstance(table, DiskTable):
+            table.release()

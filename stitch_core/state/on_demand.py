@@ -1,6 +1,5 @@
 """A table on disk that fetches its rows by itself, for a stage that cannot know in advance which it will need."""
 
-from collections.abc import Iterator
 
 from stitch_core.base.types import Keys, Mask, Slots
 from stitch_core.state.disk_table import LAST_KEY, DiskTable
@@ -23,11 +22,3 @@ class OnDemandTable(DiskTable):
 
     def is_empty(self) -> bool:
         return not len(self) and (self.disk is None or not len(self.scan(0, LAST_KEY, 1)))
-
-    def in_parts(self, size: int) -> Iterator[Slots]:
-        """The slots of all rows, in order of key, `size` at a time. Each part is released before the next."""
-        first = 0
-        while first <= LAST_KEY and len(keys := self.scan(first, LAST_KEY, size)):
-            yield self.find(keys)
-            first = int(keys[-1]) + 1
-            self.release()

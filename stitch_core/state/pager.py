@@ -35,6 +35,10 @@ class Pager:
             if kept_bytes > self._budget_bytes:
                 self._evict(group)
 
+    def evict_all(self) -> None:
+        for group in self._groups:
+            self._evict(group)
+
     def _released(self, group: EvictionGroup) -> None:
         """Within a step only this group may go, which is worth it only if it takes more than an even share."""
         total_bytes = sum(other.memory_bytes for other in self._groups)
@@ -48,5 +52,5 @@ class Pager:
 
     def _attach(self, group: EvictionGroup) -> None:
         for table in group.tables:
-            if table.disk is None:
+            if table.disk is None and table in self._names:  # a reader may use only part of a group
                 table.attach(self._open_disk(self._names[table], table))

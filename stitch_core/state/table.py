@@ -1,5 +1,6 @@
 """The table in which a stage keeps all that must survive a restart."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,6 +78,11 @@ class Table(Index):
         lists_bytes = 3 * self.items.starts.nbytes
         return sum(array.nbytes for array in arrays) + lists_bytes + _TEXT_BYTES * len(self) * self.has_text
 
+    @property
+    def layout(self) -> Patch:
+        """A patch without keys, whose arrays have this table's dtypes."""
+        return self.export(np.zeros(0, np.uint64))
+
     def empty_memory(self) -> None:
         """Give back the memory of all rows. That is no change to store: they must be kept somewhere else."""
         Index.__init__(self)
@@ -90,6 +96,11 @@ class Table(Index):
         """The slots of the keys that are in the table. Absent keys are left out."""
         slots = self.find(keys)
         return slots[slots != ABSENT]  # type: ignore[no-any-return]
+
+    def in_parts(self, size: int) -> Iterator[Slots]:
+        """The slots of all rows, in order of key, `size` at a time."""
+        slots = self.find(np.sort(self.keys[self.slots()]))
+        return (slots[start : start + size] for start in range(0, len(slots), size))
 
     def touch(self, slots: Slots) -> None:
         """Note that the content of `slots` has changed and must be stored."""

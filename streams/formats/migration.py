@@ -1,6 +1,7 @@
 """Converts the rows that an earlier release stored to today's dtypes ("layouts").
 
-A layout may gain fields, which are filled with zeros. Any other change is refused, and needs its own migration here.
+A layout may gain fields, which are filled with zeros. Any other change is refused, and needs its own migration:
+here for a message, and in `table_upgrades` for a table.
 """
 
 from collections.abc import Mapping
@@ -15,7 +16,6 @@ from stitch_core.browsing.trail import STEP
 from stitch_core.clicks.batch import CLICK, Clicks
 from stitch_core.errors import StitchError
 from stitch_core.features.buckets import BUCKET
-from stitch_core.match.shard_tables import PEAK, peak_keys
 from stitch_core.messages import LOGIN, SIGHTING, Message, Profiles, Sightings
 from stitch_core.state.table import Patch, Table
 
@@ -25,8 +25,6 @@ MESSAGE_LAYOUTS: dict[type, dict[str, np.dtype[Any]]] = {
     Sightings: {"visitors": SIGHTING, "logins": LOGIN},
     Profiles: {"buckets": BUCKET, "trails": STEP},
 }
-# Format 1's match stored these tables. Today they follow from the evidence that the profile partitions send again.
-_REBUILT = ("profiles", "embeddings", "scores", "pairs")
 
 
 def current_message(message: Message) -> Message:
@@ -39,25 +37,26 @@ def current_message(message: Message) -> Message:
 
 def current_patches(patches: Mapping[str, Patch], tables: Mapping[str, Table]) -> dict[str, Patch]:
     """Convert each patch to the layouts of the table with the same name."""
-    current = {}
-    for name, patch in patches.items():
-        what = f"the stored table {name!r}"
-        if (table := tables.get(name)) is None:
-            if name in _REBUILT:
-                continue
-            raise _unknown_layout(what)
-        if name == "peaks" and patch.rows.dtype.names == ("visitors",):
-            patch = _peaks_of_shard_0(patch)
-        rows, items = _widened(patch.rows, table.rows.dtype, what), _current(patch.items, table.items.heap.dtype, what)
-        current[name] = replace(patch, rows=rows, items=items)
-    return current
+    if unknown := patches.keys() - tables.keys():
+        raise unknown_table(min(unknown))
+    return {name: current_patch(name, patch, tables[name].layout) for name, patch in patches.items()}
 
 
-def _peaks_of_shard_0(patch: Patch) -> Patch:
-    """Format 1 had one shard, and stored its peaks by token."""
-    rows = np.zeros(len(patch.keys), PEAK)
-    rows["token"], rows["visitors"], rows["shards"] = patch.keys, patch.rows["visitors"], 1
-    return replace(patch, keys=peak_keys(0, patch.keys), rows=rows, removed=peak_keys(0, patch.removed))
+def current_patch(name: str, patch: Patch, layout: Patch) -> Patch:
+    """Convert a patch of the table with this name to the dtypes of `layout`. A table may also gain texts or lists."""
+    what, texts, items = f"the stored table {name!r}", patch.texts, patch.items
+    if (texts is not None and layout.texts is None) or (items is not None and layout.items is None):
+        raise unknown_table(name)
+    if texts is None and layout.texts is not None:
+        texts = np.full(len(patch.keys), None, object)
+    if layout.items is not None:
+        empty = Ragged(np.zeros(len(patch.keys) + 1, np.int64), layout.items.items)
+        items = empty if items is None else _current(items, layout.items.items.dtype, what)
+    return replace(patch, rows=_widened(patch.rows, layout.rows.dtype, what), texts=texts, items=items)
+
+
+def unknown_table(name: str) -> StitchError:
+    return _unknown_layout(f"the stored table {name!r}")
 
 
 def _current(value: Array | Ragged | None, layout: np.dtype[Any], what: str) -> Any:
@@ -70,7 +69,7 @@ def _widened(stored: Array, layout: np.dtype[Any], what: str) -> Array:
     """Copy rows into `layout`, which may have more fields. `what` names the data in an error."""
     if stored.dtype == layout:
         return stored
-    if not stored.dtype.names or not set(stored.dtype.names) <= set(layout.names or ()):
+    if stored.dtype.names is None or not set(stored.dtype.names) <= set(layout.names or ()):
         raise _unknown_layout(what)
     rows = np.zeros(stored.shape, layout)
     for name in stored.dtype.names:

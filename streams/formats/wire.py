@@ -66,6 +66,8 @@ def _from_extension(code: int, data: memoryview) -> object:
     if code == _TEXTS:
         return np.array(msgpack.decode(data, type=list[str | None]), object)
     dtype, shape, content = msgpack.decode(data, type=tuple[bytes, list[int], bytearray])
+    if not content:  # also for rows without fields, which `frombuffer` refuses
+        return np.zeros(shape, _unpack_dtype(dtype))
     # An array over a bytearray is writable. For read-only arrays numba would compile everything again.
     return np.frombuffer(content, _unpack_dtype(dtype)).reshape(shape)
 
@@ -83,7 +85,7 @@ def _described(dtype: np.dtype[Any], aligned: bool) -> bytes:
     """
     if dtype.subdtype:
         return msgpack.encode([_pack_dtype(dtype.base), dtype.shape])
-    if not dtype.fields:
+    if dtype.fields is None:
         return msgpack.encode(dtype.str)
     fields = dtype.fields.values()
     layout = {"names": dtype.names, "offsets": [field[1] for field in fields], "itemsize": dtype.itemsize}

@@ -43,7 +43,7 @@ class Cluster:
     """A connection to Kafka for one site. Open it with `connect`, which turns Kafka's errors into `StitchError`."""
 
     def __init__(self, options: KafkaOptions) -> None:
-        self.servers = Servers.of(options)
+        self._options, self.servers = options, Servers.of(options)
         self.topics = Topics(options.prefix, options.input_topic)
         self.sizes: dict[str, int] = {}  # partitions by topic, as of the last `refresh`
         self._admin = Admin(**self.servers.arguments)
@@ -53,10 +53,7 @@ class Cluster:
     @classmethod
     @asynccontextmanager
     async def connect(cls, options: KafkaOptions) -> AsyncIterator["Cluster"]:
-        cluster = cls(options)
-        async with AsyncExitStack() as stack:
-            stack.push_async_callback(cluster._admin.close)
-            stack.push_async_callback(stop_consumer, cluster._offsets)
+        async with cls(options)._closing() as cluster:
             await cluster._start()
             try:
                 yield cluster
@@ -65,14 +62,31 @@ class Cluster:
             except TimeoutError as error:
                 raise StitchError(str(error) or f"Kafka at {options.broker} did not answer in time.") from error
 
+    @asynccontextmanager
+    async def for_this_loop(self) -> AsyncIterator["Cluster"]:
+        """A second connection, since each works on one event loop only. It raises Kafka's errors as they are."""
+        async with Cluster(self._options)._closing() as cluster:
+            await cluster._reach()
+            yield cluster
+
+    @asynccontextmanager
+    async def _closing(self) -> AsyncIterator["Cluster"]:
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._admin.close)
+            stack.push_async_callback(stop_consumer, self._offsets)
+            yield self
+
     async def _start(self) -> None:
         try:
-            async with asyncio.timeout(CONNECT_TIMEOUT_S):
-                await self._admin.start()
-                await self._offsets.start()
-                await self.refresh()
+            await self._reach()
         except (KafkaError, TimeoutError):
             raise await self.servers.connection_error() from None
+
+    async def _reach(self) -> None:
+        async with asyncio.timeout(CONNECT_TIMEOUT_S):
+            await self._admin.start()
+            await self._offsets.start()
+            await self.refresh()
 
     async def refresh(self) -> None:
         """Read every topic's number of partitions into `sizes`."""

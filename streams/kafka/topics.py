@@ -7,6 +7,7 @@ from streams.kafka.options import WorkerOptions
 
 CLICK_PARTITIONS = 2
 _DAY_MS = 86_400_000
+TOMBSTONE_RETENTION_MS = _DAY_MS
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def _kept(days: int) -> dict[str, str]:
 
 
 # Kafka compacts only when enough has changed. Without a limit on the lag, an erased value could stay for ever.
-_PROMPT = {"max.compaction.lag.ms": str(_DAY_MS), "delete.retention.ms": str(_DAY_MS)}
+_PROMPT = {"max.compaction.lag.ms": str(_DAY_MS), "delete.retention.ms": str(TOMBSTONE_RETENTION_MS)}
 _COMPACTED = {"cleanup.policy": "compact", "segment.ms": str(_DAY_MS), "segment.bytes": str(128 << 20)} | _PROMPT
 
 

@@ -92,20 +92,21 @@ def describe_failure(error: KafkaError | TimeoutError) -> str:
 async def send(producer: AIOKafkaProducer, outputs: Sequence[Records]) -> list[int]:
     """Send in order, and wait for every acknowledgement.
 
-    Returns the offset of the last batch of each item in `outputs`, or -1 for an empty item. aiokafka would commit a
+    Returns the offset of the last record of each item in `outputs`, or -1 for an empty item. aiokafka would commit a
     transaction in which a batch failed, so no commit may start before this has returned.
     """
-    sent: list[list[asyncio.Future[RecordMetadata]]] = []
+    sent: list[list[tuple[asyncio.Future[RecordMetadata], int]]] = []  # each batch's answer, and its size
     try:
         for records in outputs:
             sent.append([])
             for batch in _batches(producer, records):
-                sent[-1].append(await producer.send_batch(batch, records.topic, partition=records.partition))
-        return [max([(await batch).offset for batch in batches], default=-1) for batches in sent]
+                answer = await producer.send_batch(batch, records.topic, partition=records.partition)
+                sent[-1].append((answer, batch.record_count()))
+        return [max([(await answer).offset + size - 1 for answer, size in batches], default=-1) for batches in sent]
     finally:
         for batches in sent:
-            for future in batches:
-                future.cancel()
+            for answer, _ in batches:
+                answer.cancel()
 
 
 def _batches(producer: AIOKafkaProducer, records: Records) -> Iterator[BatchBuilder]:

@@ -17,10 +17,10 @@ from streams.formats import wire
 from streams.formats.fragments import Assembler
 from streams.inputs.decoders import open_decoder
 from streams.kafka.cluster import Cluster
-from streams.site.previews import losses_under
+from streams.site.previews import ROWS_A_READ, losses_under
 from streams.site.record import SettingTexts, SiteRecord
 from streams.site.topic import change_site, read_site
-from streams.storage.changelogs import load_tables
+from streams.storage.snapshots import snapshot
 
 _log = logging.getLogger(__name__)
 
@@ -90,16 +90,16 @@ async def _first_site(cluster: Cluster, model: Model | None, given: SettingTexts
 async def _has_stated_consent(cluster: Cluster) -> bool:
     """Whether any stored visitor has ever granted or refused consent."""
     tables = GraphStage(LOGINS_ONLY, Settings(), epoch="").tables
-    await load_tables(cluster, "graph", 0, tables)
-    visitors = tables["visitors"].rows
-    return bool(visitors["refused_us"].any() or visitors["granted_us"].any())
+    async with snapshot(cluster, "graph", 0, tables):
+        pages = (tables["visitors"].rows[slots] for slots in tables["visitors"].in_parts(ROWS_A_READ))
+        return any(rows["refused_us"].any() or rows["granted_us"].any() for rows in pages)
 
 
 async def _last_adopted(cluster: Cluster) -> str | None:
     """Return the text of the last model sent to the match stage, whether or not the stage has read it yet."""
     tables, assembler = MatchStage(LOGINS_ONLY, Settings()).tables, Assembler()
-    checkpoint = await load_tables(cluster, "match", 0, tables)
-    adopted: str | None = tables["model"].texts[0] if len(tables["model"]) else None
+    async with snapshot(cluster, "match", 0, tables) as checkpoint:
+        adopted: str | None = tables["model"].texts[0] if len(tables["model"]) else None
     async for record in cluster.records(cluster.topics.input("match"), {0: checkpoint.resume_offset}, only=0):
         if record.key == b"model" and (payload := assembler.add(None, record.offset, record.value)):
             adopted = next(message.model for message in wire.unpack_messages(payload) if isinstance(message, Adopt))

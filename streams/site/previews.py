@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from itertools import dropwhile
 from typing import Any, NamedTuple
 
-from stitch_core.base.units import day_of
+from stitch_core.base.units import DAY_US
 from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
 from stitch_core.messages import Adopt, Event, Feed, Message, Rescored, Stage
@@ -14,9 +14,12 @@ from stitch_core.model.model import LOGINS_ONLY, Model
 from stitch_core.profile import ProfileStage
 from stitch_core.replay.pipeline import step_fully
 from stitch_core.settings import Settings
+from stitch_core.state.table import Table
 from streams.kafka.cluster import Cluster
 from streams.site.record import SiteRecord
-from streams.storage.changelogs import load_tables
+from streams.storage.snapshots import snapshot
+
+ROWS_A_READ = 50_000
 
 
 class Losses(NamedTuple):
@@ -29,17 +32,20 @@ class Losses(NamedTuple):
 async def losses_under(cluster: Cluster, settings: Settings) -> Losses:
     # The graph's day is read first. It is never ahead of the profiles', so unchanged settings lose nothing.
     graph = GraphStage(LOGINS_ONLY, settings, epoch="").tables
-    await load_tables(cluster, "graph", 0, graph)
-    clocks, visitors = graph["clocks"], graph["visitors"]
-    day = min(clocks.rows["day"][clocks.slots()].tolist(), default=0)
-    erased = int((day_of(visitors.rows["last_us"][visitors.slots()]) < day - settings.retention_days).sum())
+    async with snapshot(cluster, "graph", 0, graph):
+        day = min(graph["clocks"].rows["day"][graph["clocks"].slots()].tolist(), default=0)
+        erased = await _count_below(graph["visitors"], "last_us", (day - settings.retention_days) * DAY_US)
     losing_evidence = 0
     for partition in range(cluster.sizes[cluster.topics.changelog("profile")]):
         profile = ProfileStage(settings).tables
-        await load_tables(cluster, "profile", partition, profile)
-        visitors = profile["visitors"]
-        losing_evidence += int((visitors.rows["oldest_day"][visitors.slots()] < day - settings.window_days).sum())
+        async with snapshot(cluster, "profile", partition, profile):
+            losing_evidence += await _count_below(profile["visitors"], "oldest_day", day - settings.window_days)
     return Losses(erased, losing_evidence)
+
+
+async def _count_below(table: Table, field: str, limit: int) -> int:
+    counts = (int((table.rows[field][slots] < limit).sum()) for slots in table.in_parts(ROWS_A_READ))
+    return await asyncio.to_thread(sum, counts)
 
 
 async def events_under(
@@ -66,6 +72,6 @@ async def events_under(
 async def _step_copy(
     cluster: Cluster, name: str, partition: int, stage: Stage, messages: list[Message]
 ) -> list[Message]:
-    await load_tables(cluster, name, partition, stage.tables)
-    await asyncio.to_thread(stage.restore)
-    return await asyncio.to_thread(step_fully, stage, messages)
+    async with snapshot(cluster, name, partition, stage.tables):
+        await asyncio.to_thread(stage.restore)
+        return await asyncio.to_thread(step_fully, stage, messages)

@@ -4,6 +4,9 @@ import asyncio
 import fcntl
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 _DOOMED = ".deleted"
@@ -14,6 +17,20 @@ def hold(folder: Path) -> int:
     descriptor = os.open(folder, os.O_RDONLY)
     fcntl.flock(descriptor, fcntl.LOCK_SH)
     return descriptor
+
+
+@contextmanager
+def first_free(site: Path, name: str) -> Iterator[Path]:
+    """The first of the folders `name-0`, `name-1`, ... that no other process has taken."""
+    site.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for number in count():
+        with (site / f"{name}-{number}.lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            yield site / f"{name}-{number}"
+            return
 
 
 async def delete_unused(site: Path, within_s: float) -> None:

@@ -1,151 +1,140 @@
-"""One task's durable state: a partition of a changelog, and its copy in RocksDB."""
+"""A partition of a changelog, and the database that is kept in step with it."""
 
 import asyncio
-import errno
+import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import threading
+import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
-from aiokafka import TopicPartition
-from rocksdict import BottommostLevelCompaction, CompactOptions, Options, Rdict, WriteBatch
+from aiokafka import ConsumerRecord, TopicPartition
 
 from stitch_core.errors import StitchError
 from streams.formats import wire
 from streams.kafka.cluster import Cluster
 from streams.kafka.reader import Reader
+from streams.kafka.topics import TOMBSTONE_RETENTION_MS
 from streams.storage import folders
-from streams.storage.segments import ChangelogRecords, key_of
+from streams.storage.checkpoint import CHECKPOINT, Checkpoint
+from streams.storage.database import Changes, Database
 
-CHECKPOINT = b"checkpoint"
-_MARK = b"mark"
-_PURGED = b"purged"  # the key of the first fragment, as of the last purge
-
-
-class Checkpoint(msgspec.Struct, frozen=True):
-    """Where a task stands. It is the last record of every commit to the changelog."""
-
-    lineage: str  # tells this changelog from a deleted one of the same name
-    offset: int = 0  # the input before it has had its effect
-    resume_offset: int = 0  # earlier than `offset` if a message in fragments straddles that
-    turn: int = -1  # the last turn that a decode task took: see `streams.worker.day_barrier`
-    fragments: tuple[int, int] = (0, 0)  # the range of the numbers of the fragments that rebuild the tables
-    counts: dict[str, int] = {}
-    topic_id: str = ""  # the id of the topic of clicks that the offsets refer to
+# These two keys are in the database only, and never in the changelog.
+_MARK = b"local/mark"
+_SCRUBBED = b"local/scrubbed"  # the checkpoint's `erasures`, as of the last rewriting of the files
+_ADVICE = "Delete it: Kafka has all that it holds."
+_ROOM_ADVICE = "Make room, or give --state-dir a larger disk. Nothing is lost: Kafka has all that it holds."
+_log = logging.getLogger(__name__)
 
 
-class _Mark(msgspec.Struct, frozen=True):
-    """How far the local copy has come: it holds the changelog before `offset`, which is at or before its checkpoint."""
+class Mark(msgspec.Struct, frozen=True):
+    """The last whole commit in a database: its checkpoint, and that record's offset in the changelog."""
 
-    lineage: str = ""
-    offset: int = 0
+    checkpoint: Checkpoint
+    offset: int
+
+    @classmethod
+    def last_in(cls, records: Sequence[ConsumerRecord]) -> "Mark | None":
+        last = next((record for record in reversed(records) if record.key == CHECKPOINT), None)
+        return cls(wire.unpack(last.value, Checkpoint), last.offset) if last else None
 
 
 class Store:
-    """The changelog is the truth. The copy only saves reading all of it again, and may be lost or out of date."""
+    """The changelog is the truth. The database may be lost or out of date, and is never ahead of it."""
 
     def __init__(self, folder: Path, changelog: TopicPartition) -> None:
-        self.changelog, self._folder = changelog, folder
-        options = Options(raw_mode=True)
-        options.create_if_missing(True)
-        options.set_write_buffer_size(16 << 20)
-        options.set_keep_log_file_num(2)
-        # Large values that are written once: keep them out of compaction.
-        options.set_enable_blob_files(True)
-        options.set_min_blob_size(4096)
-        options.set_enable_blob_gc(True)
-        options.set_blob_gc_age_cutoff(1.0)  # or a purge would leave deleted values in the newer files
+        self.changelog = changelog
         folder.mkdir(parents=True, exist_ok=True)
-        with self._explained():
-            self._db = Rdict(str(folder), options)
-        self._held = folders.hold(folder)
+        self.database = Database(folder, _ADVICE, _ROOM_ADVICE)
+        self._held, self._closed = folders.hold(folder), threading.Event()
+        self._scrubber: threading.Thread | None = None
+        self.mark: Mark | None = None
 
     def close(self) -> None:
-        with suppress(Exception):  # it repeats the error of an earlier write, and the copy may be lost anyway
-            self._db.close()
+        self._closed.set()
+        self.database.close()
+        if self._scrubber:
+            self._scrubber.join()
         os.close(self._held)
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # rocksdict raises nothing narrower
-            raise StitchError(f"{self._folder} cannot be used ({error}). {_fix(str(error))}") from None
-
-    def _get(self, key: bytes) -> bytes | None:
-        with self._explained():
-            value: bytes | None = self._db.get(key)
-        return value
+    @property
+    def next_offset(self) -> int:
+        return self.mark.offset + 1 if self.mark else 0
 
     async def catch_up(self, cluster: Cluster) -> Checkpoint | None:
-        """Bring the copy up to date, and give the last checkpoint. Earlier writers must have been fenced."""
-        end = (await cluster.ends([self.changelog]))[self.changelog]
-        mark = wire.unpack(stored, _Mark) if (stored := self._get(_MARK)) else _Mark()
-        last = await self._copy(cluster, mark.offset, end) if mark.lineage else None
-        if last is None or last[0].lineage != mark.lineage:
-            with self._explained():
-                self._db.delete_range(b"", b"\xff")
-            last = await self._copy(cluster, 0, end)
-        await asyncio.to_thread(self._purge, last[0].fragments[0] if last else 0)
+        """Bring the database up to the changelog's end, and give the last checkpoint, if there is any.
+
+        Only the changelog's tail is read, unless the database is of another changelog or may have missed a removal.
+        """
+        (stored,) = self.database.get([_MARK])
+        self.mark = wire.unpack(stored, Mark) if stored else None
+        last, tombstones = await self._copy(cluster, self.mark.offset) if self.mark else (None, 0)
+        if last is None or not await self.can_continue(cluster, last.checkpoint, tombstones):
+            await asyncio.to_thread(self.database.clear)
+            last, _ = await self._copy(cluster, 0)
         if last is None:
+            self.mark = None
             return None
-        self._write({}, _Mark(last[0].lineage, last[1]))
-        return last[0]
+        self.write_committed({}, last)
+        return last.checkpoint
 
-    async def _copy(self, cluster: Cluster, start: int, end: int) -> tuple[Checkpoint, int] | None:
-        last = None
+    async def can_continue(self, cluster: Cluster, later: Checkpoint, tombstones: int) -> bool:
+        """Whether the records from `mark` to this checkpoint, with so many tombstones, hold every change between them.
+
+        A tombstone that is missing was either followed by a new value, which does no harm, or has expired, which would
+        bring a removed row back. None has expired if the mark is well within the time for which Kafka keeps them.
+        """
+        if not self.mark or (own := self.mark.checkpoint).lineage != later.lineage or own.has_segments:
+            return False
+        if tombstones == later.tombstones - own.tombstones:
+            return True
+        settings = (await cluster.settings([self.changelog.topic]))[self.changelog.topic]
+        kept_s = int(settings.get("delete.retention.ms", TOMBSTONE_RETENTION_MS)) / 1000
+        return abs(time.time() - own.time_s) < kept_s / 2
+
+    def write_committed(self, changes: Changes, mark: Mark) -> None:
+        self.database.write(changes | {_MARK: wire.pack(mark)})
+        self.mark = mark
+
+    def keep_scrubbed(self, within_s: float) -> None:
+        """From now on, take what an erasure removed out of the files within this time, in the background."""
+        self._scrubber = threading.Thread(target=self._scrub_until_closed, args=(within_s / 2,), daemon=True)
+        self._scrubber.start()
+
+    def scrub(self) -> None:
+        """Rewrite the files, if anything was erased since that was last done."""
+        erasures = b"%d" % (self.mark.checkpoint.erasures if self.mark else 0)
+        if erasures != (self.database.get([_SCRUBBED])[0] or b"0") and self.database.rewrite_files():
+            self.database.write({_SCRUBBED: erasures})
+
+    def _scrub_until_closed(self, interval_s: float) -> None:
+        while not self._closed.is_set():
+            next_s = time.monotonic() + interval_s
+            try:
+                self.scrub()
+            except StitchError as error:
+                if not self._closed.is_set():
+                    _log.warning("Erased data is still on disk: %s", error)
+            self._closed.wait(max(next_s - time.monotonic(), 0.1))
+
+    async def _copy(self, cluster: Cluster, start: int) -> tuple[Mark | None, int]:
+        """Write the records from `start` on to the database. Returns the last commit, and the number of tombstones."""
+        end, last, tombstones = (await cluster.ends([self.changelog]))[self.changelog], None, 0
         if start >= end:
-            return None
-        async with Reader.open(cluster.servers, self.changelog, start) as reader:
-            while reader.position < end:
+            return None, 0
+        async with Reader.open(cluster.servers, self.changelog, start, bare=True) as reader:
+            # If a task is writing, compaction can meanwhile drop a record in favour of one that lies beyond `end`.
+            while reader.position < end or reader.has_backlog:
                 records = await reader.read()
-                await asyncio.to_thread(self._write, {record.key: record.value for record in records})
-                last = next((record for record in reversed(records) if record.key == CHECKPOINT), last)
-        return (wire.unpack(last.value, Checkpoint), last.offset) if last else None
-
-    def fragments(self, numbers: range) -> Iterator[bytes]:
-        for number in numbers:
-            if (fragment := self._get(key_of(number))) is None:
-                raise StitchError(
-                    f"{self.changelog.topic} has lost records. Its cleanup.policy must be compact alone. "
-                    "Publish the log again under a new --prefix."
-                )
-            yield fragment
-
-    def write_committed(self, changes: ChangelogRecords, checkpoint: Checkpoint, offset: int) -> None:
-        self._write(changes, _Mark(checkpoint.lineage, offset))
-        self._purge(checkpoint.fragments[0])
-
-    def _purge(self, first: int) -> None:
-        """Take the fragments before this number out of the files, where a deleted value would otherwise linger."""
-        if self._get(_PURGED) == key_of(first):
-            return
-        thorough = CompactOptions()
-        thorough.set_bottommost_level_compaction(BottommostLevelCompaction.force_optimized())
-        with self._explained():
-            # Kafka's compaction may have removed tombstones that this copy never saw.
-            self._db.delete_range(key_of(0), key_of(first))
-            self._db.flush()
-            self._db.compact_range(None, None, thorough)
-            self._db.put(_PURGED, key_of(first))
-
-    def _write(self, changes: ChangelogRecords, mark: _Mark | None = None) -> None:
-        batch = WriteBatch(raw_mode=True)
-        for key, value in changes.items():
-            if value is None:
-                batch.delete(key)
-            else:
-                batch.put(key, value)
-        if mark:
-            batch.put(_MARK, wire.pack(mark))
-        with self._explained():
-            self._db.write(batch)
+                await asyncio.to_thread(self.database.write, changes_in(records))
+                last, tombstones = Mark.last_in(records) or last, tombstones + tombstones_in(records)
+        return last, tombstones
 
 
-def _fix(error: str) -> str:
-    if os.strerror(errno.EMFILE) in error:
-        return "Raise this process's limit on open files."
-    if any(os.strerror(code) in error for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
-        return "Make room, or give --state-dir a larger disk. Nothing is lost: Kafka has all that it holds."
-    return "Delete it: Kafka has all that it holds."
+def changes_in(records: Sequence[ConsumerRecord]) -> Changes:
+    return {record.key: record.value for record in records}
+
+
+def tombstones_in(records: Sequence[ConsumerRecord]) -> int:
+    return [record.value for record in records].count(None)

@@ -65,7 +65,7 @@ async def run_pipeline(
         await cluster.ensure(cluster.topics.of_worker(options))
         stages = _stages(cluster, options)
         _reserve_files(cluster, stages)
-        configs, replica = TaskConfigWatcher(cluster), GraphReplica(cluster)
+        configs, replica = TaskConfigWatcher(cluster), GraphReplica(cluster, options)
         monitor = Monitor(cluster, configs)
 
         def problems() -> list[str]:

@@ -42,7 +42,7 @@ class Monitor:
         ProcessCollector(registry=registry)
         by_task = partial(Gauge, labelnames=("stage", "partition"), registry=registry)
         self._lag = by_task("stitch_lag_records", "Records of a task's input that it has not committed.")
-        self._state = by_task("stitch_state_bytes", "The size of a task's tables, as stored before compression.")
+        self._state = by_task("stitch_state_bytes", "The size of a task's RocksDB database.")
         self._owed = by_task("stitch_owed_work", "Work that a task has put off, such as profiles to score again.")
         stalled = Gauge("stitch_stalled_tasks", "Tasks that have work and make no progress.", registry=registry)
         stalled.set_function(lambda: len(self.stalls.reasons()))
@@ -131,7 +131,7 @@ class Monitor:
             offset = task.checkpoint.offset
             lag = max(ends[task.input] - offset, 0)
             self._lag.labels(*labels).set(lag)
-            self._state.labels(*labels).set(task.segments.table_bytes)
+            self._state.labels(*labels).set(task.state_bytes)
             self._owed.labels(*labels).set(task.owed)
             # A task that works off what it owes commits without reading.
             position = offset, task.commits * bool(task.owed)

@@ -42,13 +42,14 @@ async def run_stage(
     several chunks of a backlog go into one step, which suits a stage whose step costs about the same either way.
     `scrub_after_s` is how soon after an erasure the stored state is rewritten without the erased data.
     """
-    stage = await asyncio.to_thread(_restored, task, build)
+    stage = await asyncio.to_thread(_restored, task, build, scrub_after_s)
     assembler, start = Assembler(), task.checkpoint
     # The input offset before each step whose messages have not had their full effect, and after the last step. What
     # an earlier owner read counts as a step too, since a stage may owe work for it.
     offsets = deque([0, start.offset])
     # A task counts as behind until it has read something, so work that holds the input, like an upgrade, comes first.
     owed, is_behind = await asyncio.to_thread(lambda: stage.owed), True
+    is_erasing = start.erasures > 0  # whether the work that is owed may be the rest of an erasure
 
     def unpack(records: list[ConsumerRecord]) -> list[Message]:
         messages: list[Message] = []
@@ -70,9 +71,8 @@ async def run_stage(
         return messages
 
     def step(messages: list[Message], offset: int) -> ChunkResult:
-        nonlocal owed
-        if any(isinstance(message, Erasure) for message in messages):
-            task.segments.note_erasure(time.time() + scrub_after_s)
+        nonlocal owed, is_erasing
+        is_erasing = (is_erasing and owed.work > 0) or any(isinstance(message, Erasure) for message in messages)
         arrival_s = _arrival_s(messages)
         results: list[Message] = []
         if messages or owed.work:
@@ -82,9 +82,8 @@ async def run_stage(
                 offsets.popleft()
         _log_demotions(results)
         outputs = route(task, [*results, Arrival(arrival_s)] if results and arrival_s else results)
-        return replace(
-            result_at(offset, assembler.resume_offset(offset), outputs), counts=_counts(results), arrival_s=arrival_s
-        )
+        result = result_at(offset, assembler.resume_offset(offset), outputs)
+        return replace(result, counts=_counts(results), arrival_s=arrival_s, erases=is_erasing)
 
     def result_at(offset: int, resume_offset: int, outputs: Sequence[Records] = ()) -> ChunkResult:
         return ChunkResult(offset, resume_offset, outputs, settled=offsets[0] if owed.work else NEVER, owed=owed.work)
@@ -102,8 +101,6 @@ async def run_stage(
                 await task.commit(
                     result_at(task.checkpoint.offset, task.checkpoint.resume_offset, routes.compaction_nudge(task))
                 )
-            elif not messages and task.segments.is_overdue:
-                await task.commit(result_at(task.checkpoint.offset, task.checkpoint.resume_offset))
 
 
 def _arrival_s(messages: list[Message]) -> float | None:
@@ -134,8 +131,8 @@ def _counts(results: list[Message]) -> Counter[str]:
     return counts
 
 
-def _restored(task: Task, build: Callable[[int], Stage]) -> Stage:
+def _restored(task: Task, build: Callable[[int], Stage], scrub_after_s: float) -> Stage:
     stage = build(task.input.partition)
-    task.load(stage.tables)
+    task.load(stage.tables, scrub_after_s)
     stage.restore()
     return stage

@@ -1,9 +1,11 @@
 """One partition of one stage: how it takes over, and how it commits."""
 
 import asyncio
+import logging
+import time
 import uuid
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,8 +18,14 @@ from stitch_core.state.table import Table
 from streams.formats import wire
 from streams.kafka.cluster import NEVER, Cluster, TaskProgress
 from streams.kafka.writer import TRANSACTION_TIMEOUT_S, Records, open_producer, send
-from streams.storage.segments import ChangelogRecords, Segments
-from streams.storage.store import CHECKPOINT, Checkpoint, Store
+from streams.storage import segments
+from streams.storage.checkpoint import CHECKPOINT, Checkpoint
+from streams.storage.database import Changes
+from streams.storage.record_buffer import RecordBuffer
+from streams.storage.store import Mark, Store
+from streams.storage.stored_tables import StoredTables
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,7 @@ class ChunkResult:
     arrival_s: float | None = None  # when the broker received the oldest click behind the outputs
     settled: int = NEVER
     owed: int = 0  # as in `Owed.work`
+    erases: bool = False  # whether it removed data that must also leave the files
 
 
 class Task:
@@ -50,7 +59,8 @@ class Task:
         self.name = f"{stage}-{partition}"
         self.input = TopicPartition(cluster.topics.input(stage), partition)
         self.checkpoint = Checkpoint(lineage=uuid.uuid4().hex)
-        self._producer, self._store, self.segments = producer, store, Segments({})
+        self._producer, self._store = producer, store
+        self._tables: StoredTables | None = None
         self.on_commit: Callable[[ChunkResult], None] = lambda _: None
         self.commits = self.owed = 0  # how many it has made, and the work that its stage owed at the last one
         self.waits_for: str | None = None  # what the task is waiting for, while other tasks must move first
@@ -64,13 +74,21 @@ class Task:
             with closing(Store(folder / name, TopicPartition(cluster.topics.changelog(stage), partition))) as store:
                 task = cls(cluster, stage, partition, producer, store)
                 task.checkpoint = await store.catch_up(cluster) or task.checkpoint
+                await task._convert_segments(stage)
                 yield task
 
-    def load(self, tables: dict[str, Table]) -> None:
-        """Fill a new stage's tables. Every later commit stores their changes."""
-        live = range(*self.checkpoint.fragments)
-        self.segments = Segments(tables)
-        self.segments.load(live, self._store.fragments(live))
+    def load(self, tables: dict[str, Table], scrub_after_s: float | None = None) -> None:
+        """Fill a new stage's tables. Every later commit stores their changes.
+
+        What a commit `erases` leaves the local files within `scrub_after_s`.
+        """
+        self._tables = StoredTables(RecordBuffer(self._store.database), tables)
+        if scrub_after_s is not None:
+            self._store.keep_scrubbed(scrub_after_s)
+
+    @property
+    def state_bytes(self) -> int:
+        return self._store.database.size_bytes
 
     async def commit(self, result: ChunkResult) -> None:
         """Make a chunk's outputs, the changes to the tables and the input offset true together, or not at all.
@@ -81,36 +99,54 @@ class Task:
            No reader has seen any of it. The chunk is read again, perhaps cut differently, against the old tables.
         2. While committing: the broker has decided one way or the other, and the fence waits until that is carried
            out. The changelog's last checkpoint then says which.
-        3. Before RocksDB is written: nothing is replayed. The copy is behind, and catches up from the changelog.
+        3. Before RocksDB is written: nothing is replayed. The database is behind, and catches up from the changelog.
 
         If this raises, the tables in memory are ahead of the changelog, and the task must be given up.
         """
-        changes, checkpoint = await asyncio.to_thread(self._changes, result)
-        topic, partition = self._store.changelog
-        changelog = Records(topic, partition, list(changes), list(changes.values()))
-        async with asyncio.timeout(TRANSACTION_TIMEOUT_S):
-            await self._producer.begin_transaction()
-            offsets = await send(self._producer, [*result.outputs, changelog])
-            await self._producer.send_offsets_to_transaction(
-                self._group_offsets(result, checkpoint), self.cluster.topics.group
-            )
-            await self._producer.commit_transaction()
-        await asyncio.to_thread(self._store.write_committed, changes, checkpoint, offsets[-1])
-        self.checkpoint, self.commits, self.owed = checkpoint, self.commits + 1, result.owed
-        self.on_commit(result)
-
-    def _changes(self, result: ChunkResult) -> tuple[ChangelogRecords, Checkpoint]:
-        changes = self.segments.take_changes()
-        checkpoint = Checkpoint(
-            lineage=self.checkpoint.lineage,
+        changes = await asyncio.to_thread(self._tables.take_changes) if self._tables else {}
+        checkpoint = msgspec.structs.replace(
+            self.checkpoint,
             offset=result.offset,
             resume_offset=result.resume_offset,
             turn=result.turn,
-            fragments=(self.segments.live.start, self.segments.live.stop),
             counts=dict(Counter(self.checkpoint.counts) + result.counts),
-            topic_id=self.checkpoint.topic_id,
+            erasures=self.checkpoint.erasures + result.erases,
         )
-        return changes | {CHECKPOINT: wire.pack(checkpoint)}, checkpoint
+        await self._transact(changes, checkpoint, result)
+        self.commits, self.owed = self.commits + 1, result.owed
+        self.on_commit(result)
+
+    async def _transact(self, changes: Changes, checkpoint: Checkpoint, result: ChunkResult | None = None) -> None:
+        values = list(changes.values())
+        tombstones = checkpoint.tombstones + values.count(None)
+        checkpoint = msgspec.structs.replace(checkpoint, time_s=time.time(), tombstones=tombstones)
+        topic, partition = self._store.changelog
+        changelog = Records(topic, partition, [*changes, CHECKPOINT], [*values, wire.pack(checkpoint)])
+        async with asyncio.timeout(TRANSACTION_TIMEOUT_S):
+            await self._producer.begin_transaction()
+            offsets = await send(self._producer, [*(result.outputs if result else ()), changelog])
+            if result:
+                await self._producer.send_offsets_to_transaction(
+                    self._group_offsets(result, checkpoint), self.cluster.topics.group
+                )
+            await self._producer.commit_transaction()
+        await asyncio.to_thread(self._store.write_committed, changes, Mark(checkpoint, offsets[-1]))
+        self.checkpoint = checkpoint
+
+    async def _convert_segments(self, stage: str) -> None:
+        """Store a changelog of format 1 key by key, in many small commits. A crash after any of them loses nothing."""
+        database = self._store.database
+        if self.checkpoint.has_segments:
+            _log.info("%s converts its changelog to this release's format.", self.name)
+            await self._transact_each(segments.conversion(database, stage, range(*self.checkpoint.fragments)))
+            await self._transact({}, msgspec.structs.replace(self.checkpoint, fragments=(0, 0)))
+        await self._transact_each(segments.segment_removal(database))
+
+    async def _transact_each(self, batches: Iterator[Changes]) -> None:
+        """Each commit counts as an erasure, since the segments may hold what was erased just before the upgrade."""
+        while (changes := await asyncio.to_thread(lambda: next(batches, None))) is not None:
+            erasures = self.checkpoint.erasures + 1
+            await self._transact(changes, msgspec.structs.replace(self.checkpoint, erasures=erasures))
 
     def _group_offsets(self, result: ChunkResult, checkpoint: Checkpoint) -> dict[TopicPartition, OffsetAndMetadata]:
         progress = TaskProgress(result.offset, result.next_turn, result.horizon, checkpoint.counts, result.settled)

@@ -78,9 +78,8 @@ class Processes:
     def start(self, module: str, *arguments, **popen) -> subprocess.Popen:
         with (self.folder / f"process-{len(self.started)}.log").open("w") as log:
             command = [sys.executable, "-m", module, *map(str, arguments)]
-            self.started.append(
-                subprocess.Popen(command, stdout=log, stderr=log, cwd=Path(__file__).parents[2], **popen)
-            )
+            popen.setdefault("cwd", Path(__file__).parents[2])
+            self.started.append(subprocess.Popen(command, stdout=log, stderr=log, **popen))
         return self.started[-1]
 
     def log(self, process) -> str:

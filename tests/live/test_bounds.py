@@ -66,7 +66,6 @@ def test_changelogs_stop_growing_once_retention_is_full(kafka, processes, tmp_pa
         sum(size({it.key: it for it in written[log] if it.offset < end}.values()) for log, end in daily.items())
         for daily in ends
     ]
-    # Each log grows until it is swept. A window's peak shows only how the three logs' sweeps happened to fall.
     found = by_window("Changelogs", kept, np.mean)
     assert found[-1] < 1.2 * found[1:-1].max()
     assert sum(map(size, written.values())) > 2 * max(kept[-WINDOW_DAYS:])

@@ -12,7 +12,6 @@ from aiokafka.errors import KafkaError, ProducerFenced
 
 from streams.kafka.cluster import Cluster
 from streams.kafka.writer import open_producer, send, unkeyed
-from streams.storage import segments
 from streams.storage.store import Store
 from streams.worker.task import ChunkResult, Task
 from tests.live import counting
@@ -156,7 +155,6 @@ def test_a_large_message_counts_once_across_another_sender_and_a_restart(kafka, 
 
 def test_state_comes_back_from_a_compacted_changelog(kafka, tmp_path, monkeypatch):
     """Its log has had commits, aborts and tombstones, and the cleaner has been over all of them."""
-    monkeypatch.setattr(segments, "SMALL_BYTES", 1000)
 
     async def scenario():
         async with Cluster.connect(kafka) as cluster:
@@ -169,16 +167,16 @@ def test_state_comes_back_from_a_compacted_changelog(kafka, tmp_path, monkeypatc
                     await count(task, stage, [1000])
             async with owner(cluster, tmp_path / "busy") as (task, stage):
                 stage.table.remove(stage.table.find(np.arange(100, 300)))
+                written = await read_all(cluster, changelog.name)
                 for _ in range(40):
                     await count(task, stage, range(100))
-                written = await read_all(cluster, changelog.name)
 
                 async def is_cleaned():
                     await task.commit(ChunkResult(task.checkpoint.offset, task.checkpoint.offset))
                     left = await read_all(cluster, changelog.name)
                     return all(record.value is not None for record in left) and left[0].offset > written[0].offset
 
-                assert task.checkpoint.fragments[0] > 0
+                assert task.checkpoint.tombstones == 200
                 await until(is_cleaned)
             restored = []
             for folder in ("stale", "busy", "empty"):

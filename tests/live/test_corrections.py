@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import random
 
 import pytest
 
@@ -13,11 +12,11 @@ from streams.kafka.options import STAGES
 from streams.models.files import save_model
 from streams.site.hash_key import agree_on_key
 from streams.storage import folders
-from streams.storage.segments import key_of
-from streams.storage.store import Checkpoint, Store
+from streams.storage.store import Store
 from tests.live.desk import at_desk, latest, metrics
 from tests.live.processes import read_all, run, until
 from tests.support.clicks import CAFE, HOME, click, decoded, lines, passers
+from tests.support.disks import on_disk
 from tests.support.models import ip_model
 
 # Random, so that no compression can hide them in a file.
@@ -30,16 +29,6 @@ CLICKS = [
     click("work"),
     *passers(0),
 ]
-
-
-def on_disk(folder, text):
-    found = []
-    for path in folder.rglob("*"):
-        try:
-            found += [path] if path.is_file() and text.encode() in path.read_bytes() else []
-        except FileNotFoundError:
-            return on_disk(folder, text)
-    return found
 
 
 async def answer(desk, worker, asker):
@@ -123,16 +112,6 @@ def test_workers_agree_on_the_key_and_another_is_refused(kafka, first):
             return await read_all(cluster, cluster.topics.key.name)
 
     assert all(b"first key" not in record.value for record in run(scenario()))
-
-
-@pytest.mark.parametrize("size", [100, 50_000], ids=["in a table file", "in a blob file"])
-def test_a_superseded_segment_leaves_the_files(tmp_path, size):
-    store, noise = Store(tmp_path, None), random.Random(0).randbytes(size)
-    store.write_committed({key_of(0): noise + PHONE.encode(), key_of(1): noise}, Checkpoint("x", fragments=(0, 2)), 0)
-    assert on_disk(tmp_path, PHONE)
-    store.write_committed({key_of(0): None}, Checkpoint("x", fragments=(1, 2)), 1)
-    assert (on_disk(tmp_path, PHONE), list(store.fragments(range(1, 2)))) == ([], [noise])
-    store.close()
 
 
 def test_the_copy_of_a_partition_that_went_elsewhere_is_deleted(tmp_path):

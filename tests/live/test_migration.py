@@ -12,7 +12,6 @@ from msgspec import msgpack
 from stitch_core.base.arrays import Ragged
 from stitch_core.errors import StitchError
 from stitch_core.graph import GraphStage
-from stitch_core.graph.view import GraphView
 from stitch_core.match import MatchStage
 from stitch_core.messages import Adopt, Sharding
 from stitch_core.model.model import LOGINS_ONLY
@@ -22,9 +21,8 @@ from stitch_core.settings import Settings
 from stitch_core.state.table import Patch, Table
 from streams.cli.main import main
 from streams.formats import migration, wire
-from streams.storage.segments import Segments
-from streams.worker.replica import load_fragments
 from tests.support.feed import groups_of, table_of
+from tests.support.released import load_released, released_view
 from tests.support.stages import for_match, plain
 
 RELEASED = msgpack.decode(zlib.decompress((Path(__file__).parent / "released/stages.msgpack.z").read_bytes()))
@@ -36,9 +34,7 @@ BUILD = {
 
 
 def load(name, tables):
-    segments, stored = Segments(tables), RELEASED["changelogs"][name]
-    segments.load(range(len(stored)), stored)
-    return segments
+    load_released(name, RELEASED["changelogs"][name], tables)
 
 
 def restored(name):
@@ -79,8 +75,7 @@ def test_the_stages_go_on_from_the_released_state_and_messages():
 
 
 def test_a_replica_answers_from_the_released_changelog():
-    view = GraphView()
-    load_fragments(view, RELEASED["changelogs"]["graph"])
+    view = released_view(RELEASED["changelogs"]["graph"])
     assert [member["visitor_id"] for member in view.user("ann")["members"]] == ["ann-laptop", "ann-phone"]
 
 
@@ -105,13 +100,6 @@ def test_released_tables_load_into_rows_and_items_with_more_fields(name):
         assert_widened(new.rows, old.rows)
         if table.items.heap.dtype.names:
             assert_widened(new.items.items, old.items.items)
-
-
-def test_a_new_table_is_stored_with_what_it_starts_with():
-    added = Table([("n", "i8")])
-    added.claim(np.array([7]))
-    (segment,) = load("graph", BUILD["graph"]().tables | {"added": added}).take_changes().values()
-    assert b"added" in segment
 
 
 @pytest.mark.parametrize("name", BUILD)

@@ -13,32 +13,22 @@ from stitch_core.graph.view import GraphView
 from stitch_core.messages import Event
 from streams.cli.main import main
 from streams.formats import wire
-from streams.storage.segments import Segments
-from streams.worker.replica import load_fragments
 from tests.support.clicks import CAFE, HOME, OFFICE, click
 from tests.support.disks import everything
 from tests.support.feed import Fold
 from tests.support.operated import Operated, holders
+from tests.support.released import released_patches, released_view
+from tests.support.stages import Restarting
 
 RELEASED = msgspec.msgpack.decode(
     zlib.decompress((Path(__file__).parent / "released/spellings.msgpack.z").read_bytes())
 )
 
 
-class Stored:
-    """A stage that starts from its changelog before every step."""
-
-    def __init__(self, make, changelog):
-        self._make, self.changelog = make, list(changelog)
-
-    def step(self, messages):
-        self.stage = self._make()
-        segments = Segments(self.stage.tables)
-        segments.load(range(len(self.changelog)), self.changelog)
-        self.stage.restore()
-        outputs = self.stage.step(messages)
-        self.changelog += filter(None, segments.take_changes().values())
-        return outputs
+def released_host(make, changelog):
+    stage = make()
+    name = type(stage).__name__.removesuffix("Stage").lower()
+    return Restarting(make, released_patches(name, changelog, stage.tables))
 
 
 def released_fold():
@@ -54,15 +44,11 @@ BEFORE = released_fold().rows
 @pytest.fixture
 def site():
     changelogs = iter(RELEASED["changelogs"])
-    site = Operated(partitions=2, host=lambda make: Stored(make, next(changelogs)), fold=released_fold(), sharding=1)
+    site = Operated(
+        partitions=2, host=lambda make: released_host(make, next(changelogs)), fold=released_fold(), sharding=1
+    )
     site.visits = dict(RELEASED["visits"])
     return site
-
-
-def view_of(changelog):
-    view = GraphView()
-    load_fragments(view, changelog)
-    return view
 
 
 def members(site, visitor):
@@ -155,7 +141,9 @@ def test_clicks_that_the_release_decoded_are_respelled_too(site):
 
 def test_a_replica_finds_either_spelling_before_and_after_the_graph_has_moved_them(site):
     site.send(click('"home-1"', 1))
-    for view in map(view_of, (RELEASED["changelogs"][-1], site.graph.changelog)):
+    moved = GraphView()
+    moved.load({name: everything(table) for name, table in site.graph.stage.tables.items()})
+    for view in (released_view(RELEASED["changelogs"][-1]), moved):
         answer = view.lookup(["home-1", '"home-1"', "home-2", '"home-2"'], ["Ann@Example.com", "ann@example.com"])
         assert {row["identity_id"] for row in answer["visitors"]} == {BEFORE['"home-1"'].identity_id}
         assert set(answer["users"]) == {BEFORE["ann-phone"].identity_id}

@@ -9,10 +9,14 @@ from stitch_core.state.disk_table import LAST_KEY
 from stitch_core.state.table import Table
 
 
+def like(table):
+    """An empty plain table of the same layout."""
+    return Table(table.rows.dtype, item=table.items.heap.dtype if table.has_items else None, text=table.has_text)
+
+
 class MemoryDisk:
     def __init__(self, table):
-        item = table.items.heap.dtype if table.has_items else None
-        self._table = Table(table.rows.dtype, item=item, text=table.has_text)
+        self._table = like(table)
 
     def read(self, keys):
         return replace(self._table.export(keys), removed=keys[:0])
@@ -34,3 +38,13 @@ def everything(table):
         return table.export(np.sort(table.keys[table.slots()]))
     table.flush()
     return table.disk.scan(0, LAST_KEY, 2**40)
+
+
+def on_disk(folder, text):
+    found = []
+    for path in folder.rglob("*"):
+        try:
+            found += [path] if path.is_file() and text.encode() in path.read_bytes() else []
+        except FileNotFoundError:
+            return on_disk(folder, text)
+    return found

@@ -20,8 +20,12 @@ from tests.support.feed import Fold, table_of
 class Evicting:
     """A stage whose `DiskTable`s leave memory after every step and at every `release`."""
 
-    def __init__(self, make):
+    def __init__(self, make, stored=None):
+        """`stored` has a patch for each table that it starts from."""
         self._make, self._disks = make, {}
+        for name, table in make().tables.items() if stored else ():
+            self._disks[name] = MemoryDisk(table)
+            self._disks[name].write(stored[name])
         self._start()
 
     def _start(self):
