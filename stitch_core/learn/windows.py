@@ -23,8 +23,11 @@ from stitch_core.messages import Message
 from stitch_core.model.model import LOGINS_ONLY
 from stitch_core.profile import ProfileStage
 from stitch_core.replay.pipeline import Log, step_fully, steps_of
+from stitch_core.replay.spilling import spill
 from stitch_core.settings import Settings
+from stitch_core.state.disk_table import release_all
 from stitch_core.state.index import ABSENT
+from stitch_core.state.pager import OpenDisk
 from stitch_core.window.clock import Clock, census
 
 MOST_WINDOWS = 3
@@ -115,7 +118,7 @@ class _Moment(NamedTuple):
         return int(self.profile_index.profiles.rows["half_hours"].sum())
 
 
-def windows_of(log: Log, settings: Settings, today: int) -> list[Window]:
+def windows_of(log: Log, settings: Settings, today: int, open_disk: OpenDisk | None = None) -> list[Window]:
     """Replay the log, and return the window at several moments, in order of time. The last is at the log's end.
 
     The early windows are the moments at which the site reached each age. The late ones are the log's latest windows
@@ -124,12 +127,14 @@ def windows_of(log: Log, settings: Settings, today: int) -> list[Window]:
     ends = _ends_of_earlier_windows(log, settings, today)
     profile, graph = ProfileStage(settings, keeps_trails=True), GraphStage(LOGINS_ONLY, settings, epoch="")
     match = MatchStage(LOGINS_ONLY, settings, kinds=frozenset(Kind))
+    spill(open_disk, profile, match, graph)
     (shard,) = match.shards
     early: dict[float, _Moment] = {}  # by age
     late: list[_Moment] = []
 
     def pass_on(outputs: list[Message]) -> None:
-        step_fully(graph, match.step(outputs))
+        release_all(profile.tables)
+        step_fully(graph, step_fully(match, outputs))
 
     def snapshot_if_new_age() -> None:
         """Flush the profiles, and keep a copy if the site's age has changed.

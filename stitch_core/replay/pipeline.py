@@ -14,7 +14,10 @@ from stitch_core.match import MatchStage
 from stitch_core.messages import Message, Stage, Tally, Visits
 from stitch_core.model.model import Model
 from stitch_core.profile import ProfileStage
+from stitch_core.replay.spilling import spill
 from stitch_core.settings import Settings
+from stitch_core.state.disk_table import release_all
+from stitch_core.state.pager import OpenDisk
 from stitch_core.window.clock import census
 
 _CLICKS_A_BATCH = 1 << 18
@@ -34,11 +37,12 @@ class Pipeline:
     current only after that.
     """
 
-    def __init__(self, model: Model, settings: Settings, today: int) -> None:
-        """No day after `today` moves the clock."""
+    def __init__(self, model: Model, settings: Settings, today: int, open_disk: OpenDisk | None = None) -> None:
+        """No day after `today` moves the clock. Without `open_disk`, all state stays in memory."""
         self.profile = ProfileStage(settings, keeps_trails=bool(model.browsing), shards=model.shard_count)
         self.match = MatchStage(model, settings)
         self.graph = GraphStage(model, settings, epoch="replay")
+        spill(open_disk, self.profile, self.match, self.graph)
         self._window_days, self._today = settings.window_days, today
         self._for_profile: list[Message] = []
         self._for_match: list[Message] = []
@@ -71,10 +75,11 @@ class Pipeline:
         """Bring identities up to date with all that was added."""
         outputs = self._profile()
         waiting, self._for_match = self._for_match + self.profile.flush_profiles(), []
-        return outputs + step_fully(self.graph, self.match.step(waiting)) if waiting else outputs
+        return outputs + step_fully(self.graph, step_fully(self.match, waiting)) if waiting else outputs
 
     def _profile(self) -> list[Message]:
         outputs, self._for_profile = self.profile.absorb(self._for_profile), []
+        release_all(self.profile.tables)
         self._for_match += [output for output in outputs if not isinstance(output, Visits | Tally)]
         return [output for output in outputs if isinstance(output, Visits | Tally)]
 
@@ -82,8 +87,10 @@ class Pipeline:
 def step_fully(stage: Stage, messages: list[Message]) -> list[Message]:
     """Run a step, and then further steps until the stage owes nothing."""
     outputs = stage.step(messages)
+    release_all(stage.tables)
     while stage.owed.work:
         outputs += stage.step([])
+        release_all(stage.tables)
     return outputs
 
 

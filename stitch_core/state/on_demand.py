@@ -1,6 +1,5 @@
 """A table on disk that fetches its rows by itself, for a stage that cannot know in advance which it will need."""
 
-
 from stitch_core.base.types import Keys, Mask, Slots
 from stitch_core.state.disk_table import LAST_KEY, DiskTable
 

@@ -10,7 +10,7 @@ OpenDisk = Callable[[str, DiskTable], Disk]  # given a table's name and the tabl
 
 
 class Pager:
-    """The host of a stage makes one for its tables, and calls `trim` after each step.
+    """The host of a stage makes one for its tables, and calls `trim` or `release_all` after each step.
 
     A table gets its disk when it is first evicted, so a small replay never opens one. A host whose disks already hold
     rows calls `attach_all` first.

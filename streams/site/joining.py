@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from stitch_core.errors import StitchError
 from stitch_core.graph import GraphStage
+from stitch_core.graph.people import ROWS_A_READ
 from stitch_core.match import MatchStage
 from stitch_core.messages import Adopt
 from stitch_core.model.model import LOGINS_ONLY, Model
@@ -17,7 +18,7 @@ from streams.formats import wire
 from streams.formats.fragments import Assembler
 from streams.inputs.decoders import open_decoder
 from streams.kafka.cluster import Cluster
-from streams.site.previews import ROWS_A_READ, losses_under
+from streams.site.previews import losses_under
 from streams.site.record import SettingTexts, SiteRecord
 from streams.site.topic import change_site, read_site
 from streams.storage.snapshots import snapshot

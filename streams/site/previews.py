@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from stitch_core.base.units import DAY_US
 from stitch_core.graph import GraphStage
+from stitch_core.graph.people import ROWS_A_READ
 from stitch_core.match import MatchStage
 from stitch_core.messages import Adopt, Event, Feed, Message, Rescored, Stage
 from stitch_core.model.model import LOGINS_ONLY, Model
@@ -18,8 +19,6 @@ from stitch_core.state.table import Table
 from streams.kafka.cluster import Cluster
 from streams.site.record import SiteRecord
 from streams.storage.snapshots import snapshot
-
-ROWS_A_READ = 50_000
 
 
 class Losses(NamedTuple):

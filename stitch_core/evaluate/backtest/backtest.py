@@ -52,7 +52,8 @@ def backtest(
             f"too few logins to test on. It takes {LEAST_ACCOUNTS} accounts that each logged in on two visitors, and "
             f"the log has {roster.testable_accounts}. Give it a longer log, or a --model and the owners in --truth."
         )
-    windows = windows_of(replayer.log, replayer.settings, replayer.today)
+    with replayer.disks() as open_disk:
+        windows = windows_of(replayer.log, replayer.settings, replayer.today, open_disk)
     replayed = [
         _replay_entry(replayer, entry, windows, folds, lambda done: advance(0.85 * done / len(entries)))
         for entry in entries

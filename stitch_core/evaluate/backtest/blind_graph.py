@@ -13,6 +13,7 @@ from stitch_core.evaluate.backtest.roster import Roster
 from stitch_core.graph import GraphStage
 from stitch_core.graph.people import People
 from stitch_core.messages import Feed, Message, Sightings
+from stitch_core.state.disk_table import release_all
 from stitch_core.state.index import ABSENT
 
 
@@ -33,6 +34,7 @@ class BlindGraph:
 
     def step(self, messages: list[Message]) -> None:
         outputs = self._graph.step([self._blinded(each) if isinstance(each, Sightings) else each for each in messages])
+        release_all(self._graph.tables)
         for feed in outputs:
             if isinstance(feed, Feed):
                 self._record_new_pairs(int(datetime.fromisoformat(feed.events[-1].time).timestamp()) * SECOND_US)
@@ -56,7 +58,8 @@ class BlindGraph:
 
 def column_of(people: People, name: str, keys: Keys) -> Array:
     """The column `name` of these visitors' rows, in that column's dtype, with 0 for an unknown visitor."""
-    column, slots = people.visitors.rows[name], people.visitors.find(keys)
+    slots = people.visitors.find(keys)
+    column = people.visitors.rows[name]
     values = np.zeros(len(keys), column.dtype)
     values[slots != ABSENT] = column[slots[slots != ABSENT]]
     return values

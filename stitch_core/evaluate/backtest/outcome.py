@@ -1,5 +1,7 @@
 """What production would publish, with every login shown, and its score where the owners are known."""
 
+from itertools import chain
+
 import numpy as np
 import polars as pl
 
@@ -7,7 +9,7 @@ from stitch_core.base.types import Array, Counts, Indices, Integers, Mask
 from stitch_core.evaluate.accuracy import accuracy
 from stitch_core.evaluate.backtest.findings import IdentityCounts, TruthScores
 from stitch_core.evaluate.backtest.roster import Roster
-from stitch_core.graph.people import People
+from stitch_core.graph.people import ROWS_A_READ, People
 from stitch_core.learn.holdout import PairCounts
 
 _SIZES = {"1": 1, "2": 2, "3": 3, "4": 4, "5 to 9": 5, "10 to 19": 10, "20 or more": 20}
@@ -38,13 +40,15 @@ def pairs_by_identity(people: People, owners: pl.DataFrame | None) -> tuple[int,
 
     The second result counts only visitors whose owner is known, and is None without `owners`.
     """
-    visitors, slots = people.visitors, people.visitors.slots()
-    slots = slots[visitors.rows["identity"][slots] != 0]
-    identities, logged_in = visitors.rows["identity"][slots], visitors.rows["account"][slots] != 0
+    visitors, parts = people.visitors, []
+    for every in chain([np.zeros(0, np.int64)], visitors.in_parts(ROWS_A_READ)):
+        slots = every[visitors.rows["identity"][every] != 0]
+        parts.append((visitors.rows["identity"][slots], visitors.rows["account"][slots] != 0, visitors.texts[slots]))
+    identities, logged_in, texts = map(np.concatenate, zip(*parts, strict=True))
     inferred = int(_inferred_pairs(identities, logged_in).sum())
     if owners is None:
         return inferred, None
-    ids = pl.Series("visitor_id", visitors.texts[slots].tolist(), pl.String)
+    ids = pl.Series("visitor_id", texts.tolist(), pl.String)
     known = ids.to_frame().with_row_index().join(owners, on="visitor_id", maintain_order="left")
     rows, person = known["index"].to_numpy(), known["person_id"].rank("dense").to_numpy()
     identity, logged_in = np.unique(identities[rows], return_inverse=True)[1], logged_in[rows]

@@ -1,15 +1,18 @@
 """Who is in a log, and which accounts each fold holds out."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
 from stitch_core.base.types import Counts, Integers, Keys, Mask, Texts, TimesUs
 from stitch_core.base.units import HALF_HOUR_US
+from stitch_core.graph.people import ROWS_A_READ
 from stitch_core.model.model import LOGINS_ONLY
 from stitch_core.replay.pipeline import Log, Pipeline
 from stitch_core.settings import Settings
+from stitch_core.state.pager import OpenDisk
 
 
 @dataclass(frozen=True)
@@ -45,18 +48,21 @@ class Roster:
         return [(fold == number) & (self.accounts != 0) for number in range(count)]
 
 
-def roster_of(log: Log, settings: Settings, today: int) -> Roster:
+def roster_of(log: Log, settings: Settings, today: int, open_disk: OpenDisk | None = None) -> Roster:
     """Replay the log with logins only, and list its visitors."""
-    pipeline = Pipeline(LOGINS_ONLY, settings, today)
+    pipeline = Pipeline(LOGINS_ONLY, settings, today, open_disk)
     for _ in pipeline.run(log, None):
         pass
     people = pipeline.graph.people
-    visitors, slots = people.visitors, people.visitors.slots()
-    slots = slots[np.argsort(visitors.keys[slots])]
-    keys = visitors.keys[slots]
+    visitors = people.visitors
+    parts = [
+        (visitors.keys[slots], visitors.texts[slots], visitors.rows["account"][slots], people.linkable(slots))
+        for slots in chain([np.zeros(0, np.int64)], visitors.in_parts(ROWS_A_READ))
+    ]
+    keys, ids, accounts, linkable = map(np.concatenate, zip(*parts, strict=True))
     activity = pl.DataFrame({"visitor": keys}).join(_activity(log), on="visitor", how="left", maintain_order="left")
     columns = (activity[name].to_numpy() for name in ("first_us", "half_hours", "device"))
-    return Roster(keys, visitors.texts[slots], visitors.rows["account"][slots], people.linkable(slots), *columns)
+    return Roster(keys, ids, accounts, linkable, *columns)
 
 
 def _activity(log: Log) -> pl.DataFrame:

@@ -23,6 +23,7 @@ from stitch_core.learn.holdout import PairCounts, hidings
 from stitch_core.messages import Message, Sightings
 from stitch_core.model.model import Model
 from stitch_core.replay.pipeline import Log, Pipeline
+from stitch_core.replay.spilling import NO_DISKS, TemporaryDisks, spill
 from stitch_core.settings import Settings
 
 
@@ -67,6 +68,7 @@ class Replayer:
     today: int
     step_s: int | None
     owners: pl.DataFrame | None = None  # visitor_id and person_id, for scoring only
+    disks: TemporaryDisks = NO_DISKS
 
     def run(self, model: Model, held_out: Mask, *, timed: bool) -> ModelRun:
         """Replay the log with `model`. `held_out` marks the nodes whose accounts it never learned from.
@@ -74,16 +76,17 @@ class Replayer:
         A `timed` run solves at every step, and any other run only at the end. Both end with the same result. A timed
         run that holds accounts out also feeds two blind graphs, each of which lacks one half of the logins.
         """
-        pipeline = Pipeline(model, self.settings, self.today)
-        blind = [
-            BlindGraph(GraphStage(model, self.settings, "blind"), self.roster, hidden)
-            for hidden in hidings(self.roster.labels, 2 if timed and held_out.any() else 0)
-        ]
-        pipeline.graph = graph = _RecordingGraph(model, self, blind)
-        for _ in pipeline.run(self.log, self.step_s if timed else None):
-            pass
-        graph.end_day()
-        first_keys, second_keys, predicates = graph.scored_pairs()
+        hidden = list(hidings(self.roster.labels, 2 if timed and held_out.any() else 0))
+        stages = [GraphStage(model, self.settings, "blind") for _ in hidden]
+        blind = [BlindGraph(stage, self.roster, own) for stage, own in zip(stages, hidden, strict=True)]
+        with self.disks() as open_disk:
+            pipeline = Pipeline(model, self.settings, self.today, open_disk)
+            pipeline.graph = graph = _RecordingGraph(model, self, blind)
+            spill(open_disk, graph, *stages)
+            for _ in pipeline.run(self.log, self.step_s if timed else None):
+                pass
+            graph.end_day()
+            first_keys, second_keys, predicates = graph.scored_pairs()
         first, second = np.searchsorted(self.roster.keys, first_keys), np.searchsorted(self.roster.keys, second_keys)
         return ModelRun(self.roster, graph.model_in_force, held_out, first, second, predicates, blind, graph.days)
 

@@ -21,6 +21,7 @@ from streams.models.files import load_model
 from streams.results.folder import replacing
 from streams.results.report.page import render
 from streams.results.report.recommendation import recommend
+from streams.storage.temporary import temporary_disks
 
 
 def run(
@@ -40,10 +41,11 @@ def run(
         print(f"Read {log.read:,} records, of which {log.rejected:,} were rejected.")
         with progress("Backtesting", 1) as advance:
             kept = forgotten.applied_to(log)
-            roster = roster_of(kept, settings, today())
+            with temporary_disks() as open_disk:
+                roster = roster_of(kept, settings, today(), open_disk)
             if truth and owners is not None:
                 require_overlap(owners, roster.ids, truth)
-            replayer = Replayer(kept, roster, settings, today(), replaying.step_s, owners)
+            replayer = Replayer(kept, roster, settings, today(), replaying.step_s, owners, temporary_disks)
             findings = backtest(replayer, entries, options.folds or default_folds(roster), advance)
         recommendation = recommend(findings, training.least_precision)
         (folder / "report.html").write_text(render(findings, recommendation, replaying.step_s), encoding="utf-8")

@@ -20,6 +20,7 @@ from streams.results.graph import write_graph
 from streams.results.rejected import kept_rejects
 from streams.results.summary import ReplaySummary, summarise
 from streams.results.writer import ResultWriter, write_csv
+from streams.storage.temporary import temporary_disks
 
 
 def run(
@@ -48,14 +49,15 @@ def replay(
 ) -> ReplaySummary:
     forgotten = read_ids(forget)
     model = load_model(model_name, settings.predicates, min_precision)
-    pipeline = Pipeline(model, settings, today())
     with (
         replacing(out, last="summary.json") as folder,
         (folder / "merges.jsonl").open("wb") as merges,
         kept_rejects(folder) as rejects,
         open_logs(logs, settings, rejects.add) as log,
         progress("Stitching", log.read - log.rejected) as advance,
+        temporary_disks() as open_disk,
     ):
+        pipeline = Pipeline(model, settings, today(), open_disk)
         names = set(forgotten.names_in(log)) if rejects.count else ()
         rejects.write(folder / "rejected.jsonl", Mentions(names).are_in)
         writer = ResultWriter(merges)

@@ -22,6 +22,7 @@ from streams.inputs.options import LogInput
 from streams.models.files import DEFAULT, read_model, save_model
 from streams.models.rules import load_rules, rules_of
 from streams.results.folder import make_folder
+from streams.storage.temporary import temporary_disks
 
 
 def run(
@@ -33,8 +34,8 @@ def run(
         raise StitchError(f"--out is {out}, which is a log and would be lost. Name another file, such as model.json.")
     (learn, plan), forgotten = _method(options, settings), read_ids(forget_options.forget)
     make_folder(out.parent)
-    with open_logs(logs, settings) as log, progress("Building profiles"):
-        windows = windows_of(forgotten.applied_to(log), settings, today())
+    with open_logs(logs, settings) as log, progress("Building profiles"), temporary_disks() as open_disk:
+        windows = windows_of(forgotten.applied_to(log), settings, today(), open_disk)
     print(f"Read {log.read:,} records, of which {log.rejected:,} were rejected.")
     with progress("Learning", 1) as advance:
         trained = learn(windows, plan, options.least_precision, advance)
