@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from stitch_core.clicks.hashes import id_hash
-from stitch_core.clicks.nobody import matcher, means_nobody
+from stitch_core.clicks.placeholder_ids import matcher, means_nobody
 from stitch_core.clicks.spelling import is_email
 
 _GUEST_PREFIX = re.compile(r"\$?(?:anon|anonymous|guest|visitor|device|cookie)[-_:.]", re.IGNORECASE)

@@ -14,8 +14,8 @@ from stitch_core.base.types import Floats, Indices, Integers, Keys
 _LEAST_CHANCE = 0.01
 _LEAST_PAIRS = 200
 # If people's readiness to log in is spread evenly from never to always, two quiet visitors of one person both log in
-# more often than their own chances suggest. The effect is that of a share with an account that is smaller by this
-# factor.
+# more often than their own chances suggest. To allow for that, the share of people with an account is multiplied by
+# this factor.
 _UNEVEN_READINESS = 0.75
 
 
@@ -50,10 +50,10 @@ def login_chances(activity: Integers, accounts: Keys) -> Floats:
 
 
 def account_share(accounts: Keys, chances: Floats, first: Indices, second: Indices, scores: Floats) -> float:
-    """Estimate the share of people with an account, from how often a logged-in visitor's best matches log in too.
+    """Estimate the share of people with an account, from how often a logged-in visitor's best partners log in too.
 
-    A match that is a stranger logs in with its usual chance, and then to another account. A match that is the same
-    person is known to have an account, which makes its chance 1 / share times the usual one. That person is also
+    A partner that is a stranger logs in with the usual chance, and then to another account. One that is the same
+    person is known to have an account, so it logs in 1 / share times as often as usual. That person is also
     likelier to be someone who logs in readily, so the estimate falls below the true share. The lower figure is the
     right one for weighing pairs.
     """

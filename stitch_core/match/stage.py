@@ -148,7 +148,7 @@ class MatchStage:
     def _has_evidence(self) -> bool:
         """Whether the shards have all of theirs. Format 1 stored none, and a new sharding must wait for it."""
         sharding = self._adoption.sharding
-        return sharding.shards > 0 and self._senders.least("resent") >= sharding.number
+        return sharding.shards > 0 and self._senders.least("resent_sharding") >= sharding.number
 
     def _hear(self, message: DayClosed | Resent) -> list[Message]:
         closed_day = self._senders.least("clock_day")

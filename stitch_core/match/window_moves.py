@@ -9,7 +9,8 @@ from stitch_core.state.table import Table
 
 
 class WindowMove(NamedTuple):
-    """Move the window's start to `first_day`, and measure what that does on the evidence from before `open_day`."""
+    """The days before `first_day` leave the window. Clicks from `open_day` on may still be arriving, and play no part
+    in working out what that does to the scores."""
 
     clock_day: int
     first_day: int
@@ -20,7 +21,7 @@ class Senders:
     """What each profile partition has said. A day is closed, or all profiles are resent, only when all say so."""
 
     def __init__(self) -> None:
-        self.table = Table([("sources", "i8"), ("clock_day", "i8"), ("resent", "i8")])
+        self.table = Table([("sources", "i8"), ("clock_day", "i8"), ("resent_sharding", "i8")])
 
     def note(self, message: DayClosed | Resent) -> None:
         slot, _ = self.table.claim(np.array([message.source], np.uint64))
@@ -28,17 +29,17 @@ class Senders:
         if isinstance(message, DayClosed):
             self.table.rows["clock_day"][slot] = message.clock_day
         else:
-            self.table.rows["resent"][slot] = message.sharding
+            self.table.rows["resent_sharding"][slot] = message.sharding
         self.table.touch(slot)
 
     def least(self, column: str) -> int:
-        """The lowest `clock_day` or `resent` of any sender. It is 0 while one has said nothing."""
+        """The lowest `clock_day` or `resent_sharding` of any sender. It is 0 while one has said nothing."""
         rows = self.table.rows.take(self.table.slots())
         return int(rows[column].min()) if len(rows) and len(rows) == rows["sources"][0] else 0
 
 
 class WindowMoves:
-    """The moves that some shard has yet to make, after the last one that all have made."""
+    """The queue of moves of the window, and how far each shard has come in it."""
 
     def __init__(self) -> None:
         self.moves = Table([("first_day", "i8"), ("open_day", "i8")])  # by the clock's day

@@ -12,6 +12,8 @@ TOMBSTONE_RETENTION_MS = _DAY_MS
 
 @dataclass(frozen=True)
 class Topic:
+    """How a missing topic is created. One that exists keeps its own partitions and `config`."""
+
     name: str
     partitions: int
     config: dict[str, str] = field(default_factory=dict)

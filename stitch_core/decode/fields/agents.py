@@ -8,7 +8,7 @@ import ua_parser
 from stitch_core.base.types import Rows
 from stitch_core.clicks.batch import Device
 from stitch_core.clicks.hashes import text_hash
-from stitch_core.clicks.placeholders import is_placeholder
+from stitch_core.clicks.null_words import is_null_word
 from stitch_core.decode.columns import UNUSABLE, Column, texts
 from stitch_core.decode.fields.robots import is_crawler, is_server_library
 from stitch_core.decode.memo import Memo
@@ -32,7 +32,7 @@ def _read(text: str) -> tuple[int, ...]:
         return 0, *_NO_BROWSER, IgnoreReason.NONE
     if UNUSABLE in text:
         return 0, *_NO_BROWSER, IgnoreReason.UNUSABLE
-    if is_placeholder(text):
+    if is_null_word(text):
         return 0, *_NO_BROWSER, IgnoreReason.PLACEHOLDER
     whole, head = text_hash(text), text[:_PARSED_CHARACTERS]
     if is_server_library(head):

@@ -7,7 +7,7 @@ from socket import AF_INET, AF_INET6, inet_pton  # only parses, and many times f
 
 from stitch_core.base.types import Mask, Rows
 from stitch_core.clicks.hashes import number_hash, text_hash
-from stitch_core.clicks.placeholders import is_placeholder
+from stitch_core.clicks.null_words import is_null_word
 from stitch_core.decode.columns import UNUSABLE, Column, texts
 from stitch_core.decode.fields.ranges import Ranges
 from stitch_core.decode.memo import Memo
@@ -123,7 +123,7 @@ class AddressReader:
         host = _host(text)
         if octets := _IPV4.fullmatch(host):
             address = self._ipv4(octets.groups())
-        elif is_placeholder(host) or _REMOVED.fullmatch(host):
+        elif is_null_word(host) or _REMOVED.fullmatch(host):
             address = 0, 0, IgnoreReason.REMOVED
         elif host in ("localhost", "unix:"):  # the second is nginx's word for a local socket
             address = 0, 0, IgnoreReason.NOT_PUBLIC

@@ -4,7 +4,7 @@ import re
 
 from stitch_core.base.types import Rows
 from stitch_core.clicks.hashes import text_hash
-from stitch_core.clicks.placeholders import is_placeholder
+from stitch_core.clicks.null_words import is_null_word
 from stitch_core.decode.columns import UNUSABLE, Column, texts
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import IgnoreReason
@@ -35,7 +35,7 @@ def _read(text: str) -> tuple[int, ...]:
         return 0, 0, 0, 0, 0, IgnoreReason.NONE
     if UNUSABLE in text:
         return 0, 0, 0, 0, 0, IgnoreReason.UNUSABLE
-    if "//" not in text and (text == "about:blank" or is_placeholder(text)):
+    if "//" not in text and (text == "about:blank" or is_null_word(text)):
         return 0, 0, 0, 0, 0, IgnoreReason.PLACEHOLDER
     return text_hash(text), *map(text_hash, _prefixes(text)), IgnoreReason.NONE
 

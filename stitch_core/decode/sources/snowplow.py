@@ -7,7 +7,7 @@ from operator import contains
 from typing import Any
 
 from stitch_core.base.types import Indices
-from stitch_core.clicks.placeholders import is_placeholder
+from stitch_core.clicks.null_words import is_null_word
 from stitch_core.decode.columns import ANONYMOUS, HEARTBEAT
 from stitch_core.decode.grid import Grid
 from stitch_core.decode.results import RejectReason
@@ -61,7 +61,7 @@ def _refine(fields: Fields) -> None:
     if fields["visitor_id"] != fields["own_cookie"]:
         rows = fields.rows("visitor_id", "own_cookie", "user_id", "tracker", "platform", "url", "session")
         anonymous = [
-            visitor != first_party_cookie and is_placeholder(str(user or "")) and _is_anonymous(*details)
+            visitor != first_party_cookie and is_null_word(str(user or "")) and _is_anonymous(*details)
             for visitor, first_party_cookie, user, *details in rows
         ]
         fields.clear(["visitor_id"], anonymous, to=ANONYMOUS)

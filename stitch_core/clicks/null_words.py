@@ -1,4 +1,4 @@
-"""The words that trackers and databases write where they have no value."""
+"""The words that trackers and databases write where they have no value, in any field: an id, an IP, a URL."""
 
 _WORDS = frozenset(
     {
@@ -17,7 +17,7 @@ def bare(text: str) -> str:
     return text.lower()
 
 
-def is_placeholder(text: str) -> bool:
+def is_null_word(text: str) -> bool:
     """Whether a text is one of the known words, or has nothing but zeros and dashes."""
     word = bare(text)
     return word in _WORDS or not word.strip("0-")

@@ -6,7 +6,7 @@ from base64 import b64encode
 from collections.abc import Callable, Iterable
 from fnmatch import translate
 
-from stitch_core.clicks.placeholders import bare, is_placeholder
+from stitch_core.clicks.null_words import bare, is_null_word
 
 _PUNCT = r"[ -/:-@\[-`{-~]"  # a space or punctuation, in ASCII
 _NULL = r"(?:null|nil|none|nan|undefined)"
@@ -60,9 +60,9 @@ def means_nobody(text: str) -> bool:
     word = bare(text)
     if wrapped := _WRAPPED.fullmatch(word):
         inner = wrapped[wrapped.lastindex or 0]
-        if is_placeholder(inner) or _NO_ID.fullmatch(inner):
+        if is_null_word(inner) or _NO_ID.fullmatch(inner):
             return True
-    return is_placeholder(word) or word in _HASHED or bool(_NO_ID.fullmatch(word) or _TEMPLATE.search(word))
+    return is_null_word(word) or word in _HASHED or bool(_NO_ID.fullmatch(word) or _TEMPLATE.search(word))
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
