@@ -31,11 +31,15 @@ class ScoredPairs(Relation):
         return slots, added
 
     def commit(self, slots: Slots) -> None:
-        """Mark distinct pairs as changed, and remove those that have no evidence left, unless a score is waiting."""
+        """Mark distinct pairs as changed, and remove those that have nothing left, unless a score is waiting.
+
+        A baseline alone keeps a row. Otherwise it would matter whether a score had been 0 for a moment.
+        """
         self.table.touch(slots)
-        empty = slots[~has_evidence(self.table.rows.take(slots))]
+        rows = self.table.rows.take(slots)
+        empty = slots[~has_evidence(rows) & ~rows["baseline"].any(axis=1)]
         is_waiting = self.table.rows["waits_for"][empty] != 0
-        for column in ("baseline", "kept_by", "moved"):
+        for column in ("kept_by", "moved"):
             self.table.rows[column][empty[is_waiting]] = 0
         self.remove(empty[~is_waiting])
 

@@ -9,9 +9,11 @@ import pytest
 from stitch_core.decode import decode
 from stitch_core.simulate import SITES, simulate
 from streams.models.files import load_model
+from tests.support.disks import everything
 from tests.support.feed import groups_of
 from tests.support.models import ip_model
 from tests.support.site import MemoryLog, Site
+from tests.support.stages import plain
 from tests.support.trickle import trickled
 
 HOUR_S, DAY_S = 3600, 86_400
@@ -46,6 +48,10 @@ def logins(rows):
     return {visitor: (row.user_id, row.basis == "shared") for visitor, row in rows.items()}
 
 
+def by_pair(site):
+    return everything(site.pipeline.graph.tables["pairs"]).rows[["first", "second", "latest", "kept", "baseline"]]
+
+
 def assert_same_answer(site, expected):
     assert logins(site.rows) == logins(expected.rows)
     assert (site.accepted, site.duplicate, site.visits) == (expected.accepted, expected.duplicate, expected.visits)
@@ -77,3 +83,5 @@ def test_clicks_that_trickle_in_up_to_an_hour_late_across_midnights_do_not_chang
         site.add(messages, solve=number % 10 == 0)
     site.add([], solve=True)
     assert_same_answer(site, reference(model, "several windows"))
+    # A small difference in a pair's standing would add up over months, and move groups that this log is too short for.
+    assert plain(by_pair(site)) == plain(by_pair(reference(model, "several windows")))
