@@ -17,14 +17,14 @@ USUAL = (
     *("batch", "growth", "fresh", "inference", "train", "commands"),
     *("kafka", "latency", "stages", "recovery", "scripts"),
 )
-JOBS = (*USUAL, "models", "cost", "parts")
+JOBS = (*USUAL, "capacity", "models", "cost", "parts")
 GROUPS = {"all": USUAL, "wide": ("train", "commands", "recovery", "scripts")}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("jobs", nargs="*", metavar="JOB", help=f"Of {', '.join(JOBS)}; or wide. Default: all but the last three.")
+    add("jobs", nargs="*", metavar="JOB", help=f"Of {', '.join(JOBS)}; or wide. Default: all but the last four.")
     add("--clicks", type=int, default=FULL_SIZE, help="The large log's size. Most jobs take a tenth of it.")
     add("--cache", type=Path, default=Path(".bench"), help="Keeps logs, and models until the job models renews them.")
     add("--log", type=Path, help="For batch, fresh, kafka, stages, cost and parts. F1 needs a truth.csv beside it.")

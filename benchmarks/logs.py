@@ -11,7 +11,7 @@ from stitch_core.evaluate.accuracy import accuracy
 from stitch_core.simulate import SITES, simulate
 
 SEED, DAYS = 7129, 14
-_CLICKS_A_PERSON = 38.5
+_CLICKS_A_PERSON = 38.5  # in DAYS
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ def read_identities(path: Path) -> dict[str, str]:
     return dict(pl.read_csv(path, columns=["visitor_id", "identity_id"], infer_schema=False).iter_rows())
 
 
-def write_simulated(path: Path, clicks: int, seed: int) -> None:
+def write_simulated(path: Path, clicks: int, seed: int, days: int = DAYS) -> None:
     """What `stitch simulate --site shop` writes, with about this many clicks, and not compressed."""
-    traffic = simulate(SITES["shop"], max(round(clicks / _CLICKS_A_PERSON), 1), DAYS, seed)
+    traffic = simulate(SITES["shop"], max(round(clicks / (_CLICKS_A_PERSON * days / DAYS)), 1), days, seed)
     path.parent.mkdir(parents=True, exist_ok=True)
     traffic.truth.write_csv(path.with_name("truth.csv"))
     with (partial := path.with_suffix(".partial")).open("wb") as file:

@@ -44,6 +44,7 @@ class Monitor:
         self._lag = by_task("stitch_lag_records", "Records of a task's input that it has not committed.")
         self._state = by_task("stitch_state_bytes", "The size of a task's RocksDB database.")
         self._owed = by_task("stitch_owed_work", "Work that a task has put off, such as profiles to score again.")
+        self._longest = by_task("stitch_longest_commit_seconds", "The longest step of a task, with its commit.")
         stalled = Gauge("stitch_stalled_tasks", "Tasks that have work and make no progress.", registry=registry)
         stalled.set_function(lambda: len(self.stalls.reasons()))
         self._model = Gauge(
@@ -94,9 +95,8 @@ class Monitor:
                 await runner(task, ended)
             finally:
                 del self._tasks[task]
-                self._state.remove(stage, task.input.partition)
-                self._lag.remove(stage, task.input.partition)
-                self._owed.remove(stage, task.input.partition)
+                for gauge in (self._state, self._lag, self._owed, self._longest):
+                    gauge.remove(stage, task.input.partition)
 
         return run
 
@@ -133,6 +133,7 @@ class Monitor:
             self._lag.labels(*labels).set(lag)
             self._state.labels(*labels).set(task.state_bytes)
             self._owed.labels(*labels).set(task.owed)
+            self._longest.labels(*labels).set(task.longest_commit_s)
             # A task that works off what it owes commits without reading.
             position = offset, task.commits * bool(task.owed)
             if not lag or position != self._positions.get(task.name, position) or (task.waits_for and others_moved):

@@ -73,7 +73,7 @@ async def run_stage(
     def step(messages: list[Message], offset: int) -> ChunkResult:
         nonlocal owed, is_erasing
         is_erasing = (is_erasing and owed.work > 0) or any(isinstance(message, Erasure) for message in messages)
-        arrival_s = _arrival_s(messages)
+        arrival_s, begun_s = _arrival_s(messages), time.monotonic()
         results: list[Message] = []
         if messages or owed.work:
             results, owed = stage.step([it for it in messages if not isinstance(it, Arrival)]), stage.owed
@@ -83,7 +83,7 @@ async def run_stage(
         _log_demotions(results)
         outputs = route(task, [*results, Arrival(arrival_s)] if results and arrival_s else results)
         result = result_at(offset, assembler.resume_offset(offset), outputs)
-        return replace(result, counts=_counts(results), arrival_s=arrival_s, erases=is_erasing)
+        return replace(result, counts=_counts(results), arrival_s=arrival_s, begun_s=begun_s, erases=is_erasing)
 
     def result_at(offset: int, resume_offset: int, outputs: Sequence[Records] = ()) -> ChunkResult:
         return ChunkResult(offset, resume_offset, outputs, settled=offsets[0] if owed.work else NEVER, owed=owed.work)

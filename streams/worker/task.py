@@ -45,6 +45,7 @@ class ChunkResult:
     arrival_s: float | None = None  # when the broker received the oldest click behind the outputs
     settled: int = NEVER
     owed: int = 0  # as in `Owed.work`
+    begun_s: float | None = None  # by `time.monotonic`, when the stage began its step
     erases: bool = False  # whether it removed data that must also leave the files
 
 
@@ -63,6 +64,7 @@ class Task:
         self._tables: StoredTables | None = None
         self.on_commit: Callable[[ChunkResult], None] = lambda _: None
         self.commits = self.owed = 0  # how many it has made, and the work that its stage owed at the last one
+        self.longest_commit_s = 0.0  # with its step
         self.waits_for: str | None = None  # what the task is waiting for, while other tasks must move first
 
     @classmethod
@@ -114,6 +116,8 @@ class Task:
         )
         await self._transact(changes, checkpoint, result)
         self.commits, self.owed = self.commits + 1, result.owed
+        if result.begun_s is not None:
+            self.longest_commit_s = max(self.longest_commit_s, time.monotonic() - result.begun_s)
         self.on_commit(result)
 
     async def _transact(self, changes: Changes, checkpoint: Checkpoint, result: ChunkResult | None = None) -> None:

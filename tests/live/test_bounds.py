@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from stitch_core.decode import decode
+from stitch_core.messages import Owed
 from streams.kafka.cluster import Cluster
 from streams.kafka.options import WorkerOptions
 from streams.kafka.reader import CHUNK_BYTES
@@ -72,6 +73,8 @@ def test_changelogs_stop_growing_once_retention_is_full(kafka, processes, tmp_pa
 
 
 class SlowStage:
+    owed = Owed()
+
     def __init__(self, partition):
         self.tables = {}
 

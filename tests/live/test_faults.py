@@ -21,13 +21,20 @@ from streams.kafka.log_levels import quiet_libraries
 from streams.kafka.options import KafkaOptions, WorkerOptions
 from streams.kafka.topics import STAGES
 from streams.kafka.writer import open_producer, send, unkeyed
+from streams.models.files import load_model, save_model
 from tests.live.answers import agreement, replay, shop_arrivals
 from tests.live.processes import DEADLINE_S, own_cluster, until, worker_command
 
-SETTINGS = ("--model", "default", "--window", "2d", "--retention", "4d")
-OPTIONS = WorkerOptions(profile_partitions=2)
+OPTIONS = WorkerOptions(profile_partitions=2, match_partitions=4)
+PARTITIONS, SHARDS = ("--profile-partitions", 2, "--match-partitions", 4), 5
 PEOPLE, LEAST_TICKS_A_DAY = 1000, 60
 TICKS_A_FAULT, CLICKS_A_TICK, TICK_S = 64, 30, 0.25
+
+
+def settings(folder):
+    if not (model := folder / "sharded.json").exists():
+        save_model(msgspec.structs.replace(load_model("default"), shards=SHARDS), model)
+    return "--model", model, "--window", "2d", "--retention", "4d"
 
 
 class Fleet:
@@ -48,7 +55,13 @@ class Fleet:
 
     def start(self, folder=None):
         folder = folder or self._processes.folder / next(self._names)
-        command = [*worker_command(self._kafka, folder), *SETTINGS, "--profile-partitions", 2, "--group-timeout", "3s"]
+        command = [
+            *worker_command(self._kafka, folder),
+            *settings(self._processes.folder),
+            *PARTITIONS,
+            "--group-timeout",
+            "3s",
+        ]
         self._folders[self._processes.start(*command)] = folder
 
     async def settled(self, workers=None):
@@ -159,7 +172,7 @@ async def endure(kafka, processes, brokers, faults, seed):
             await processes.alive_during(suffer(cluster, fleet, fault, ticks, dice.uniform(0.2, 1.5)))
             with log.open("ab") as file:
                 file.writelines(line + b"\n" for tick in ticks for line in tick)
-            await asyncio.to_thread(replay, log, out, SETTINGS)
+            await asyncio.to_thread(replay, log, out, settings(processes.folder))
             answer = await asyncio.wait_for(agreement(cluster, out), DEADLINE_S)
             assert answer.events[: len(events)] == events, "a seq keeps its content"
             events = answer.events

@@ -30,8 +30,8 @@ async def _publish(kafka: KafkaOptions, given: InputSettings, logs: list[LogInpu
         inherited, on_match = describe_inherited(settings, given), None
         if site and site.unmatched_consent:
             if consent_paths(settings.field_map) == site.unmatched_consent:
-                profile_ends = await cluster.ends(cluster.inputs("profile"))
-                on_match = partial(_record_match, cluster, site.unmatched_consent, any(profile_ends.values()))
+                visit_ends = await cluster.ends(cluster.partitions(cluster.topics.visits.name))
+                on_match = partial(_record_match, cluster, site.unmatched_consent, any(visit_ends.values()))
             else:
                 print(describe_unmatched(site), file=sys.stderr)
         done = await publish(cluster, _days(logs, settings, inherited), again=again, after_first_clicks=on_match)
