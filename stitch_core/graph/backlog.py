@@ -3,9 +3,10 @@
 import numpy as np
 
 from stitch_core.base.types import Slots
+from stitch_core.graph.causes import Causes
 from stitch_core.graph.evidence import PairEvidence
 from stitch_core.graph.feed import EventReason
-from stitch_core.graph.publisher import Causes, Publisher
+from stitch_core.graph.publisher import Publisher
 from stitch_core.graph.regions import Regions
 from stitch_core.graph.removal import VisitorRemoval
 from stitch_core.graph.retention import Retention
@@ -101,7 +102,7 @@ class Backlog:
         applied = self._revisions.applied
         linked = self._regions.reach(visitors)
         if self._revisions.applied > applied:
-            causes.append((self._revisions.reason, linked))
+            causes.add(self._revisions.reason, linked)
         return linked
 
     def _publish_revised(self, causes: Causes) -> list[Event]:

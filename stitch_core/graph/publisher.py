@@ -1,12 +1,13 @@
 """Brings visitors' rows up to date, and writes every change to the feed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
 from stitch_core.base.arrays import whole
 from stitch_core.base.types import Indices, Integers, Rows, Slots
+from stitch_core.graph.causes import Causes
 from stitch_core.graph.counters import Counters
 from stitch_core.graph.feed import SIGNALS, EventReason, FeedWriter, RowChanges
 from stitch_core.graph.identities import IdentityNumbers
@@ -15,8 +16,6 @@ from stitch_core.graph.regions import Region, Regions
 from stitch_core.graph.rollout import Rollout
 from stitch_core.graph.site_clock import SiteClock
 from stitch_core.messages import Event
-
-Causes = list[tuple[EventReason, Slots]]  # what happened, and to which visitors
 
 
 class Publisher:
@@ -34,22 +33,37 @@ class Publisher:
         counters: Counters,
         clock: SiteClock,
         rollout: Rollout,
+        visitors_a_part: int,
     ) -> None:
         self._people, self._regions, self._identities = people, regions, identities
         self._counters, self._clock, self._rollout = counters, clock, rollout
+        self._visitors_a_part = visitors_a_part
 
-    def flush(self, causes: Causes) -> list[Event]:
-        """Publish what follows from the causes so far, and empty the list."""
-        events = self.publish(causes)
+    def publish(self, reason: EventReason, slots: Slots) -> list[Event]:
+        """Solve the region around these visitors again, and store and announce the rows that changed."""
+        causes = Causes(self._people.visitors)
+        causes.add(reason, slots)
+        return self.flush(causes)
+
+    def flush(self, causes: Causes, release: Callable[[], None] = lambda: None) -> list[Event]:
+        """Publish what follows from the causes so far, and clear them.
+
+        Very many are solved in parts, to bound the memory. After each part `release` is called, with no slots held.
+        """
+        events: list[Event] = []
+        visitors, left = self._people.visitors, causes.visitors()
+        while len(left) > self._visitors_a_part:
+            slots = self._regions.whole_identities(visitors.find(left[: self._visitors_a_part]))
+            events += self._publish_region(self._regions.solve(slots), causes)
+            left = np.setdiff1d(left, visitors.keys[slots], assume_unique=True)
+            release()
+        if len(left):
+            events += self._publish_region(self._regions.solve(visitors.find(left)), causes)
         causes.clear()
         return events
 
-    def publish(self, causes: Causes) -> list[Event]:
-        """Solve the region around these visitors again, and store and announce the rows that changed."""
-        changed = np.concatenate([np.zeros(0, np.int64), *(slots for _, slots in causes)])
-        if not len(changed):
-            return []
-        region, visitors = self._regions.solve(changed), self._people.visitors
+    def _publish_region(self, region: Region, causes: Causes) -> list[Event]:
+        visitors = self._people.visitors
         old = visitors.rows.take(region.slots)
         new = self._identities.assign(old, region.grouping.groups, region.tied)
         nodes = np.flatnonzero(
@@ -62,7 +76,9 @@ class Publisher:
         whole(visitors.rows)[region.slots[nodes]] = whole(new)[nodes]
         visitors.touch(region.slots[nodes])
         self._people.identities.move(visitors.keys[region.slots[nodes]], old["identity"][nodes], new["identity"][nodes])
-        changes = self._changes(region, old, new, _reasons(region, old, new, causes), nodes)
+        changes = self._changes(
+            region, old, new, _reasons(old, new, causes.reasons(visitors.keys[region.slots])), nodes
+        )
         return self._write(region.slots[nodes], changes, old["identity"])
 
     def publish_inherited(self, slots: Slots) -> list[Event]:
@@ -114,15 +130,11 @@ class Publisher:
         )
 
 
-def _reasons(region: Region, old: Rows, new: Rows, causes: Causes) -> Integers:
-    """Each node's `EventReason`: its own cause, or else the highest cause in its old identity.
+def _reasons(old: Rows, new: Rows, direct: Integers) -> Integers:
+    """Each node's `EventReason`: its own `direct` cause, or else the highest cause in its old identity.
 
     A visitor that was alone and is now inferred to belong with others never takes another visitor's cause.
     """
-    direct = np.zeros(len(old), np.int64)
-    for reason, slots in causes:
-        if reason != EventReason.EVIDENCE and len(slots):
-            direct = np.maximum(direct, reason * np.isin(region.slots, slots))
     numbers, identity = np.unique(old["identity"], return_inverse=True)
     by_identity = np.zeros(len(numbers), np.int64)
     np.maximum.at(by_identity, identity, direct * (old["identity"] != 0))

@@ -55,6 +55,22 @@ class Regions:
             np.maximum.at(best, second[within], values)
         return Region(slots, grouping, similarities.T / PREDICATE_SCALE, edges[within], tied)
 
+    def whole_identities(self, slots: Slots) -> Slots:
+        """All that these visitors reach, with every member of each identity that any of those is in or may enter.
+
+        Such a part can be published before the rest, even where changes have just cut its identities apart.
+        """
+        people = self._people
+        while True:
+            slots = self.reach(slots)
+            rows = people.visitors.rows.take(slots)
+            accounts = people.accounts.find(rows["account"][rows["account"] != 0])
+            numbers = distinct(np.append(rows["identity"], people.accounts.rows["identity"][accounts]))
+            members = np.union1d(slots, people.visitors.find(people.identities.members(numbers)))
+            if len(members) == len(slots):
+                return members
+            slots = members
+
     def reach(self, slots: Slots) -> Slots:
         """These visitors, and all that a chain of strong pairs, machines, logins and operators' links joins to them.
 

@@ -87,7 +87,7 @@ class VisitorRemoval:
         """`linked` holds these visitors and everyone joined to them, whose rows may change."""
         events, staying = self.remove(slots, reason), np.setdiff1d(linked, slots)
         self._keep_apart(staying)
-        return events + self._publisher.publish([(reason, staying)])
+        return events + self._publisher.publish(reason, staying)
 
     def _keep_apart(self, slots: Slots) -> None:
         """Suspend the pairs that would regroup visitors only because a rival, or a weak member, was removed."""

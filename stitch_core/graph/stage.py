@@ -4,10 +4,10 @@ import sys
 
 import numpy as np
 
-from stitch_core.base.types import Indices, Keys, Predicates, Slots
-from stitch_core.base.units import day_of
+from stitch_core.base.types import Keys, Predicates
 from stitch_core.graph.all_rows import AllRows, all_rows
 from stitch_core.graph.backlog import Backlog
+from stitch_core.graph.causes import Causes
 from stitch_core.graph.counters import Counters
 from stitch_core.graph.evidence import PairEvidence
 from stitch_core.graph.feed import EventReason
@@ -15,13 +15,14 @@ from stitch_core.graph.forgetting import Forgetting
 from stitch_core.graph.identities import IdentityNumbers
 from stitch_core.graph.model_switch import ModelSwitch
 from stitch_core.graph.people import People
-from stitch_core.graph.publisher import Causes, Publisher
+from stitch_core.graph.publisher import Publisher
 from stitch_core.graph.regions import Regions
 from stitch_core.graph.removal import VisitorRemoval
 from stitch_core.graph.respelling import Respelling
 from stitch_core.graph.retention import Retention
 from stitch_core.graph.revisions import Revisions
 from stitch_core.graph.rollout import Rollout
+from stitch_core.graph.sightings import SightingIntake
 from stitch_core.graph.site_clock import SiteClock
 from stitch_core.graph.upgrade import Upgrade
 from stitch_core.graph.verdicts import Verdicts
@@ -42,11 +43,12 @@ from stitch_core.messages import (
 )
 from stitch_core.model.model import Model
 from stitch_core.settings import Settings
-from stitch_core.state.disk_table import LAST_KEY
+from stitch_core.state.disk_table import LAST_KEY, DiskTable
 from stitch_core.state.table import Table
 from stitch_core.window.ordering import in_order_of_day
 
 ROWS_A_STEP = 20_000  # of a sweep over all pairs or visitors
+_LARGE = 2  # a step with so many times those rows is worked on in parts
 
 
 class GraphStage:
@@ -82,7 +84,7 @@ class GraphStage:
         rows_a_step: int = ROWS_A_STEP,
     ) -> None:
         """`model` is in force until the `sources` match partitions adopt one. `key` hashes the ids of the erased."""
-        self._settings, self._rows_a_step = settings, rows_a_step
+        self._rows_a_step = rows_a_step
         self.people = people = People(settings, page_size=rows_a_step)
         self._counters = Counters(epoch)
         self._clock = SiteClock(self._counters, sources)
@@ -91,16 +93,22 @@ class GraphStage:
         self._verdicts = verdicts = Verdicts(people)
         self._revisions, self._retention = Revisions(evidence), Retention(people, self._clock, settings)
         self._models = ModelSwitch(self._rollout, evidence, self._revisions, self._clock, settings.window_days)
-        self._regions = regions = Regions(people, evidence, verdicts, self._revisions)
+        regions = Regions(people, evidence, verdicts, self._revisions)
         self._identities = IdentityNumbers(people, self._counters)
-        self._publisher = Publisher(people, regions, self._identities, self._counters, self._clock, self._rollout)
+        self._publisher = Publisher(
+            people, regions, self._identities, self._counters, self._clock, self._rollout, _LARGE * rows_a_step
+        )
         self._removal = VisitorRemoval(people, evidence, verdicts, regions, self._publisher, key)
         self._backlog = Backlog(
             self._revisions, self._retention, evidence, regions, self._removal, self._publisher, rows_a_step
         )
         self._forgetting = Forgetting(people, logins_a_part=max(rows_a_step // 4, 1))
-        self._respelling = Respelling(people, evidence, verdicts, settings)
-        self._upgrade = Upgrade(people, evidence, verdicts.pairs, self._rollout, self._respelling, self._identities)
+        respelling = Respelling(people, evidence, verdicts, settings)
+        self._upgrade = Upgrade(people, evidence, verdicts.pairs, self._rollout, respelling, self._identities)
+        self._sightings = SightingIntake(
+            *(settings, people, self._clock, evidence, regions, self._identities, self._publisher, self._removal),
+            *(self._retention, self._backlog, respelling),
+        )
         self._steps_owing = 1  # how many steps in a row have left work, counting what came before a restart as one
 
     @property
@@ -150,15 +158,16 @@ class GraphStage:
     def step(self, messages: list[Message]) -> list[Message]:
         for part in (self._counters, self._clock, self._rollout, self._backlog):
             part.start_step()
-        causes: Causes = []
+        causes = Causes(self.people.visitors)
         outputs: list[Message] = []
         events = self._go_on_upgrading(outputs, to_the_end=bool(messages))
         if not self._counters.needs_upgrade:
             outputs += self._forgetting.go_on()
             for message in in_order_of_day(messages):
                 events += self._take(message, causes, outputs)
+                self._release()
             events += self._backlog.sweep_pairs(causes, outputs) + self._backlog.sweep_days(causes)
-            events += self._publisher.flush(causes)
+            events += self._publisher.flush(causes, self._release)
         self._steps_owing = self._steps_owing + 1 if self.owed.work else 0
         return [Feed(events), *outputs] if events else outputs
 
@@ -176,11 +185,18 @@ class GraphStage:
         slots = slots[self.people.linkable(pairs.ends(slots).ravel()).reshape(-1, 2).all(axis=1)]
         return pairs.table.rows["first"][slots], pairs.table.rows["second"][slots], self._evidence.predicates(slots)
 
+    def _release(self) -> None:
+        """Let rows leave memory within a large step, such as a replay's last. No slots may be held."""
+        if len(self.people.visitors) + len(self._evidence.pairs.table) > _LARGE * self._rows_a_step:
+            for table in self.tables.values():
+                if isinstance(table, DiskTable):
+                    table.release()
+
     def _take(self, message: Message, causes: Causes, outputs: list[Message]) -> list[Event]:
         if isinstance(message, Scores | WindowMoved):
             return self._take_scores(message, causes, outputs)
         if isinstance(message, Sightings):
-            return self._take_sightings(message, causes, outputs)
+            return self._sightings.take(message, causes, outputs)
         if isinstance(message, Rescored | Erasure | Command):
             return self._publisher.flush(causes) + self._take_correction(message, causes, outputs)
         return []
@@ -202,30 +218,10 @@ class GraphStage:
             if generation := self._rollout.generation_to_hold(scores.source):
                 self._evidence.hold(scores, generation)
         elif isinstance(scores, WindowMoved):
-            causes.append((EventReason.EVIDENCE, self._evidence.move_window(scores)))
+            causes.add(EventReason.EVIDENCE, self._evidence.move_window(scores))
         else:
-            causes.append((EventReason.EVIDENCE, self._evidence.update(scores)))
+            causes.add(EventReason.EVIDENCE, self._evidence.update(scores))
         return events
-
-    def _take_sightings(self, sightings: Sightings, causes: Causes, outputs: list[Message]) -> list[Event]:
-        events: list[Event] = []
-        if self._backlog.concerns_visitors:
-            events += self._backlog.catch_up(self.people.concerned_by(sightings), causes)
-        seen = self._removal.without_removed(sightings)
-        while found := self._under_old_spelling(seen):
-            events += self._publisher.flush(causes) + self._replace_old_spellings(seen, *found)
-        # The sender's clock may be ahead of another partition's, and so of the graph's. Its profile started afresh.
-        known = self.people.visitors.present(seen.visitors["visitor"])
-        last_days = day_of(self.people.visitors.rows["last_us"][known])
-        if len(returned := known[last_days < seen.clock_day - self._settings.retention_days]):
-            events += self._backlog.expire(returned, causes)
-            seen = self._removal.without_removed(seen)
-        day_before = self._clock.day
-        # A visitor can arrive too old to keep.
-        too_old = self._retention.overdue(self._update_people(seen, causes, outputs))
-        if self._clock.day > day_before:
-            return events + self._backlog.sweep_days(causes, too_old)
-        return events + self._backlog.expire(too_old, causes)
 
     def _take_correction(
         self, message: Rescored | Erasure | Command, causes: Causes, outputs: list[Message]
@@ -249,32 +245,7 @@ class GraphStage:
             return events + self._removal.erase(message)
         changed, refusal = self._verdicts.carry_out(message)
         outputs.append(Receipt(message.id, refusal))
-        return events + self._publisher.publish([(EventReason.OPERATOR, changed)])
-
-    def _update_people(self, seen: Sightings, causes: Causes, outputs: list[Message]) -> Slots:
-        """Take in times, consent and logins, adding to `causes` and `outputs`. Returns the visitors that were seen."""
-        self._clock.advance(seen)
-        slots, switched, refused = self.people.see(seen)
-        logged_in, left_behind = self._log_in(seen, self._clock.day - self._settings.window_days, outputs)
-        # Another partition's expiry can arrive after a refusal, so what was kept is dropped again at the next grant.
-        forgotten = self._evidence.forget_kept(np.append(switched, refused))
-        is_crawler = self.people.visitors.rows["crawler"][switched]
-        causes += [
-            (EventReason.EVIDENCE, np.concatenate([switched[is_crawler], left_behind, forgotten])),
-            (EventReason.CONSENT, np.append(switched[~is_crawler], refused)),
-            (EventReason.LOGIN, logged_in),
-        ]
-        return slots
-
-    def _log_in(self, seen: Sightings, first_day: int, outputs: list[Message]) -> tuple[Slots, Slots]:
-        """Returns the visitors whose account changed, and the visitors that remain on the accounts that those left."""
-        unsettled, demoted, new_accounts = self.people.log_in(seen, first_day)
-        outputs += self._identities.demotions(demoted)
-        changed, left_behind = self.people.settle_accounts(unsettled)
-        # Messages of format 1, with logins in their old spelling, may still be on their way.
-        respelled, demoted, _ = self._respelling.read_logins(new_accounts, late_limit=None)
-        outputs += self._identities.demotions(demoted)
-        return np.append(changed, respelled), left_behind
+        return events + self._publisher.publish(EventReason.OPERATOR, changed)
 
     def _go_on_upgrading(self, outputs: list[Message], *, to_the_end: bool) -> list[Event]:
         """A worker holds its input back during the upgrade. Messages that come all the same need it finished."""
@@ -282,22 +253,10 @@ class GraphStage:
         while self._counters.needs_upgrade:
             changed, demotions = self._upgrade.work(self._rows_a_step)
             outputs += demotions
-            events += self._publisher.publish([(EventReason.LOGIN, changed)])
+            events += self._publisher.publish(EventReason.LOGIN, changed)
             if not self._upgrade.sweep.is_running:
                 self._counters.mark_upgraded()
             if not to_the_end:
                 break
+            self._release()
         return events
-
-    def _under_old_spelling(self, seen: Sightings) -> tuple[Indices, Slots] | None:
-        """The positions in `seen` of visitors that clicked and are still stored under an old spelling, and the slot
-        of one such spelling for each. None if there are no such visitors."""
-        returned, old = self.people.visitor_spellings.stored(seen.visitors["visitor"])
-        return (returned, old) if len(old) and seen.visitor_ids[0] is not None else None
-
-    def _replace_old_spellings(self, seen: Sightings, returned: Indices, old: Slots) -> list[Event]:
-        """Replace the visitors in the slots `old` with the same ids as they are spelled in `seen`."""
-        linked = self._regions.reach(old)
-        new, inherited = self._respelling.succeed(old, seen.visitors["visitor"][returned], seen.visitor_ids[returned])
-        events = self._publisher.publish_inherited(new[inherited]) + self._removal.remove(old, EventReason.EXPIRED)
-        return events + self._publisher.publish([(EventReason.EVIDENCE, np.append(new, np.setdiff1d(linked, old)))])

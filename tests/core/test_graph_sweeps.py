@@ -155,6 +155,17 @@ def test_sweeps_that_overtake_each_other_keep_the_feed_valid_and_the_logins_exac
     assert not len(everything(slow.host.stage.tables["waiting"]).keys)
 
 
+@pytest.mark.parametrize("seed", range(20, 28))
+def test_a_large_step_that_is_solved_in_parts_gives_a_valid_feed_and_the_same_groups(seed):
+    settings = SHORT | {"retention_days": 400}
+    site, slow = Operated(MODELS[0], host=Recorded, **settings), Slow(MODELS[0], settings)
+    for number, records in enumerate(random_steps(seed, 24, days_pass=False)):
+        site.send(*records)
+        if number % 4 == 3:
+            follow(slow, site)
+            assert groups_of(slow.rows()) == groups_of(site.rows)
+
+
 def households(count, **settings):
     """A site of so many homes with two visitors each, and a slow graph that has caught up with it."""
     site = Operated(host=Recorded, **settings)
