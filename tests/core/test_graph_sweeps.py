@@ -10,20 +10,19 @@ from msgspec import structs
 
 from stitch_core.base.units import DAY_US
 from stitch_core.clicks.hashes import id_hash
-from stitch_core.graph import GraphStage
 from stitch_core.graph.view import UnknownError
-from stitch_core.messages import Erasure, Feed, Forget, Receipt, Rescored, Scores, Sightings, TakeBack
+from stitch_core.messages import Erasure, Forget, Receipt, Rescored, Scores, Sightings, TakeBack, Verdict
 from stitch_core.model.model import LOGINS_ONLY, Cut
 from stitch_core.model.rules import PREDICATES
-from stitch_core.settings import Settings
 from stitch_core.state.disk_table import DiskTable
 from stitch_core.state.long_key_lists import KEYS_A_PAGE
 from stitch_core.state.pager import Pager
 from tests.support.clicks import FIRST_DAY, address, click, passers
 from tests.support.disks import MemoryDisk, everything
-from tests.support.feed import Fold, groups_of, table_of
+from tests.support.feed import groups_of
 from tests.support.models import ip_model
 from tests.support.operated import Operated
+from tests.support.slow_graph import Slow
 from tests.support.stages import Evicting, Restarting, Running, plain
 from tests.support.streams import SHORT, random_steps
 from tests.support.views import final_view
@@ -54,40 +53,6 @@ class Recorded(Running):
     def step(self, messages):
         self.messages += messages
         return super().step(messages)
-
-
-class Slow:
-    """A graph on disk that does little in a step, and whose feed is checked as it comes."""
-
-    def __init__(self, model, settings, host=Evicting, rows_a_step=1):
-        self.host = host(lambda: GraphStage(model, Settings(**settings), "test", 1, b"key", rows_a_step))
-        self.fold, self.outputs = Fold(), []
-
-    @property
-    def owes(self):
-        return bool(self.host.stage.owed.work)
-
-    def step(self, *messages):
-        outputs = self.host.step(list(messages))
-        events = [event for output in outputs if isinstance(output, Feed) for event in output.events]
-        for event in events:
-            self.fold.take(event)
-        if events:
-            self.fold.check(self.rows())
-        self.outputs += [output for output in outputs if not isinstance(output, Feed)]
-        return events
-
-    def finish(self):
-        steps = []
-        while self.owes:
-            steps.append(self.step())
-        return steps
-
-    def rows(self):
-        return table_of(self.host.stage.rows())
-
-    def column(self, table, name):
-        return everything(self.host.stage.tables[table]).rows[name]
 
 
 def operated_at_random(seed, settings, models=MODELS):
@@ -263,6 +228,24 @@ def test_the_retention_erases_a_few_visitors_a_step_and_leaves_nothing_of_them()
     listed = everything(slow.host.stage.tables["visitors by day"]).items.items["key"]
     assert sorted(listed) == sorted(map(id_hash, slow.rows()))
     assert [len(everything(slow.host.stage.tables[name]).keys) for name in ("pairs", "identities")] == [0, 0]
+
+
+def test_visitors_past_the_retention_are_gone_for_a_message_that_comes_before_the_sweep():
+    site, slow = Operated(host=Recorded, **SHORT), Slow(ip_model(), SHORT)
+    site.send(*(click(f"old-{number}", user_id=f"u{number}") for number in range(40)), *passers(0))
+    site.wait(*range(1, 6))
+    follow(slow, site)
+    site.wait(6)
+    slow.step(*site.graph.messages)
+    before = slow.rows()
+    first, second = [number for number in range(40) if f"old-{number}" in before][:2]
+    site.graph.messages.clear()
+    site.send(click("new", 6, user_id=f"u{first}"))
+    slow.step(*site.graph.messages, Verdict("id", (f"old-{second}", "new"), same=False))
+    assert f"old-{first}" not in slow.rows()
+    assert slow.rows()["new"].identity_id != before[f"old-{first}"].identity_id
+    assert f"no visitor 'old-{second}'" in slow.outputs[-1].refusal
+    assert slow.owes
 
 
 def with_a_placeholder(visitors):

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -11,13 +12,15 @@ from stitch_core.clicks.hashes import id_hash
 from stitch_core.clicks.spelling import respell_login
 from stitch_core.graph.view import GraphView
 from stitch_core.messages import Event
+from stitch_core.model.model import LOGINS_ONLY
 from streams.cli.main import main
 from streams.formats import wire
 from tests.support.clicks import CAFE, HOME, OFFICE, click
 from tests.support.disks import everything
-from tests.support.feed import Fold
+from tests.support.feed import Fold, groups_of
 from tests.support.operated import Operated, holders
 from tests.support.released import released_patches, released_view
+from tests.support.slow_graph import Slow
 from tests.support.stages import Restarting
 
 RELEASED = msgspec.msgpack.decode(
@@ -59,6 +62,17 @@ def test_a_login_keeps_its_identity(site):
     site.send(click("ann-watch", 1, user_id="Ann@Example.com"))
     assert members(site, "ann-watch") == ["ann-laptop", "ann-phone", "ann-watch"]
     assert site.rows["ann-phone"][:3] == (BEFORE["ann-phone"].identity_id, "login", "ann@example.com")
+
+
+def test_an_upgrade_of_one_row_a_step_with_a_restart_after_each_ends_as_one_in_a_single_step():
+    host = partial(released_host, changelog=RELEASED["changelogs"][-1])
+    slow, fast = (Slow(LOGINS_ONLY, {}, host, rows, released_fold(), sources=2) for rows in (1, 1000))
+    assert slow.host.stage.owed.holds_input
+    assert (len(slow.finish()) > 50, len(fast.finish())) == (True, 1)
+    assert groups_of(slow.rows()) == groups_of(fast.rows())
+    assert [row[1:] for row in slow.rows().values()] == [row[1:] for row in fast.rows().values()]
+    assert slow.rows()["ann-phone"].identity_id == BEFORE["ann-phone"].identity_id
+    assert len(slow.outputs) == len(fast.outputs) == 1
 
 
 def test_two_spellings_become_one_account_and_their_device_is_no_longer_shared(site):
