@@ -10,7 +10,7 @@ from stitch_core.base.arrays import Ragged, mix
 from stitch_core.base.compiling import compiled, lean
 from stitch_core.base.types import Array, Indices, Integers, Keys
 from stitch_core.features.buckets import day_in, kind_of, value_of
-from stitch_core.features.geo import LON_BITS
+from stitch_core.features.geo import LAT_OFFSET, LON_BITS, LON_OFFSET
 from stitch_core.features.tokens import Kind
 
 ZONES = 64
@@ -32,6 +32,16 @@ def _zone_bit(point: int) -> int:
     lat, lon = divmod(point, 1 << LON_BITS)
     square = (lat + _SIDE // 2) // _SIDE << LON_BITS | (lon + _SIDE // 2) // _SIDE
     return 1 << np.int64(mix(square, square) % np.uint64(ZONES))  # type: ignore[return-value]
+
+
+@compiled
+def zones_of_clicks(clicks: Array) -> Keys:
+    """By CLICK row, the bit of its zone, or 0 if it has no position."""
+    zones = np.zeros(len(clicks), np.int64)
+    for i in range(len(clicks)):
+        if clicks[i].lat or clicks[i].lon:
+            zones[i] = _zone_bit((clicks[i].lat + LAT_OFFSET) << LON_BITS | (clicks[i].lon + LON_OFFSET))
+    return zones.view(np.uint64)
 
 
 @compiled

@@ -16,6 +16,7 @@ from stitch_core.learn.boosting import ForestSettings
 from stitch_core.learn.habits import NEIGHBOURS, useful_browsing
 from stitch_core.learn.holdout import Estimate
 from stitch_core.learn.keys import useful_caps
+from stitch_core.learn.moments import by_moment
 from stitch_core.learn.training_pairs import HeldOutExamples, TrainingPairs, learn_forest
 from stitch_core.learn.tuning import ScoredWindow, assess, at_greatest_age, tune
 from stitch_core.learn.weights import weigh_rules
@@ -128,7 +129,7 @@ def train(
             for window, learned in zip(windows, scored, strict=True)
             if not window.early
         ]
-        trained = better_of(trained, plan.prior, at_greatest_age(pairs), min_precision)
+        trained = better_of(trained, plan.prior.with_shards(model.shard_count), at_greatest_age(pairs), min_precision)
     advance(1 / 3)
     return trained
 
@@ -173,7 +174,9 @@ def learn_scores(windows: list[Window], plan: TrainingPlan, advance: Callable[[f
     advance(1 / 3)
     forest = forest.shifted(np.log(share))
     model = Model(caps=caps, reach=REACH, browsing=browsing, forest=forest, layers=layers, rules=RULES, cut=Cut(0.4))
-    of_people = scorers[-1].propensity.of_people().account_share
+    model = model.with_shards(windows[0].shards)
+    last_moment = by_moment(window.moment for window in windows)[-1]
+    of_people = max(scorers[at].propensity.of_people().account_share for at in last_moment)
     return Untuned(*plan.weigh(model, [scorer.scored(model) for scorer in scorers]), accounts, of_people)
 
 

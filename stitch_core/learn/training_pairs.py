@@ -11,6 +11,7 @@ from stitch_core.base.parallel import in_blocks
 from stitch_core.base.types import FeatureRows, Floats, Indices, Keys
 from stitch_core.learn.blending import FOLDS, Examples, finished, fit_forest
 from stitch_core.learn.boosting import ForestSettings
+from stitch_core.learn.moments import by_moment
 from stitch_core.model.forest import Forest, predict, prepare
 
 _SAMPLE_ROWS = 60_000
@@ -31,6 +32,7 @@ class TrainingPairs(NamedTuple):
     describe: Callable[[Indices], FeatureRows]  # gives the features of the pairs at these positions
     site: int | None = None  # as for a `Window`
     weight: float = 1.0  # a factor on the weight of every example
+    moment: int | None = None  # as for a `Window`
 
     @property
     def labelled(self) -> Indices:
@@ -60,10 +62,11 @@ def learn_forest(
     Returns the forest, the scores of all pairs in each set, and the examples that were drawn from the sets. No pair's
     score comes from trees that saw its label.
     """
-    chosen = _spread([pair_set.labelled for pair_set in pair_sets], settings.labels)
+    moments = by_moment(pair_set.moment for pair_set in pair_sets)
+    chosen = _spread([pair_set.labelled for pair_set in pair_sets], moments, settings.labels)
     examples = _joined([_examples(pair_set, part) for pair_set, part in zip(pair_sets, chosen, strict=True)])
     fit = fit_forest(_joined([examples, *earlier]), settings, names, prior)
-    sampled = _spread([np.arange(len(pair_set.left)) for pair_set in pair_sets], _SAMPLE_ROWS)
+    sampled = _spread([np.arange(len(pair_set.left)) for pair_set in pair_sets], moments, _SAMPLE_ROWS)
     sample = np.vstack([pair_set.describe(part) for pair_set, part in zip(pair_sets, sampled, strict=True)])
     forest = finished(fit, names, sample, least_score)
 
@@ -74,14 +77,20 @@ def learn_forest(
     return forest, scores, HeldOutExamples(examples, fit.held_out[: len(examples.same)])
 
 
-def _spread(numbers: list[Indices], most: int) -> list[Indices]:
-    """A random sample of each array, of at most `most` entries in all.
+def _spread(numbers: list[Indices], moments: list[list[int]], most: int) -> list[Indices]:
+    """A random sample of each array, of at most `most` entries in all. `moments` lists the arrays of each moment.
 
-    Short arrays are kept whole, and the others share what is left equally.
+    Small moments are kept whole, and the others share what is left equally. A moment's shards share by their size.
     """
-    generator, sizes = np.random.default_rng(0), np.sort([len(part) for part in numbers])
+    totals = [sum(len(numbers[at]) for at in shards) for shards in moments]
+    generator, sizes = np.random.default_rng(0), np.sort(totals)
     each = int(((most - np.cumsum(sizes) + sizes) // np.arange(len(sizes), 0, -1)).max())
-    return [np.sort(generator.permutation(part)[:each]) for part in numbers]
+    counts = {
+        at: len(numbers[at]) * each // max(total, 1)
+        for shards, total in zip(moments, totals, strict=True)
+        for at in shards
+    }
+    return [np.sort(generator.permutation(part)[: counts[at]]) for at, part in enumerate(numbers)]
 
 
 def _examples(pair_set: TrainingPairs, numbers: Indices) -> Examples:

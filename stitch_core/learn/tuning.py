@@ -17,6 +17,7 @@ from stitch_core.base.types import Floats, Keys, Mask, Predicates, Slots
 from stitch_core.infer.groups import Grouping, infer_groups
 from stitch_core.learn.bias import Propensity
 from stitch_core.learn.holdout import Estimate, PairCounts, count_pairs, estimate, hidings
+from stitch_core.learn.moments import MomentNodes, by_moment
 from stitch_core.learn.windows import prefer_late
 from stitch_core.model.model import LOGINS_ONLY, Curve, Model
 
@@ -36,6 +37,13 @@ _NEARBY = 0.1  # the width of the kernel that averages over thresholds
 _CLUMPS, _FEW_PAIRS = 0.45, 200
 
 
+class ShardOfMoment(NamedTuple):
+    """What it takes to join a shard's pairs with those of the other shards. Both are as for a `Window`."""
+
+    moment: int
+    visitors: Keys
+
+
 class ScoredWindow(NamedTuple):
     """A window's pairs that are strong enough to reach the graph, ready for inference.
 
@@ -50,6 +58,7 @@ class ScoredWindow(NamedTuple):
     propensity: Propensity
     days: float = 0.0  # the site's age, in days of evidence
     early: bool = False  # as for a `Window`
+    shard: ShardOfMoment | None = None  # None if these are all the pairs of their moment
 
     def labels(self) -> tuple[Predicates, Mask, Floats]:
         """For the pairs in which both sides logged in: predicates, whether the account is the same, and a weight."""
@@ -68,6 +77,25 @@ class ScoredWindow(NamedTuple):
         for hidden in hidings(self.accounts, rounds):
             found = self.groups(model, hidden)
             yield found, hidden, count_pairs(self.accounts, hidden, found.groups, self.propensity)
+
+
+def whole_moments(windows: list[ScoredWindow]) -> list[ScoredWindow]:
+    """One window for each moment, with the visitors and pairs of all its shards, each once. Accuracy needs these."""
+    moments = by_moment(window.shard.moment if window.shard else None for window in windows)
+    return [_joined([windows[at] for at in shards]) for shards in moments]
+
+
+def _joined(shards: list[ScoredWindow]) -> ScoredWindow:
+    if len(shards) == 1:
+        return shards[0]
+    nodes = MomentNodes([each.shard.visitors for each in shards if each.shard])
+    return ScoredWindow(
+        nodes.column([each.accounts for each in shards]),
+        *nodes.pairs([(each.first, each.second, each.predicates) for each in shards]),
+        shards[0].propensity._replace(logs_in=nodes.column([each.propensity.logs_in for each in shards])),
+        shards[0].days,
+        shards[0].early,
+    )
 
 
 def assess(model: Model, windows: list[ScoredWindow], rounds: int = _ROUNDS) -> Estimate:
@@ -97,14 +125,14 @@ def quick_f1(model: Model, windows: list[ScoredWindow]) -> float:
 
 
 def at_greatest_age(windows: list[ScoredWindow]) -> list[ScoredWindow]:
-    """The windows that show the site fully grown: of those that `prefer_late` keeps, the ones with the greatest age.
+    """The whole moments that show the site fully grown: of those that `prefer_late` keeps, the oldest in age.
 
     This is stricter than `prefer_late`, because a window that is not early can still have fewer days of evidence than
     another. A threshold belongs to one age, so it is measured on windows of one age.
     """
     late = prefer_late(windows)
     age = max((window.days for window in late), default=0)
-    return [window for window in late if window.days == age]
+    return whole_moments([window for window in late if window.days == age])
 
 
 def tune(model: Model, windows: list[ScoredWindow], min_precision: float | None) -> tuple[Model, Estimate | None]:
@@ -113,6 +141,7 @@ def tune(model: Model, windows: list[ScoredWindow], min_precision: float | None)
     Without `min_precision`, the cut is the one with the best F1. If `min_precision` is out of reach, this returns the
     model that joins by login only, and no estimate.
     """
+    windows = whole_moments(windows)
     model = replace(model, curves=_curves(model, windows), calibration=calibration(model, windows))
     tuned = _at_best_f1(model, at_greatest_age(windows)) if min_precision is None else model.at_precision(min_precision)
     return (tuned, assess(tuned, at_greatest_age(windows))) if tuned else (LOGINS_ONLY, None)

@@ -1,13 +1,16 @@
 """A window's pairs, scored in batch by the same layers that the match stage runs."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from stitch_core.base.types import Floats, Predicates, Slots
+from stitch_core.base.types import FeatureRows, Floats, Indices, Keys, Predicates, Slots
 from stitch_core.features.group import GROUP_FEATURES
 from stitch_core.features.pair import FEATURES
 from stitch_core.learn import bias
+from stitch_core.learn.moments import MomentNodes, by_moment
 from stitch_core.learn.training_pairs import TrainingPairs
-from stitch_core.learn.tuning import ScoredWindow
+from stitch_core.learn.tuning import ScoredWindow, ShardOfMoment
 from stitch_core.learn.windows import Window, prefer_late
 from stitch_core.match.layer import Moves
 from stitch_core.match.score import predicates_that_matter
@@ -24,6 +27,8 @@ class WindowScorer:
     3. `scored` gives the pairs of visitors as the top level scores them.
     """
 
+    propensity: bias.Propensity  # set by `weigh_logins`
+
     def __init__(self, window: Window, caps: dict[str, int], *, layered: bool, early_weight: float = 1.0) -> None:
         self.window, self.stack = window, Stack(window.profile_index, layered=layered)
         self.first, self.second = window.candidates(caps)
@@ -38,18 +43,7 @@ class WindowScorer:
     def visitor_pairs(self) -> TrainingPairs:
         window, first, second = self.window, self.first, self.second
         left, right = window.accounts[first], window.accounts[second]
-        return TrainingPairs(left, right, lambda at: window.describe(first[at], second[at]), window.site, self._weight)
-
-    def weigh_logins(self, scores: Floats) -> None:
-        """Estimate who logs in, from the scores of `visitor_pairs`, and set `propensity`."""
-        window = self.window
-        activity = window.profile_index.profiles.rows["half_hours"][: len(window.linkable)] * window.linkable
-        chances = bias.login_chances(activity, window.accounts)
-        linkable = window.linkable[self.first] & window.linkable[self.second]
-        share = window.account_share or bias.account_share(
-            window.accounts, chances, self.first[linkable], self.second[linkable], scores[linkable]
-        )
-        self.propensity = bias.Propensity(chances, share)
+        return self._training_pairs(left, right, lambda at: window.describe(first[at], second[at]))
 
     def add_layer(self, cut: Cut) -> TrainingPairs:
         """Add a layer that pools the top level's nodes at `cut`, and return its pairs of groups.
@@ -63,7 +57,10 @@ class WindowScorer:
         self._accounts.append(accounts)
         self._slots = slots
         left, right = accounts[layer.pairs.ends[slots]].T
-        return TrainingPairs(left, right, lambda at: layer.describe(slots[at]), self.window.site, self._weight)
+        return self._training_pairs(left, right, lambda at: layer.describe(slots[at]))
+
+    def _training_pairs(self, left: Keys, right: Keys, describe: Callable[[Indices], FeatureRows]) -> TrainingPairs:
+        return TrainingPairs(left, right, describe, self.window.site, self._weight, self.window.moment)
 
     def drop_layer(self) -> None:
         del self.stack.layers[-1], self._accounts[-1]
@@ -87,8 +84,9 @@ class WindowScorer:
 
     def with_pairs(self, first: Slots, second: Slots, predicates: Predicates) -> ScoredWindow:
         window = self.window
+        shard = None if window.moment is None else ShardOfMoment(window.moment, window.visitors)
         return ScoredWindow(
-            window.accounts, first, second, predicates, self.propensity, window.profile_index.days, window.early
+            window.accounts, first, second, predicates, self.propensity, window.days, window.early, shard
         )
 
 
@@ -97,8 +95,8 @@ def weigh_logins(scorers: list[WindowScorer], scores: list[Floats]) -> float:
 
     All scorers get the same share: the mean over the late windows, which measure it best, weighted by their logins.
     """
-    for scorer, window_scores in zip(scorers, scores, strict=True):
-        scorer.weigh_logins(window_scores)
+    for shards in by_moment(scorer.window.moment for scorer in scorers):
+        _weigh_moment([scorers[at] for at in shards], [scores[at] for at in shards])
     late = prefer_late(scorers)
     logins = [np.count_nonzero(scorer.window.accounts) for scorer in late]
     share = float(np.average([scorer.propensity.account_share for scorer in late], weights=logins))
@@ -107,12 +105,31 @@ def weigh_logins(scorers: list[WindowScorer], scores: list[Floats]) -> float:
     return share
 
 
+def _weigh_moment(scorers: list[WindowScorer], scores: list[Floats]) -> None:
+    """Estimate who logs in from all the shards of one moment, given the scores of their `visitor_pairs`."""
+    windows, pairs = [scorer.window for scorer in scorers], []
+    nodes = MomentNodes([window.visitors for window in windows])
+    accounts = nodes.column([window.accounts for window in windows])
+    activity = [
+        each.profile_index.profiles.rows["half_hours"][: len(each.linkable)] * each.linkable for each in windows
+    ]
+    chances = bias.login_chances(nodes.column(activity), accounts)
+    for scorer, shard_scores in zip(scorers, scores, strict=True):
+        window, first, second = scorer.window, scorer.first, scorer.second
+        has_login = (window.accounts[first] != 0) | (window.accounts[second] != 0)
+        telling = has_login & window.linkable[first] & window.linkable[second]
+        pairs.append((first[telling], second[telling], shard_scores[telling]))
+    share = windows[0].account_share or bias.account_share(accounts, chances, *nodes.pairs(pairs))
+    for scorer, own in zip(scorers, nodes.of_slots, strict=True):
+        scorer.propensity = bias.Propensity(chances[own], share)
+
+
 def scored_by(model: Model, window: Window) -> ScoredWindow:
     """Score a window with a finished model. The model must have trees, and must not have learned from this window."""
     assert model.forest
     scorer = WindowScorer(window.under(model.browsing), model.caps, layered=bool(model.layers))
     scores = scorer.visitor_pairs().scores(model.forest, FEATURES)
-    scorer.weigh_logins(scores)
+    _weigh_moment([scorer], [scores])
     scorer.set_scores(scores)
     for layer in model.layers:
         scorer.set_scores(scorer.add_layer(layer.cut).scores(layer.forest, GROUP_FEATURES))

@@ -1,10 +1,13 @@
 """What training learns from: the profiles of whole windows, as the stages build them, and who logged in."""
 
+from collections import Counter
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from msgspec import structs
 
 from stitch_core.base.arrays import Ragged, distinct
 from stitch_core.base.types import FeatureRows, Keys, Mask, Slots
@@ -14,6 +17,7 @@ from stitch_core.features.pair import describe
 from stitch_core.features.tokens import Kind, days_a_bit
 from stitch_core.graph import GraphStage
 from stitch_core.graph.people import People
+from stitch_core.learn.sampling import WHOLE_SITE, Sample
 from stitch_core.match import MatchStage
 from stitch_core.match.block import Blocker
 from stitch_core.match.neighbours import Neighbours
@@ -22,7 +26,7 @@ from stitch_core.match.shard import Shard
 from stitch_core.messages import Message
 from stitch_core.model.model import LOGINS_ONLY
 from stitch_core.profile import ProfileStage
-from stitch_core.replay.pipeline import Log, step_fully, steps_of
+from stitch_core.replay.pipeline import Log, step_fully, steps_of, within
 from stitch_core.replay.spilling import spill
 from stitch_core.settings import Settings
 from stitch_core.state.disk_table import release_all
@@ -32,13 +36,14 @@ from stitch_core.window.clock import Clock, census
 
 MOST_WINDOWS = 3
 REACH = 5
+_COPIED_WINDOWS = 1.5  # the moments before the last hold at most this many times the budget for one window
 _HALF_A_DAY_S = 43_200
 _EARLY = 0.85  # an early window with more than this share of the last window's activity would only repeat it
 
 
 @dataclass(frozen=True)
 class Window:
-    """The profiles that the match stage held at one moment, and the account that each visitor logged in to.
+    """The profiles that one shard of match held at one moment, and the account that each visitor logged in to.
 
     Arrays are by slot in `profile_index`.
     """
@@ -53,6 +58,14 @@ class Window:
     account_share: float | None = None  # the share of people with an account, if known and not to be estimated
     site: int | None = None  # the site's number, if a model learns from many sites and must work on others
     early: bool = False  # whether it is from the site's first days, while its crowds were still filling up
+    days: float = 0.0  # the site's age, which is that of its oldest shard
+    shards: int = 1  # how many the site has
+    moment: int | None = None  # the same for all shards of one moment; None if the moment has no other
+
+    @property
+    def visitors(self) -> Keys:
+        """By slot, the visitor, or 0 for a free slot."""
+        return _visitors(self.profile_index)
 
     def candidates(self, caps: dict[str, int], slots: Slots | None = None) -> tuple[Slots, Slots]:
         """The pairs that blocking proposes, as each pair's first and second slot.
@@ -108,43 +121,73 @@ def prefer_late(windows: list[_W]) -> list[_W]:
 
 
 class _Moment(NamedTuple):
-    """A copy of the profiles and trails at one point of the replay. The logins are added at the log's end."""
+    """The profiles and trails of each shard at one point of the replay. The logins are added at the log's end."""
 
-    profile_index: ProfileIndex
-    trails: Ragged
+    shards: list[tuple[ProfileIndex, Ragged]]  # by ascending size
+    days: float  # the site's age
+    clicks: int  # in the window
 
     @property
     def activity(self) -> int:
-        return int(self.profile_index.profiles.rows["half_hours"].sum())
+        return sum(int(index.profiles.rows["half_hours"].sum()) for index, _ in self.shards)
 
 
-def windows_of(log: Log, settings: Settings, today: int, open_disk: OpenDisk | None = None) -> list[Window]:
-    """Replay the log, and return the window at several moments, in order of time. The last is at the log's end.
+def windows_of(
+    log: Log,
+    settings: Settings,
+    today: int,
+    open_disk: OpenDisk | None = None,
+    sample: Sample = WHOLE_SITE,
+    advance: Callable[[float], None] = lambda _: None,
+) -> list[Window]:
+    """Replay the log, and return each shard's window at several moments, in order of time and then of size.
 
-    The early windows are the moments at which the site reached each age. The late ones are the log's latest windows
-    that share no day. All are labelled with the logins of the whole log, even those that came later.
+    The early moments are those at which the site reached each age. The late ones end the log's latest windows that
+    share no day, and the last is at the log's end. All are labelled with the logins of the whole log, even those that
+    came later.
+
+    `log` must be cut down to `sample` already. Moments before the last are kept only while they fit in its budget.
+    `advance` is called with each finished share of the work.
     """
-    ends = _ends_of_earlier_windows(log, settings, today)
-    profile, graph = ProfileStage(settings, keeps_trails=True), GraphStage(LOGINS_ONLY, settings, epoch="")
-    match = MatchStage(LOGINS_ONLY, settings, kinds=frozenset(Kind))
+    ends, model = _ends_of_earlier_windows(log, settings, today), structs.replace(LOGINS_ONLY, shards=sample.shards)
+    profile = ProfileStage(settings, keeps_trails=True, shards=sample.shards)
+    match, graph = MatchStage(model, settings, kinds=frozenset(Kind)), GraphStage(LOGINS_ONLY, settings, epoch="")
     spill(open_disk, profile, match, graph)
-    (shard,) = match.shards
     early: dict[float, _Moment] = {}  # by age
     late: list[_Moment] = []
+    clicks_by_day: Counter[int] = Counter()
 
     def pass_on(outputs: list[Message]) -> None:
         release_all(profile.tables)
-        step_fully(graph, step_fully(match, outputs))
+        step_fully(graph, step_fully(match, within(sample.zones, outputs)))
+
+    def age() -> float:
+        return max(shard.scorer.index.days for shard in match.shards)
+
+    def window_clicks() -> int:
+        last_day = max(clicks_by_day, default=0)
+        return sum(clicks for day, clicks in clicks_by_day.items() if day >= last_day - settings.window_days)
+
+    def has_room() -> bool:
+        copied = sum(moment.clicks for moment in (*early.values(), *late))
+        return copied + window_clicks() <= _COPIED_WINDOWS * sample.max_clicks
+
+    def now(copy: Callable[[ProfileIndex], ProfileIndex]) -> _Moment:
+        *others, largest = sorted(match.shards, key=lambda shard: len(shard.scorer.index.profiles))
+        shards = [*(shard for shard in others if len(shard.scorer.index.profiles)), largest]
+        return _Moment([(copy(shard.scorer.index), _trails(shard)) for shard in shards], age(), window_clicks())
 
     def snapshot_if_new_age() -> None:
         """Flush the profiles, and keep a copy if the site's age has changed.
 
         The age can also fall, as when a trickle of test clicks came before the launch. The later copy then wins.
         """
-        age = shard.scorer.index.days if early else None
+        before = age() if early else None
         pass_on(profile.flush_profiles())
-        if shard.scorer.index.days != age:
-            early[shard.scorer.index.days] = _Moment(deepcopy(shard.scorer.index), _trails(shard))
+        if age() != before:
+            early.pop(age(), None)
+            if has_room():
+                early[age()] = now(deepcopy)
 
     for day in log.days:
         for batch in log.batches(day):
@@ -153,14 +196,23 @@ def windows_of(log: Log, settings: Settings, today: int, open_disk: OpenDisk | N
                 if half % 2 and not early:
                     snapshot_if_new_age()
                 pass_on(profile.absorb([clicks]))
+                clicks_by_day[min(day, today)] += len(clicks)
         snapshot_if_new_age()
-        if day in ends:
-            late.append(_Moment(deepcopy(shard.scorer.index), _trails(shard)))
-    late.append(_Moment(shard.scorer.index, _trails(shard)))
+        if day in ends and has_room():
+            late.append(now(deepcopy))
+        advance(1 / len(log.days))
+    late.append(now(lambda index: index))
     young = [moment for _, moment in sorted(early.items()) if 0 < moment.activity < _EARLY * late[-1].activity]
     return [
-        *(replace(_window(moment, graph.people, settings), early=True) for moment in young),
-        *(_window(moment, graph.people, settings) for moment in late),
+        replace(
+            _window(*shard, graph.people, settings),
+            early=number < len(young),
+            days=moment.days,
+            shards=sample.shards,
+            moment=number if len(moment.shards) > 1 else None,
+        )
+        for number, moment in enumerate((*young, *late))
+        for shard in moment.shards
     ]
 
 
@@ -177,15 +229,18 @@ def _ends_of_earlier_windows(log: Log, settings: Settings, today: int) -> set[in
     }
 
 
+def _visitors(profile_index: ProfileIndex) -> Keys:
+    profiles = profile_index.profiles
+    return (profiles.keys * profiles.live)[: profiles.span]
+
+
 def _trails(shard: Shard) -> Ragged:
     """By slot, each profile's trail."""
-    profiles = shard.scorer.index.profiles
-    return shard.evidence.trails((profiles.keys * profiles.live)[: profiles.span], 0, LAST_DAY)
+    return shard.evidence.trails(_visitors(shard.scorer.index), 0, LAST_DAY)
 
 
-def _window(moment: _Moment, people: People, settings: Settings) -> Window:
-    """Label a moment's profiles with the accounts that `people` holds at the log's end."""
-    profile_index, trails = moment
+def _window(profile_index: ProfileIndex, trails: Ragged, people: People, settings: Settings) -> Window:
+    """Label a shard's profiles with the accounts that `people` holds at the log's end."""
     slots = profile_index.profiles.slots()
     known = people.visitors.find(profile_index.profiles.keys[slots])
     slots, known = slots[known != ABSENT], known[known != ABSENT]

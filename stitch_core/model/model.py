@@ -92,6 +92,10 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     def neighbours(self) -> int:
         return self.browsing.neighbours if self.browsing else 0
 
+    def with_shards(self, shards: int) -> "Model":
+        """A copy that runs on so many shards. A model that joins by login only needs none."""
+        return msgspec.structs.replace(self, shards=shards if shards > 1 and not self.rules.is_logins_only else UNSET)
+
     def at_age(self, days: float) -> "Model":
         """A copy whose cut has only the threshold that holds on a site with so many days of evidence."""
         return msgspec.structs.replace(self, cut=self.cut.at_age(days))

@@ -1,6 +1,7 @@
 """The stages joined in one process, and driven through a log in event time."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import Protocol
 
@@ -11,7 +12,7 @@ from stitch_core.base.units import SECOND_US
 from stitch_core.clicks.batch import Clicks
 from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
-from stitch_core.messages import Message, Stage, Tally, Visits
+from stitch_core.messages import Message, Profiles, Stage, Tally, Visits
 from stitch_core.model.model import Model
 from stitch_core.profile import ProfileStage
 from stitch_core.replay.spilling import spill
@@ -37,13 +38,24 @@ class Pipeline:
     current only after that.
     """
 
-    def __init__(self, model: Model, settings: Settings, today: int, open_disk: OpenDisk | None = None) -> None:
-        """No day after `today` moves the clock. Without `open_disk`, all state stays in memory."""
+    def __init__(
+        self,
+        model: Model,
+        settings: Settings,
+        today: int,
+        open_disk: OpenDisk | None = None,
+        *,
+        zones: np.uint64 | None = None,
+    ) -> None:
+        """No day after `today` moves the clock. Without `open_disk`, all state stays in memory.
+
+        With `zones`, only the shards of those zones get any profiles.
+        """
         self.profile = ProfileStage(settings, keeps_trails=bool(model.browsing), shards=model.shard_count)
         self.match = MatchStage(model, settings)
         self.graph = GraphStage(model, settings, epoch="replay")
         spill(open_disk, self.profile, self.match, self.graph)
-        self._window_days, self._today = settings.window_days, today
+        self._window_days, self._today, self._zones = settings.window_days, today, zones
         self._for_profile: list[Message] = []
         self._for_match: list[Message] = []
 
@@ -74,7 +86,7 @@ class Pipeline:
     def solve(self) -> list[Message]:
         """Bring identities up to date with all that was added."""
         outputs = self._profile()
-        waiting, self._for_match = self._for_match + self.profile.flush_profiles(), []
+        waiting, self._for_match = within(self._zones, self._for_match + self.profile.flush_profiles()), []
         return outputs + step_fully(self.graph, step_fully(self.match, waiting)) if waiting else outputs
 
     def _profile(self) -> list[Message]:
@@ -82,6 +94,13 @@ class Pipeline:
         release_all(self.profile.tables)
         self._for_match += [output for output in outputs if not isinstance(output, Visits | Tally)]
         return [output for output in outputs if isinstance(output, Visits | Tally)]
+
+
+def within(zones: np.uint64 | None, messages: list[Message]) -> list[Message]:
+    """The messages for match, with profiles addressed only to the shards of these zones. None means all."""
+    if zones is None:
+        return messages
+    return [replace(each, zones=each.zones & zones) if isinstance(each, Profiles) else each for each in messages]
 
 
 def step_fully(stage: Stage, messages: list[Message]) -> list[Message]:

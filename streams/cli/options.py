@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from stitch_core.settings import count, duration_s, setting, yes_or_no
 
+MOST_SHARDS = 64  # one for each zone; `features.zones` is too slow to import here
+
 
 def _step_s(text: str) -> int | None:
     try:
@@ -70,6 +72,12 @@ class ComparisonOptions(NetworkOptions):
     )
 
 
+def _shards(text: str) -> int | None:
+    if text != "auto" and not (text.isdecimal() and 1 <= int(text) <= MOST_SHARDS):
+        raise ValueError(f"a whole number from 1 to {MOST_SHARDS}, or auto")
+    return None if text == "auto" else int(text)
+
+
 @dataclass(frozen=True)
 class TrainOptions(NetworkOptions):
     min_precision: float = setting("min-precision", "0.9", _share, "The share of inferred pairs that must be right.")
@@ -78,6 +86,12 @@ class TrainOptions(NetworkOptions):
     embeddings: bool = setting("embeddings", "no", yes_or_no, "Also train a network on URLs, and keep it if it helps.")
     rules: str = setting(
         "rules", "", str, "A file of rules, or a preset such as ip+geo-core-ua, in place of the usual."
+    )
+    shards: int | None = setting(
+        "shards", "auto", _shards, "How many parts match cuts the site into, by position. auto goes by its size."
+    )
+    max_clicks: int = setting(
+        "max-clicks", "1200000", count, "The most clicks to hold in a window. A larger site is sampled."
     )
 
     @property

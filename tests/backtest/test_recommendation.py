@@ -27,9 +27,9 @@ def verdict_on(by_logins, by_owners=None):
     checks = zip(by_logins, by_owners or [None] * len(by_logins), strict=True)
     days = [DayResult(f"2026-03-{number:02}", 0.8, 5000, *own) for number, own in enumerate(checks, 1)]
     outcome, estimates = IdentityCounts(1, 5000, 1, 1, {}), Estimates(None, None, None, None)
-    result = ModelResult("Model", "tested", "learned", 2, 0.8, outcome, estimates, [], days, None, None)
+    result = ModelResult("Model", "tested", "learned", 2, 1, 0.8, outcome, estimates, [], days, None, None)
     audience = Audience(len(days), 1, 1, 1, 1, None, None)
-    return recommend(BacktestFindings(None, None, None, audience, outcome, [result], [], {}, []), 0.9)
+    return recommend(BacktestFindings(None, None, None, None, audience, outcome, [result], [], {}, []), 0.9)
 
 
 @pytest.mark.parametrize(

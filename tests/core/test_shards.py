@@ -14,7 +14,7 @@ from stitch_core.model.model import LOGINS_ONLY
 from stitch_core.settings import Settings
 from stitch_core.simulate import SITES, simulate
 from streams.models.files import load_model
-from tests.support.clicks import CAFE, HOME, click, passers
+from tests.support.clicks import CAFE, CITIES, HOME, click, passers
 from tests.support.disks import everything
 from tests.support.feed import groups_of, table_of
 from tests.support.models import ip_model
@@ -23,8 +23,6 @@ from tests.support.site import MemoryLog
 from tests.support.stages import Evicting, Restarting, Running, for_match, fully
 from tests.support.trickle import trickled
 
-# Three cities, which fall in shards 0, 1 and 2 of 3.
-CITIES = [{"lat": lat, "lon": 10.25} for lat in (36.25, 40.25, 46.25)]
 WINDOW_DAYS = 2
 
 

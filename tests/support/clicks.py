@@ -7,6 +7,8 @@ from stitch_core.decode import decode
 FIRST_DAY = 20_458  # 2026-01-05
 TODAY = FIRST_DAY + 2000
 HOME, CAFE, OFFICE = "81.2.69.10", "82.3.70.20", "83.4.71.30"
+# Three cities, which fall in shards 0, 1 and 2 of 3.
+CITIES = [{"lat": lat, "lon": 10.25} for lat in (36.25, 40.25, 46.25)]
 
 
 def click(visitor, day=0, minute=600, **fields):

@@ -11,12 +11,20 @@ from stitch_core.evaluate.backtest import estimates
 from stitch_core.evaluate.backtest.days import days_of
 from stitch_core.evaluate.backtest.entries import BASELINES, ModelEntry, fold_model
 from stitch_core.evaluate.backtest.examples import examples
-from stitch_core.evaluate.backtest.findings import Audience, BacktestFindings, Estimates, ModelResult, Origin
+from stitch_core.evaluate.backtest.findings import (
+    Audience,
+    BacktestFindings,
+    Estimates,
+    ModelResult,
+    Origin,
+    SampledPart,
+)
 from stitch_core.evaluate.backtest.outcome import against_truth, outcome
 from stitch_core.evaluate.backtest.roster import Roster
 from stitch_core.evaluate.backtest.runs import ModelRun, Replayer
 from stitch_core.evaluate.backtest.signals import signal_losses
 from stitch_core.evaluate.backtest.timeline import timeline
+from stitch_core.learn.sampling import Sample
 from stitch_core.learn.train import LEAST_ACCOUNTS
 from stitch_core.learn.windows import Window, windows_of
 from stitch_core.model.model import LOGINS_ONLY, Model
@@ -53,9 +61,16 @@ def backtest(
             f"the log has {roster.testable_accounts}. Give it a longer log, or a --model and the owners in --truth."
         )
     with replayer.disks() as open_disk:
-        windows = windows_of(replayer.log, replayer.settings, replayer.today, open_disk)
+        windows = windows_of(
+            replayer.log,
+            replayer.settings,
+            replayer.today,
+            open_disk,
+            replayer.sample,
+            lambda done: advance(0.05 * done),
+        )
     replayed = [
-        _replay_entry(replayer, entry, windows, folds, lambda done: advance(0.85 * done / len(entries)))
+        _replay_entry(replayer, entry, windows, folds, lambda done: advance(0.8 * done / len(entries)))
         for entry in entries
     ]
     left_out = [entry.name for entry in BASELINES]
@@ -75,6 +90,7 @@ def backtest(
         precision=found.precision.value if found.precision else None if results[0].outcome.inferred_pairs else 1.0,
         recall=found.recall.value if found.recall else None,
         f1=found.f1,
+        sample=_sampled_part(replayer.sample),
         audience=_audience(replayer, weights),
         by_logins=next(result.outcome for result in results if result.role == "baseline"),
         results=results,
@@ -139,6 +155,7 @@ def _result(replayer: Replayer, replayed: _Replayed, weights: estimates.LoginWei
         role=entry.role,
         origin=origin,
         folds=0 if runs[0] is production else len(runs),
+        shards=production.model.shard_count,
         threshold=float(production.model.cut.threshold) if production.model != LOGINS_ONLY else None,
         outcome=outcome(roster, groups),
         estimates=found,
@@ -149,6 +166,11 @@ def _result(replayer: Replayer, replayed: _Replayed, weights: estimates.LoginWei
         else None,
         truth=None if replayer.owners is None else against_truth(roster, groups, replayer.owners),
     )
+
+
+def _sampled_part(sample: Sample) -> SampledPart | None:
+    from_date = str(np.datetime64(sample.first_day, "D")) if sample.first_day else None
+    return None if sample.is_whole else SampledPart(len(sample.kept), sample.shards, from_date, round(sample.share, 4))
 
 
 def _audience(replayer: Replayer, weights: estimates.LoginWeights | None) -> Audience:

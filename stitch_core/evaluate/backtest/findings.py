@@ -83,6 +83,7 @@ class ModelResult(Struct, frozen=True):
     role: Role
     origin: Origin
     folds: int  # 0 if the model itself was measured, because it has no trees that learned from this log
+    shards: int  # how many it ran with
     threshold: float | None  # at the log's end; None where the model infers nothing
     outcome: IdentityCounts
     estimates: Estimates
@@ -117,12 +118,22 @@ class Audience(Struct, frozen=True):
     in_truth: int | None  # visitors whose owner is known
 
 
+class SampledPart(Struct, frozen=True):
+    """The part of a large log that was tested. All counts in the findings are of this part alone."""
+
+    shards: int
+    of_shards: int
+    from_date: str | None  # None where no day was left out
+    share_of_clicks: float
+
+
 class BacktestFindings(Struct, frozen=True):
     """The whole result. `precision`, `recall` and `f1` repeat the tested model's estimates."""
 
     precision: float | None
     recall: float | None
     f1: float | None
+    sample: SampledPart | None  # None where the whole log was tested
     audience: Audience
     by_logins: IdentityCounts
     results: list[ModelResult]  # the tested model's comes first

@@ -20,6 +20,7 @@ from stitch_core.graph import GraphStage
 from stitch_core.graph.rollout import site_age
 from stitch_core.infer.groups import Grouping, infer_groups
 from stitch_core.learn.holdout import PairCounts, hidings
+from stitch_core.learn.sampling import WHOLE_SITE, Sample
 from stitch_core.messages import Message, Sightings
 from stitch_core.model.model import Model
 from stitch_core.replay.pipeline import Log, Pipeline
@@ -69,18 +70,22 @@ class Replayer:
     step_s: int | None
     owners: pl.DataFrame | None = None  # visitor_id and person_id, for scoring only
     disks: TemporaryDisks = NO_DISKS
+    sample: Sample = WHOLE_SITE  # what `log` was cut down to
 
     def run(self, model: Model, held_out: Mask, *, timed: bool) -> ModelRun:
         """Replay the log with `model`. `held_out` marks the nodes whose accounts it never learned from.
 
         A `timed` run solves at every step, and any other run only at the end. Both end with the same result. A timed
         run that holds accounts out also feeds two blind graphs, each of which lacks one half of the logins.
+
+        In a sample of shards, only those have their whole crowds. So there every model runs on the sample's shards.
         """
+        model = model if self.sample.has_all_shards else model.with_shards(self.sample.shards)
         hidden = list(hidings(self.roster.labels, 2 if timed and held_out.any() else 0))
         stages = [GraphStage(model, self.settings, "blind") for _ in hidden]
         blind = [BlindGraph(stage, self.roster, own) for stage, own in zip(stages, hidden, strict=True)]
         with self.disks() as open_disk:
-            pipeline = Pipeline(model, self.settings, self.today, open_disk)
+            pipeline = Pipeline(model, self.settings, self.today, open_disk, zones=self.sample.zones)
             pipeline.graph = graph = _RecordingGraph(model, self, blind)
             spill(open_disk, graph, *stages)
             for _ in pipeline.run(self.log, self.step_s if timed else None):

@@ -9,11 +9,13 @@ from stitch_core.evaluate.backtest.backtest import backtest, default_folds
 from stitch_core.evaluate.backtest.entries import ModelEntry
 from stitch_core.evaluate.backtest.roster import roster_of
 from stitch_core.evaluate.backtest.runs import Replayer
+from stitch_core.model.model import Model
 from stitch_core.settings import Settings
 from streams.cli.commands.train import learner
 from streams.cli.open_logs import open_logs, today
 from streams.cli.options import BacktestOptions, ForgetOptions, ModelChoice, ReplayOptions, TrainOptions
 from streams.cli.progress import progress
+from streams.cli.sampling import sample_log
 from streams.inputs.id_lists import read_ids
 from streams.inputs.options import LogInput
 from streams.inputs.owners import read_owners, require_overlap
@@ -39,13 +41,16 @@ def run(
     forgotten = read_ids(forget_options.forget)
     with replacing(out, last="backtest.json") as folder, open_logs(logs, settings) as log:
         print(f"Read {log.read:,} records, of which {log.rejected:,} were rejected.")
+        shards, source = training.shards, "--shards asks"
+        if not shards and isinstance(entries[0].model, Model):
+            shards, source = entries[0].model.shard_count, "the model has (see --shards)"
+        sample, kept = sample_log(forgotten.applied_to(log), settings, shards, training.max_clicks, source)
         with progress("Backtesting", 1) as advance:
-            kept = forgotten.applied_to(log)
             with temporary_disks() as open_disk:
                 roster = roster_of(kept, settings, today(), open_disk)
             if truth and owners is not None:
                 require_overlap(owners, roster.ids, truth)
-            replayer = Replayer(kept, roster, settings, today(), replaying.step_s, owners, temporary_disks)
+            replayer = Replayer(kept, roster, settings, today(), replaying.step_s, owners, temporary_disks, sample)
             findings = backtest(replayer, entries, options.folds or default_folds(roster), advance)
         recommendation = recommend(findings, training.least_precision)
         (folder / "report.html").write_text(render(findings, recommendation, replaying.step_s), encoding="utf-8")
@@ -62,10 +67,14 @@ def run(
 def _entries(
     choice: ModelChoice, options: BacktestOptions, training: TrainOptions, settings: Settings
 ) -> list[ModelEntry]:
+    def given(name: str) -> Model:
+        model = load_model(name, settings.predicates)
+        return model.with_shards(training.shards) if training.shards else model
+
     if choice.model:
-        tested = ModelEntry(choice.model, "tested", load_model(choice.model, settings.predicates))
+        tested = ModelEntry(choice.model, "tested", given(choice.model))
     else:
         tested = ModelEntry("Trained on this log", "tested", learner(training, settings))
     if not options.compare:
         return [tested]
-    return [tested, ModelEntry(options.compare, "compared", load_model(options.compare, settings.predicates))]
+    return [tested, ModelEntry(options.compare, "compared", given(options.compare))]

@@ -17,6 +17,7 @@ from streams.cli.extras import network_trainer
 from streams.cli.open_logs import open_logs, today
 from streams.cli.options import ForgetOptions, TrainOptions
 from streams.cli.progress import progress
+from streams.cli.sampling import sample_log
 from streams.inputs.id_lists import read_ids
 from streams.inputs.options import LogInput
 from streams.models.files import DEFAULT, read_model, save_model
@@ -34,9 +35,11 @@ def run(
         raise StitchError(f"--out is {out}, which is a log and would be lost. Name another file, such as model.json.")
     (learn, plan), forgotten = _method(options, settings), read_ids(forget_options.forget)
     make_folder(out.parent)
-    with open_logs(logs, settings) as log, progress("Building profiles"), temporary_disks() as open_disk:
-        windows = windows_of(forgotten.applied_to(log), settings, today(), open_disk)
-    print(f"Read {log.read:,} records, of which {log.rejected:,} were rejected.")
+    with open_logs(logs, settings) as log:
+        print(f"Read {log.read:,} records, of which {log.rejected:,} were rejected.")
+        sample, sampled = sample_log(forgotten.applied_to(log), settings, options.shards, options.max_clicks)
+        with progress("Building profiles", 1) as advance, temporary_disks() as open_disk:
+            windows = windows_of(sampled, settings, today(), open_disk, sample, advance)
     with progress("Learning", 1) as advance:
         trained = learn(windows, plan, options.least_precision, advance)
     save_model(trained.model, out)

@@ -12,6 +12,7 @@ from stitch_core.evaluate.backtest.findings import (
     BacktestFindings,
     ModelResult,
     PrecisionCheck,
+    SampledPart,
     Share,
 )
 from streams.results.report.words import interval, percent
@@ -35,7 +36,9 @@ class Recommendation(NamedTuple):
 
 def recommend(findings: BacktestFindings, goal: float | None) -> Recommendation:
     tested = findings.results[0]
-    reasons = [_figures(result) for result in findings.results if result.role != "baseline"]
+    reasons = [
+        _figures(result, is_sample=bool(findings.sample)) for result in findings.results if result.role != "baseline"
+    ]
     return Recommendation(*_judge(tested, goal), reasons, _cautions(findings), goal)
 
 
@@ -97,9 +100,10 @@ def _judge(result: ModelResult, goal: float | None) -> tuple[Tone, str]:
     return "good", f"Inferred links probably meet {aim}, even on the worst day with enough checks."
 
 
-def _figures(result: ModelResult) -> str:
+def _figures(result: ModelResult, *, is_sample: bool) -> str:
     precision, recall, truth = result.estimates.precision, result.estimates.recall, result.truth
-    parts = [f"{result.name}: {result.outcome.inferred_pairs:,} links beyond what logins give, at the log's end."]
+    links = f"{result.outcome.inferred_pairs:,} links{' in the sample' if is_sample else ''}"
+    parts = [f"{result.name}: {links} beyond what logins give, at the log's end."]
     if precision and recall:
         parts.append(
             f"By hidden logins, {percent(precision.value)} are right (likely {interval(precision)}), "
@@ -117,8 +121,20 @@ def _figures(result: ModelResult) -> str:
     return " ".join(parts)
 
 
+def _about_sample(sample: SampledPart) -> str:
+    has_all_shards = sample.shards == sample.of_shards
+    parts = [] if has_all_shards else [f"{sample.shards} of the site's {sample.of_shards} shards"]
+    parts += [f"the days from {sample.from_date} on"] if sample.from_date else []
+    return (
+        f"This tests a sample with {percent(sample.share_of_clicks)} of the log's clicks: {' and '.join(parts)}. "
+        "Every count is the sample's, not the whole site's."
+    ) + ("" if has_all_shards else f" Every model ran with {sample.of_shards} shards.")
+
+
 def _cautions(findings: BacktestFindings) -> list[str]:
     tested, accounts, cautions = findings.results[0], findings.audience.testable_accounts, []
+    if findings.sample:
+        cautions.append(_about_sample(findings.sample))
     if tested.origin == "default":
         cautions.append("Training keeps the default model on this log, so that is the one tested.")
     if tested.origin == "learned" and tested.threshold is None:

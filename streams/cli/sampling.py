@@ -1,0 +1,37 @@
+"""Chooses the shards and the sample for `stitch train` and `stitch backtest`, and tells the user."""
+
+from stitch_core.learn.sampling import SMALL_SITE_CLICKS, Sample, SampledLog, choose_sample, choose_shards
+from stitch_core.learn.site_size import SiteSize
+from stitch_core.replay.pipeline import Log
+from stitch_core.settings import Settings
+from streams.cli.open_logs import today
+from streams.cli.progress import progress
+
+_REASONS = {
+    "given": "as {source}",
+    "small": f"as the window holds {{clicks:,}} clicks, and sharding starts above {SMALL_SITE_CLICKS:,}",
+    "no positions": "as shards go by position, and most clicks have none (see --geoip)",
+    "one zone": "as shards go by position, and nearly all clicks come from one area",
+    "size": "as the window holds about {clicks:,} clicks, which makes {each:,} a shard",
+}
+
+
+def sample_log(
+    log: Log, settings: Settings, shards: int | None, max_clicks: int, source: str = "--shards asks"
+) -> tuple[Sample, SampledLog]:
+    """The sample, and the log cut down to it. `source` says where `shards` comes from, if it is given."""
+    with progress("Sizing the site", 1) as advance:
+        size = SiteSize(log, today(), advance)
+    count, reason, clicks = choose_shards(size, settings.window_days, shards)
+    print(f"Shards: {count}, {_REASONS[reason].format(source=source, clicks=clicks, each=clicks // count)}.")
+    sample = choose_sample(size, count, settings.window_days, max_clicks)
+    with progress("Sampling", 1) as advance:
+        sampled = SampledLog(log, sample, advance)
+    if not sample.is_whole:
+        parts = [] if sample.has_all_shards else [f"{len(sample.kept)} of the {count} shards"]
+        parts += [f"the last {len(sampled.days)} of {len(log.days)} days"] if sample.first_day else []
+        print(
+            f"Sample: {' and '.join(parts)}, with {sample.share:.0%} of the clicks. "
+            f"For more, raise --max-clicks from {max_clicks}, which takes more memory."
+        )
+    return sample, sampled
