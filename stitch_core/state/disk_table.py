@@ -12,7 +12,7 @@ from stitch_core.state.key_order import KeyOrder
 from stitch_core.state.table import Patch, Table
 
 LAST_KEY = 2**64 - 1
-_FETCHED_KEY_BYTES = 24
+_FETCHED_KEY_BYTES, _RANGE_BYTES = 24, 150
 
 
 class Disk(Protocol):
@@ -42,6 +42,8 @@ class DiskTable(Table):
         self.disk: Disk | None = None
         self.group = EvictionGroup([self])
         self._fetched = Index()  # the keys about which the disk has nothing to add, whether they exist or not
+        # The same for ranges of keys, each as its last by its first. A scan that is repeated reads nothing again.
+        self._scanned: dict[int, int] = {}
         self._order = KeyOrder(self)
 
     def fetch(self, keys: Keys) -> None:
@@ -54,20 +56,17 @@ class DiskTable(Table):
     def scan(self, first: int, last: int, limit: int) -> Keys:
         """Fetch the lowest `limit` keys from `first` to `last`, both included, and return them in ascending order."""
         first, last = int(first), int(last)
-        if self.disk is None or limit == 0:
+        if self.disk is None:
             return self._order.between(first, last, limit)
         # The disk may still have keys that were removed in memory, so one read can fall short.
-        start = first
-        while True:
-            stored = self.disk.scan(start, last, limit)
-            reached = last if len(stored.keys) < limit else int(stored.keys[-1])
-            is_new = self._fetched.find(stored.keys) == ABSENT
-            keys = np.sort(np.append(self._order.between(first, reached, limit), stored.keys[is_new]))[:limit]
-            if len(keys):
-                self._load_unchanged(stored.where(is_new & (stored.keys <= keys[-1])))
-            if len(keys) == limit or reached == last:
-                return keys
-            start = reached + 1
+        reached = self._scanned.get(first, first - 1)
+        keys = self._order.between(first, min(reached, last), limit) if reached >= first else np.zeros(0, np.uint64)
+        while len(keys) < limit and reached < last:
+            stored = self.disk.scan(reached + 1, last, wanted := limit - len(keys))
+            self._load_unchanged(stored.where(self._fetched.find(stored.keys) == ABSENT))
+            self._scanned[first] = reached = last if len(stored.keys) < wanted else int(stored.keys[-1])
+            keys = self._order.between(first, reached, limit)
+        return keys
 
     def release(self) -> None:
         """Say that no slot of this table, or of one in its group, is held any longer, so that rows may leave memory."""
@@ -103,7 +102,7 @@ class DiskTable(Table):
 
     @property
     def memory_bytes(self) -> int:
-        return super().memory_bytes + _FETCHED_KEY_BYTES * len(self._fetched)
+        return super().memory_bytes + _FETCHED_KEY_BYTES * len(self._fetched) + _RANGE_BYTES * len(self._scanned)
 
     def attach(self, disk: Disk) -> None:
         """Start to use a disk. The rows that are in memory count as changed."""
@@ -119,12 +118,13 @@ class DiskTable(Table):
 
     def empty_memory(self) -> None:
         super().empty_memory()
-        self._fetched, self._order = Index(), KeyOrder(self)
+        self._fetched, self._scanned, self._order = Index(), {}, KeyOrder(self)
 
     def _load_unchanged(self, patch: Patch) -> None:
-        journal, self._journal = self._journal, None
-        self.load(patch)
-        self._journal = journal
+        if len(patch.keys):
+            journal, self._journal = self._journal, None
+            self.load(patch)
+            self._journal = journal
 
     def _check_fetched(self, keys: Keys) -> None:
         """A key that was not fetched would look absent, and claiming it would overwrite what the disk holds."""

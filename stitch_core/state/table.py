@@ -129,7 +129,8 @@ class Table(Index):
         )
 
     def load(self, patch: Patch) -> None:
-        self.remove(self.present(patch.removed))
+        if len(patch.removed):
+            self.remove(self.present(patch.removed))
         slots, _ = self.claim(patch.keys)
         self.rows[slots] = patch.rows
         if patch.texts is not None:

@@ -64,6 +64,8 @@ class TableDisk:
         return replace(patch, removed=np.setdiff1d(keys, patch.keys))
 
     def _decoded(self, keys: Keys, encoded: list[bytes], values: list[bytes]) -> Patch:
+        if not values:
+            return self._layout
         if {value[0] for value in values} - {self._number}:
             values = self._in_todays_layout(keys, list(map(self._records.whole, encoded, values)))
         return encoding.decode_values(keys, values, self._layout)

@@ -14,7 +14,7 @@ keys = st.sampled_from(KEYS)
 actions = st.one_of(
     st.tuples(st.just("write"), st.dictionaries(keys, st.lists(st.integers(0, 9), max_size=4), max_size=30)),
     st.tuples(st.just("remove"), st.sets(keys, max_size=20)),
-    st.tuples(st.just("scan"), st.tuples(keys, keys, st.integers(0, 6))),
+    st.tuples(st.just("scan"), st.tuples(st.just(0) | keys, st.just(LAST_KEY) | keys, st.integers(0, 6))),
     st.tuples(st.just("release"), st.none()),
 )
 
@@ -77,6 +77,18 @@ def test_rows_stay_in_memory_until_they_pass_the_budget_and_then_give_it_all_bac
     pager.trim()
     assert (len(small), small.disk, large.memory_bytes) == (100, None, empty_bytes)
     assert len(large.scan(0, LAST_KEY, 20_000)) == 10_000
+
+
+def test_a_queue_is_read_from_the_disk_only_once_however_often_it_is_scanned_from_its_start(monkeypatch):
+    table, read = DiskTable([]), []
+    paged(0, table=table)
+    add(table, range(10))
+    table.release()
+    scan = table.disk.scan
+    monkeypatch.setattr(table.disk, "scan", lambda first, *rest: read.append(first) or scan(first, *rest))
+    for _ in range(9):
+        table.remove(table.find(table.scan(0, LAST_KEY, 4)))
+    assert (read, everything(table).keys.tolist()) == ([0, 4, 8, 0], [])  # the last read is that of `everything`
 
 
 def test_tables_that_are_evicted_together_tell_their_owner_once_all_are_empty():
