@@ -106,7 +106,7 @@ class WorkerOptions:
         "The secret in hashes of addresses. Prefer STITCH_HASH_KEY. Default: a random one, in Kafka.",
     )
     scrub_after_s: int = setting(
-        "scrub-after", "1h", duration_s, "How soon after `forget` the stored state is written anew without it."
+        "scrub-after", "1h", duration_s, "How soon after `forget` the state folder is written anew without it."
     )
     lookups: bool = setting("lookups", "yes", yes_or_no, "Whether to keep a copy of the graph, to answer lookups.")
     stages: tuple[str, ...] = setting(

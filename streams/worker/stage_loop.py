@@ -40,7 +40,7 @@ async def run_stage(
 
     Stage code runs in a thread, so that other partitions go on while it computes or compiles. With `merge_chunks`,
     several chunks of a backlog go into one step, which suits a stage whose step costs about the same either way.
-    `scrub_after_s` is how soon after an erasure the stored state is rewritten without the erased data.
+    `scrub_after_s` is how soon after an erasure the local files are rewritten without the erased data.
     """
     stage = await asyncio.to_thread(_restored, task, build, scrub_after_s)
     assembler, start = Assembler(), task.checkpoint
