@@ -5,9 +5,14 @@ from bisect import bisect_left
 from collections import Counter
 from functools import cached_property
 
+from stitch_core.errors import StitchError
 from streams.formats.fragments import FRAGMENT_BYTES
 from streams.storage.database import Changes, Database, Page
 
+LOST_RECORDS = (
+    "a changelog has lost records. Its cleanup.policy must be compact alone. "
+    "Publish the log again under a new --prefix."
+)
 PARTS = b"p/"
 _NUMBER = struct.Struct(">I")
 _SPLIT = b"\xff"  # starts a value that only gives the number of its parts. No layout has this number.
@@ -48,7 +53,10 @@ class RecordBuffer:
         if not value.startswith(_SPLIT):
             return value
         (count,) = _NUMBER.unpack(value[1:])
-        return b"".join(part or b"" for part in self.database.get([_part_key(key, at) for at in range(count)]))
+        _, parts = self.database.scan(_part_key(key, 0), _part_key(key, count), count)
+        if len(parts) < count:
+            raise StitchError(LOST_RECORDS)
+        return b"".join(parts)
 
     def put(self, changes: Changes) -> None:
         self._waiting |= changes

@@ -17,7 +17,7 @@ from streams.formats.fragments import Assembler
 from streams.formats.table_upgrades import upgraded_tables
 from streams.storage.database import Changes, Database
 from streams.storage.encoding import TABLES, layout_of
-from streams.storage.record_buffer import PARTS, RecordBuffer
+from streams.storage.record_buffer import LOST_RECORDS, PARTS, RecordBuffer
 from streams.storage.stored_tables import LAYOUTS
 from streams.storage.table_disk import TableDisk
 
@@ -76,10 +76,7 @@ def _whole(table: Table) -> Patch:
 def _fragments(database: Database, numbers: range) -> Iterator[bytes]:
     for number in numbers:
         if (fragment := database.get([key_of(number)])[0]) is None:
-            raise StitchError(
-                "a changelog has lost records. Its cleanup.policy must be compact alone. "
-                "Publish the log again under a new --prefix."
-            )
+            raise StitchError(LOST_RECORDS)
         yield fragment
 
 

@@ -49,6 +49,7 @@ class Store:
         self.database = Database(folder, _ADVICE, _ROOM_ADVICE)
         self._held, self._closed = folders.hold(folder), threading.Event()
         self._scrubber: threading.Thread | None = None
+        self._scrubbing = threading.Lock()
         self.mark: Mark | None = None
 
     def close(self) -> None:
@@ -71,10 +72,9 @@ class Store:
         self.mark = wire.unpack(stored, Mark) if stored else None
         last, tombstones = await self._copy(cluster, self.mark.offset) if self.mark else (None, 0)
         if last is None or not await self.can_continue(cluster, last.checkpoint, tombstones):
-            await asyncio.to_thread(self.database.clear)
+            await asyncio.to_thread(self._clear)
             last, _ = await self._copy(cluster, 0)
         if last is None:
-            self.mark = None
             return None
         self.write_committed({}, last)
         return last.checkpoint
@@ -102,17 +102,24 @@ class Store:
         self._scrubber = threading.Thread(target=self._scrub_until_closed, args=(within_s / 2,), daemon=True)
         self._scrubber.start()
 
-    def scrub(self) -> None:
+    def _clear(self) -> None:
+        with self._scrubbing:  # or a scrub that is ending could vouch for records that are copied after it
+            self.mark = None
+            self.database.clear()
+
+    def _scrub(self) -> None:
         """Rewrite the files, if anything was erased since that was last done."""
-        erasures = b"%d" % (self.mark.checkpoint.erasures if self.mark else 0)
-        if erasures != (self.database.get([_SCRUBBED])[0] or b"0") and self.database.rewrite_files():
-            self.database.write({_SCRUBBED: erasures})
+        with self._scrubbing:
+            if mark := self.mark:
+                erasures = b"%d" % mark.checkpoint.erasures
+                if erasures != (self.database.get([_SCRUBBED])[0] or b"0") and self.database.rewrite_files():
+                    self.database.write({_SCRUBBED: erasures})
 
     def _scrub_until_closed(self, interval_s: float) -> None:
         while not self._closed.is_set():
             next_s = time.monotonic() + interval_s
             try:
-                self.scrub()
+                self._scrub()
             except StitchError as error:
                 if not self._closed.is_set():
                     _log.warning("Erased data is still on disk: %s", error)
