@@ -45,7 +45,7 @@ def test_a_rollout_to_other_shards_gives_the_groups_of_a_replay_under_them(kafka
 def test_wait_gives_up_on_workers_that_are_down(kafka, processes, capsys):
     async def scenario(desk):
         worker = await desk.start("state", "logins-only")
-        await desk.rows()
+        assert await desk.command("wait") == (0, "")
         await desk.stop(worker)
         await desk.put(desk.cluster.topics.clicks.name, [b'{"timestamp": 1767600000, "visitor_id": "a"}'])
         status, said = await desk.command("wait", "--wait", "1s")

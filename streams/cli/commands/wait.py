@@ -6,7 +6,7 @@ from stitch_core.errors import StitchError
 from streams.kafka.cluster import Cluster
 from streams.kafka.log_levels import quiet_libraries
 from streams.kafka.options import STAGES, CommandOptions, KafkaOptions
-from streams.site.topic import existing_site
+from streams.site.topic import existing_site, site_once_founded
 
 
 def run(kafka: KafkaOptions, options: CommandOptions) -> None:
@@ -16,7 +16,8 @@ def run(kafka: KafkaOptions, options: CommandOptions) -> None:
 
 async def _wait(kafka: KafkaOptions, wait_s: int) -> None:
     async with Cluster.connect(kafka) as cluster:
-        cluster.topics = (await existing_site(cluster)).topics(kafka.prefix)
+        site = await site_once_founded(cluster) or await existing_site(cluster)  # the second only raises
+        cluster.topics = site.topics(kafka.prefix)
         try:
             await asyncio.wait_for(cluster.catch_up(STAGES), wait_s)
         except TimeoutError:
