@@ -39,7 +39,7 @@ def bounds_of(sizes: Integers | Mask) -> Indices:
     return bounds
 
 
-def gather(heap: Array, starts: Indices, sizes: Counts) -> Ragged:
+def gather(heap: Array, starts: Integers, sizes: Counts) -> Ragged:
     """Copy runs of `heap` end to end."""
     bounds = bounds_of(sizes)
     items = np.empty(bounds[-1], heap.dtype)
@@ -47,21 +47,25 @@ def gather(heap: Array, starts: Indices, sizes: Counts) -> Ragged:
     return Ragged(bounds, items)
 
 
-def copy_runs(source: Array, source_starts: Indices, target: Array, target_starts: Indices, sizes: Counts) -> None:
+def copy_runs(source: Array, source_starts: Integers, target: Array, target_starts: Integers, sizes: Counts) -> None:
     """Copy run `i`, of `sizes[i]` items, from `source_starts[i]` in `source` to `target_starts[i]` in `target`."""
     # Copying bytes lets one compiled loop serve every item type.
-    width = source.dtype.itemsize
-    _copy_bytes(
-        source.view(np.uint8), source_starts * width, target.view(np.uint8), target_starts * width, sizes * width
-    )
+    _copy_bytes(source.view(np.uint8), source_starts, target.view(np.uint8), target_starts, sizes, source.itemsize)
 
 
 @compiled
-def _copy_bytes(source: Bytes, source_starts: Indices, target: Bytes, target_starts: Indices, sizes: Counts) -> None:
+def _copy_bytes(
+    source: Bytes, source_starts: Integers, target: Bytes, target_starts: Integers, sizes: Counts, width: int
+) -> None:
     for run in range(len(sizes)):
-        old, new = source[source_starts[run] :], target[target_starts[run] :]
-        for i in range(sizes[run]):
-            new[i] = old[i]
+        copy_bytes(source, source_starts[run] * width, target, target_starts[run] * width, sizes[run] * width)
+
+
+@lean
+def copy_bytes(source: Bytes, source_start: int, target: Bytes, target_start: int, count: int) -> None:
+    old, new = source[source_start:], target[target_start:]
+    for i in range(count):
+        new[i] = old[i]
 
 
 def whole(records: Array) -> Array:
@@ -75,10 +79,13 @@ def joined(parts: Sequence[Array]) -> Array:
 
 
 def grown(array: Array, size: int) -> Array:
-    """`array` itself if it has `size` entries or more, or else a larger copy whose new entries are zero."""
+    """`array` itself if it has `size` entries or more, or else a larger copy whose new entries are zero.
+
+    It grows by an eighth. Doubling would copy less often, but leave up to half of a worker's memory unused.
+    """
     if size <= len(array):
         return array
-    larger = np.zeros((max(size, 2 * len(array)), *array.shape[1:]), array.dtype)
+    larger = np.zeros((max(size, len(array) + len(array) // 8), *array.shape[1:]), array.dtype)
     whole(larger)[: len(array)] = whole(array)
     return larger
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stitch_core.base.arrays import grown, mix
-from stitch_core.base.compiling import compiled
+from stitch_core.base.arrays import distinct, grown, mix
+from stitch_core.base.compiling import compiled, lean
 from stitch_core.base.types import Keys, Mask, Slots
 
 ABSENT = -1
@@ -12,8 +12,8 @@ ABSENT = -1
 class Index:
     """Gives each key a slot: a small number that the key keeps until it is removed, and that is then reused.
 
-    `keys` and `live` are indexed by slot. `_cells` is a hash table of slots with linear probing, never more than half
-    full. Slots depend on the order of arrival, so no result may depend on their order.
+    `keys` and `live` are indexed by slot. `_cells` is a hash table of slots with linear probing, between a half and two
+    thirds full while the index grows. Slots depend on the order of arrival, so no result may depend on their order.
     """
 
     def __init__(self) -> None:
@@ -21,7 +21,7 @@ class Index:
         self.live: Mask = np.zeros(0, np.bool_)
         self.span = 0  # every slot ever given out is below this
         self._cells: Slots = np.full(16, ABSENT, np.int32)
-        self._free: Slots = np.zeros(0, np.int64)
+        self._free: Slots = np.zeros(0, np.int32)
         self._free_count = 0
 
     def __len__(self) -> int:
@@ -40,16 +40,23 @@ class Index:
 
         A new key that occurs several times in `keys` counts as added only the first time.
         """
-        self.keys = grown(self.keys, self.span + len(keys))
-        self.live = grown(self.live, len(self.keys))
-        needed = 2 * (len(self) + len(keys))
-        if needed > len(self._cells):
-            self._cells = _rehash(self.keys, self.slots(), 1 << needed.bit_length())
-        slots, added, self.span, self._free_count = _claim(
-            self._cells, self.keys, self._free, self._free_count, self.span, np.array(keys, np.uint64)
-        )
-        self.live[slots] = True
-        return slots, added
+        wanted, done = np.array(keys, np.uint64), 0
+        slots, added = np.empty(len(wanted), np.int64), np.zeros(len(wanted), np.bool_)
+        while True:
+            room = min(len(self.keys), len(self._cells) * 2 // 3) - len(self)
+            done, self.span, self._free_count = _claim(
+                self._cells, self.keys, self._free, self._free_count, self.span, room, wanted, done, slots, added
+            )
+            self.live[slots[:done]] = True
+            if done == len(wanted):
+                return slots, added
+            self._make_room(len(self) + len(distinct(wanted[done:][self.find(wanted[done:]) == ABSENT])))
+
+    def _make_room(self, count: int) -> None:
+        """Make sure that the index can hold `count` keys."""
+        self.keys, self.live = grown(self.keys, count), grown(self.live, count)
+        if count > len(self._cells) * 2 // 3:
+            self._cells = _rehash(self.keys, self.live, 2 * count)
 
     def remove(self, slots: Slots) -> None:
         """Remove the keys in `slots`, which must be distinct and in use."""
@@ -60,18 +67,23 @@ class Index:
         self._free_count += len(slots)
 
 
-@compiled
+@lean
 def _home(key: int, cell_count: int) -> int:
     """The cell at which the search for `key` starts."""
-    return np.int64(mix(0, key) >> np.uint64(1)) & (cell_count - 1)  # type: ignore[return-value]
+    return np.int64((mix(0, key) >> np.uint64(32)) * np.uint64(cell_count) >> np.uint64(32))  # type: ignore[return-value]
 
 
-@compiled
+@lean
+def _next(cell: int, cell_count: int) -> int:
+    return cell + 1 if cell + 1 < cell_count else 0
+
+
+@lean
 def _cell(cells: Slots, keys: Keys, key: int) -> int:
     """The cell that holds `key`, or the empty one where it belongs."""
     cell = _home(key, len(cells))
     while cells[cell] != ABSENT and keys[cells[cell]] != key:
-        cell = (cell + 1) & (len(cells) - 1)
+        cell = _next(cell, len(cells))
     return cell
 
 
@@ -85,12 +97,27 @@ def _find(cells: Slots, keys: Keys, wanted: Keys) -> Slots:
 
 @compiled
 def _claim(
-    cells: Slots, keys: Keys, free: Slots, free_count: int, span: int, wanted: Keys
-) -> tuple[Slots, Mask, int, int]:
-    slots, added = np.empty(len(wanted), np.int64), np.zeros(len(wanted), np.bool_)
-    for i in range(len(wanted)):
+    cells: Slots,
+    keys: Keys,
+    free: Slots,
+    free_count: int,
+    span: int,
+    room: int,
+    wanted: Keys,
+    done: int,
+    slots: Slots,
+    added: Mask,
+) -> tuple[int, int, int]:
+    """Fill `slots` and `added` from `done` on, and stop at the first new key for which there is no `room`.
+
+    Returns the new `done`, `span` and `free_count`.
+    """
+    for i in range(done, len(wanted)):
         cell = _cell(cells, keys, wanted[i])
         if cells[cell] == ABSENT:
+            if not room:
+                return i, span, free_count
+            room -= 1
             if free_count:
                 free_count -= 1
                 cells[cell] = free[free_count]
@@ -99,29 +126,31 @@ def _claim(
                 span += 1
             keys[cells[cell]], added[i] = wanted[i], True
         slots[i] = cells[cell]
-    return slots, added, span, free_count
+    return len(wanted), span, free_count
 
 
 @compiled
-def _rehash(keys: Keys, slots: Slots, cell_count: int) -> Slots:
+def _rehash(keys: Keys, live: Mask, cell_count: int) -> Slots:
     cells = np.full(cell_count, ABSENT, np.int32)
-    for slot in slots:
+    for slot in range(len(live)):
+        if not live[slot]:
+            continue
         cell = _home(keys[slot], cell_count)
         while cells[cell] != ABSENT:
-            cell = (cell + 1) & (cell_count - 1)
+            cell = _next(cell, cell_count)
         cells[cell] = slot
     return cells
 
 
 @compiled
 def _remove(cells: Slots, keys: Keys, unwanted: Keys) -> None:
-    mask = len(cells) - 1
+    count = len(cells)
     for key in unwanted:
         hole = _cell(cells, keys, key)
-        cell = (hole + 1) & mask
+        cell = _next(hole, count)
         # Pull back each later entry whose probe passes through the hole, so that no tombstones are needed.
         while cells[cell] != ABSENT:
-            if (cell - _home(keys[cells[cell]], len(cells))) & mask >= (cell - hole) & mask:
+            if (cell - _home(keys[cells[cell]], count)) % count >= (cell - hole) % count:
                 cells[hole], hole = cells[cell], cell
-            cell = (cell + 1) & mask
+            cell = _next(cell, count)
         cells[hole] = ABSENT

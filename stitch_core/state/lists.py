@@ -5,15 +5,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from stitch_core.base.arrays import Ragged, bounds_of, copy_runs, gather, grown, run_bounds
-from stitch_core.base.compiling import compiled
-from stitch_core.base.types import Array, Counts, Indices, Slots
+from stitch_core.base.arrays import Ragged, copy_bytes, copy_runs, distinct, gather, grown, run_bounds
+from stitch_core.base.compiling import compiled, lean
+from stitch_core.base.types import Array, Bytes, Counts, Indices, Integers, Slots
+
+_LEAST_SPARE = 64  # items
 
 
 class ListView(NamedTuple):
     """What compiled code reads: the list of `slot` is `heap[starts[slot]:starts[slot] + sizes[slot]]`."""
 
-    starts: Indices
+    starts: Integers
     sizes: Counts
     heap: Array
 
@@ -21,16 +23,17 @@ class ListView(NamedTuple):
 class Lists:
     """A list of `item`s for each slot, empty until written.
 
-    All lists lie in one array, `heap`, each with some room to grow. A list that outgrows its room moves to the end of
-    the heap, and a full heap is repacked. So a `view` is valid only until the next write.
+    All lists lie in one array, `heap`. Each has the room that `_room` gives for its size, and a list that outgrows its
+    room moves to the end of the heap. A heap that is full, or a third empty, is repacked. So a `view` is valid only
+    until the next write.
     """
 
     def __init__(self, item: DTypeLike) -> None:
-        self.starts: Indices = np.zeros(0, np.int64)
-        self.sizes: Counts = np.zeros(0, np.int64)
+        self.starts: Integers = np.zeros(0, np.uint32)
+        self.sizes: Counts = np.zeros(0, np.int32)
         self.heap: Array = np.zeros(0, item)
-        self._capacities: Counts = np.zeros(0, np.int64)
-        self._used = 0
+        self._used = 0  # the rest of the heap is free
+        self._item_count = 0
 
     def view(self, span: int) -> ListView:
         """The lists of the slots below `span`, for compiled code. Nothing is copied."""
@@ -43,39 +46,47 @@ class Lists:
 
     def set(self, slots: Slots, lists: Ragged) -> None:
         """Replace the lists of distinct slots."""
-        self.clear(slots)
-        sizes = lists.sizes
-        self._make_room(slots, sizes)
-        copy_runs(lists.items, lists.bounds[:-1], self.heap, self.starts[slots], sizes)
-        self.sizes[slots] = sizes
+        self._resize(slots, lists.sizes)
+        copy_runs(lists.items, lists.bounds[:-1], self.heap, self.starts[slots], lists.sizes)
+
+    def extend(self, slots: Slots, lists: Ragged) -> None:
+        """Append to the lists of distinct slots."""
+        self._cover(slots.max(initial=0) + 1)
+        before, added = self.sizes[slots], lists.sizes
+        self._resize(slots, before + added)
+        copy_runs(lists.items, lists.bounds[:-1], self.heap, self.starts[slots] + before, added)
+
+    def truncate(self, slots: Slots, sizes: Counts) -> None:
+        """Cut the lists of distinct slots down to their first `sizes` items."""
+        self._resize(slots, sizes)
 
     def clear(self, slots: Slots) -> None:
-        self._cover(slots.max(initial=0) + 1)
-        self.sizes[slots] = 0
+        slots = distinct(slots)
+        self._resize(slots, np.zeros(len(slots), np.int64))
 
     def _cover(self, span: int) -> None:
         """Make sure that every slot below `span` has a list."""
-        self.starts, self.sizes, self._capacities = (
-            grown(array, span) for array in (self.starts, self.sizes, self._capacities)
-        )
+        if span > len(self.sizes):
+            self.starts, self.sizes = grown(self.starts, span), grown(self.sizes, span)
 
-    def _make_room(self, slots: Slots, sizes: Counts) -> None:
-        """Give each list room for `sizes` items. A list with too little room moves to the end of the heap."""
-        if self._used + 2 * sizes.sum() > len(self.heap):
-            self._repack(2 * sizes.sum())
-        cramped = sizes > self._capacities[slots]
-        slots, sizes = slots[cramped], sizes[cramped]
-        bounds = self._used + bounds_of(_with_slack(sizes))
-        copy_runs(self.heap, self.starts[slots], self.heap, bounds[:-1], self.sizes[slots])
-        self.starts[slots], self._capacities[slots], self._used = bounds[:-1], np.diff(bounds), int(bounds[-1])
-
-    def _repack(self, spare: int) -> None:
-        """Copy all lists to a new heap, without the gaps that moves have left, and with room for `spare` more items."""
-        self._capacities = _with_slack(self.sizes)
-        bounds = bounds_of(self._capacities)
-        heap = np.empty(2 * bounds[-1] + spare + len(self.sizes), self.heap.dtype)
-        copy_runs(self.heap, self.starts, heap, bounds[:-1], self.sizes)
-        self.heap, self.starts, self._used = heap, bounds[:-1], int(bounds[-1])
+    def _resize(self, slots: Slots, sizes: Counts) -> None:
+        """Give distinct slots' lists these sizes. Each keeps its items, and a longer one ends in arbitrary ones."""
+        self._cover(slots.max(initial=0) + 1)
+        slots, sizes = slots.astype(np.int64, copy=False), sizes.astype(np.int64, copy=False)
+        needed, growth = _needs(self.sizes, slots, sizes)
+        self._item_count += growth
+        # A repack reads every slot, so the more slots there are, the more spare room it takes to make it worthwhile.
+        spare = (self._item_count + len(self.sizes) // 2) // 8 + _LEAST_SPARE
+        if self._used + needed <= len(self.heap) <= self._item_count + 4 * spare:
+            heap = self.heap.view(np.uint8)
+            self._used = _move(heap, self.heap.itemsize, self.starts, self.sizes, slots, sizes, self._used)
+            return
+        self.sizes[slots] = sizes
+        self._used = _total_room(self.sizes)
+        old, self.heap = self.heap, np.empty(self._used + spare, self.heap.dtype)
+        if len(self.heap) > np.iinfo(self.starts.dtype).max:
+            self.starts = self.starts.astype(np.int64)
+        _repack(old.view(np.uint8), self.heap.view(np.uint8), old.itemsize, self.starts, self.sizes)
 
 
 class Members(Lists):
@@ -86,16 +97,12 @@ class Members(Lists):
 
     def add(self, owners: Slots, members: Slots) -> None:
         """Add `members[i]` to the set of `owners[i]`. It must not be in that set yet."""
-        slots, added = _grouped(owners, members)
-        self._cover(slots.max(initial=0) + 1)
-        self._make_room(slots, self.sizes[slots] + added.sizes)
-        copy_runs(added.items, added.bounds[:-1], self.heap, self.starts[slots] + self.sizes[slots], added.sizes)
-        self.sizes[slots] += added.sizes
+        self.extend(*_grouped(owners, members))
 
     def discard(self, owners: Slots, members: Slots) -> None:
         """Remove `members[i]` from the set of `owners[i]`, if it is there."""
         slots, gone = _grouped(owners, members)
-        _discard(self.view(slots.max(initial=0) + 1), slots, gone.bounds, gone.items)
+        self.truncate(slots, _discard(self.view(slots.max(initial=0) + 1), slots, gone.bounds, gone.items))
 
     def mirror(self, slots: Slots, old: Ragged, new: Ragged) -> Slots:
         """Keep a reverse index in step, where the set of each item holds the slots whose lists contain that item.
@@ -103,15 +110,61 @@ class Members(Lists):
         The lists of the distinct `slots` have changed from `old` to `new`. Returns the slots whose lists differ, each
         once for every item that it gained or lost.
         """
-        before, after = (slots[lists.owners] << 32 | lists.items for lists in (old, new))
+        before, after = (slots[lists.owners].astype(np.int64) << 32 | lists.items for lists in (old, new))
         gone, added = (np.setdiff1d(a, b, assume_unique=True) for a, b in ((before, after), (after, before)))
         self.discard(gone & 0xFFFFFFFF, gone >> 32)
         self.add(added & 0xFFFFFFFF, added >> 32)
         return np.append(gone, added) >> 32  # type: ignore[no-any-return]
 
 
-def _with_slack(sizes: Counts) -> Counts:
-    return sizes + sizes // 4
+@lean
+def _room(size: int) -> int:
+    """The size rounded up to four significant bits. A list that grows slowly then moves only now and then."""
+    shift = 0
+    while size >> shift > 15:
+        shift += 1
+    return (size + (1 << shift) - 1) >> shift << shift
+
+
+@compiled
+def _total_room(sizes: Counts) -> int:
+    total = 0
+    for size in sizes:
+        total += _room(size)
+    return total
+
+
+@compiled
+def _needs(old_sizes: Counts, slots: Slots, sizes: Counts) -> tuple[int, int]:
+    """The room for those lists that must move to reach `sizes`, and the change in the number of items."""
+    needed = growth = 0
+    for i in range(len(slots)):
+        growth += sizes[i] - old_sizes[slots[i]]
+        if sizes[i] > _room(old_sizes[slots[i]]):
+            needed += _room(sizes[i])
+    return needed, growth
+
+
+@compiled
+def _move(heap: Bytes, width: int, starts: Integers, old_sizes: Counts, slots: Slots, sizes: Counts, used: int) -> int:
+    """Store `sizes`, and move the lists that outgrow their room to the free end of the heap. Returns the new `used`."""
+    for i in range(len(slots)):
+        slot = slots[i]
+        if sizes[i] > _room(old_sizes[slot]):
+            copy_bytes(heap, starts[slot] * width, heap, used * width, old_sizes[slot] * width)
+            starts[slot], used = used, used + _room(sizes[i])
+        old_sizes[slot] = sizes[i]
+    return used
+
+
+@compiled
+def _repack(old: Bytes, new: Bytes, width: int, starts: Integers, sizes: Counts) -> None:
+    """Copy the lists to a new heap, without gaps. A list that has just grown may reach past the old heap's end."""
+    used = 0
+    for slot in range(len(sizes)):
+        start = starts[slot] * width
+        copy_bytes(old, start, new, used * width, min(sizes[slot] * width, len(old) - start))
+        starts[slot], used = used, used + _room(sizes[slot])
 
 
 def _grouped(owners: Slots, members: Slots) -> tuple[Slots, Ragged]:
@@ -122,7 +175,9 @@ def _grouped(owners: Slots, members: Slots) -> tuple[Slots, Ragged]:
 
 
 @compiled
-def _discard(lists: ListView, slots: Slots, bounds: Indices, gone: Slots) -> None:
+def _discard(lists: ListView, slots: Slots, bounds: Indices, gone: Slots) -> Counts:
+    """Move the members that stay to the front of each list, and return how many they are."""
+    sizes = np.empty(len(slots), np.int64)
     for i in range(len(slots)):
         start = end = lists.starts[slots[i]]
         unwanted = gone[bounds[i] : bounds[i + 1]]
@@ -131,4 +186,5 @@ def _discard(lists: ListView, slots: Slots, bounds: Indices, gone: Slots) -> Non
             if at == len(unwanted) or unwanted[at] != member:
                 lists.heap[end] = member
                 end += 1
-        lists.sizes[slots[i]] = end - start
+        sizes[i] = end - start
+    return sizes

@@ -75,7 +75,7 @@ class Table(Index):
     def memory_bytes(self) -> int:
         """About how much memory the table takes."""
         arrays = self.keys, self.live, self._cells, self.rows, self.texts, self.items.heap
-        lists_bytes = 3 * self.items.starts.nbytes
+        lists_bytes = self.items.starts.nbytes + self.items.sizes.nbytes
         return sum(array.nbytes for array in arrays) + lists_bytes + _TEXT_BYTES * len(self) * self.has_text
 
     @property

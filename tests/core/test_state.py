@@ -128,3 +128,22 @@ def test_a_table_is_rebuilt_by_the_patches_of_its_journal(rounds):
 def test_the_hash_that_stored_state_depends_on_is_splitmix64():
     # The generator's first two outputs from seed 0.
     assert mix_columns(keys_of([1, 2]), keys_of([0, 0])).tolist() == [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4]
+
+
+def test_the_heap_of_lists_stays_close_to_their_items_as_they_grow_and_go():
+    members, rng = Members(), np.random.default_rng(0)
+    owners, items = rng.integers(0, 5000, 100_000), np.arange(100_000)
+    for part in np.split(items, 50):
+        members.add(owners[part], part)
+    assert len(members.heap) < 1.2 * len(items)
+    members.discard(owners[10_000:], items[10_000:])
+    assert len(members.heap) < 12_000
+    left = members.get(np.arange(5000))
+    assert np.array_equal(owners[left.items], left.owners)
+    assert sorted(left.items) == list(range(10_000))
+
+
+def test_an_index_makes_no_room_for_keys_that_repeat():
+    index = Index()
+    index.claim(np.arange(100_000, dtype=np.uint64) % 100)
+    assert len(index.keys) == len(index) == 100
