@@ -9,15 +9,16 @@ from enum import IntEnum, auto
 
 import numpy as np
 
+from stitch_core.base.arrays import Ragged
 from stitch_core.base.compiling import lean
-from stitch_core.base.types import FeatureRows, Floats, Integers, Rows, Slots
+from stitch_core.base.types import Counts, FeatureRows, Floats, Indices, Integers, Rows, Slots
 from stitch_core.clicks.batch import Device
 from stitch_core.features.pair import FEATURES, write_low_high
-from stitch_core.state.lists import ListView
 
 SCORE_SCALE = 10_000  # scores between layers are whole numbers, so that their sums do not depend on order
-# A link: the best and the sum of the scores between the two groups' parts, and the number of those scores.
-LINK = [("best", "i4"), ("total", "i4"), ("count", "i4")]
+LEAST_SCORE = SCORE_SCALE // 1000  # a pair below this is ignored by the layer above
+# A group's link: the slot of the other group, and the best, the sum and the number of the scores between their parts.
+LINK = np.dtype([("other", "i4"), ("best", "i4"), ("total", "i4"), ("count", "i4")])
 # A group: how many visitors and parts it has and, by kind of device, the half hours in which it was first and last
 # seen on one. For a kind that it never used, those are NEVER and -NEVER.
 GROUP = np.dtype([("visitors", "i4"), ("parts", "i4"), ("first", "i4", len(Device)), ("last", "i4", len(Device))])
@@ -64,26 +65,43 @@ GROUP_FEATURES = [*FEATURES, *(column.name.lower() for column in GroupColumn)]
 ODDS = (GROUP_FEATURES[GroupColumn.LINK_ODDS], GROUP_FEATURES[GroupColumn.MEAN_ODDS])
 
 
-def as_groups(traits: Rows) -> Rows:
-    """From the TRAITS of visitors, a GROUP row for each as a group of one."""
-    groups, at = np.zeros(len(traits), GROUP), (np.arange(len(traits)), traits["device"])
-    groups["visitors"], groups["first"], groups["last"] = 1, NEVER, -NEVER
-    groups["first"][at], groups["last"][at] = traits["first_half_hour"], traits["last_half_hour"]
+def group_rows(visitors: Ragged, parts: Counts) -> Rows:
+    """A GROUP row for each group, from the TRAITS of its visitors and its number of parts."""
+    groups = np.empty(len(parts), GROUP)
+    groups["visitors"], groups["parts"] = visitors.sizes, parts
+    _note_devices(visitors, groups)
     return groups
 
 
 @lean
-def describe_links(
-    links: Rows, ends: Slots, links_of: ListView, groups: Rows, slots: Slots, marks: Integers, rows: FeatureRows
-) -> None:
-    """Write every `GroupColumn` of the links in `slots` into `rows`.
+def _note_devices(visitors: Ragged, groups: Rows) -> None:
+    for number in range(len(groups)):
+        first, last = groups[number].first, groups[number].last
+        for kind in range(len(first)):
+            first[kind], last[kind] = NEVER, -NEVER
+        for traits in visitors.items[visitors.bounds[number] : visitors.bounds[number + 1]]:
+            kind = traits["device"]
+            first[kind], last[kind] = min(first[kind], traits.first_half_hour), max(last[kind], traits.last_half_hour)
 
-    `links` and `ends` are by link. `links_of`, `groups` and the scratch array `marks`, all zero, are by group.
+
+@lean
+def describe_links(
+    links: Ragged, slots: Slots, groups: Rows, first: Indices, second: Indices, marks: Integers, rows: FeatureRows
+) -> None:
+    """Write into `rows` every `GroupColumn` of the links between the groups at positions `first` and `second`.
+
+    `links` has all LINK rows of each group, `slots` its slot and `groups` its GROUP row. `marks` is a scratch array by
+    slot, all zero.
     """
-    for number in range(len(slots)):
-        slot, row = slots[number], rows[number]
-        a, b, link = ends[slot, 0], ends[slot, 1], links[slot]
-        parts = groups[a].parts * groups[b].parts
+    for number in range(len(first)):
+        a, b, row, at = first[number], second[number], rows[number], 0
+        of_a, of_b = (
+            links.items[links.bounds[a] : links.bounds[a + 1]],
+            links.items[links.bounds[b] : links.bounds[b + 1]],
+        )
+        while of_a[at].other != slots[b]:
+            at += 1
+        link, parts = of_a[at], groups[a].parts * groups[b].parts
         row[GroupColumn.LINK.value] = link.best
         row[GroupColumn.LINK_MEAN.value] = link.total / parts
         row[GroupColumn.LINK_TOTAL.value] = link.total
@@ -91,21 +109,18 @@ def describe_links(
         row[GroupColumn.LINK_ODDS.value] = _log_odds(link.best)
         row[GroupColumn.MEAN_ODDS.value] = _log_odds(link.total / parts)
 
-        of_a = links_of.heap[links_of.starts[a] : links_of.starts[a] + links_of.sizes[a]]
-        of_b = links_of.heap[links_of.starts[b] : links_of.starts[b] + links_of.sizes[b]]
-        # The sum of a link's ends, minus one end, is the other end.
         for other in of_a:
-            marks[ends[other, 0] + ends[other, 1] - a] = links[other].best
+            marks[other.other] = other.best
         bridge = bridges = 0
         for other in of_b:
-            through = min(marks[ends[other, 0] + ends[other, 1] - b], links[other].best)
+            through = min(marks[other.other], other.best)
             bridge, bridges = max(bridge, through), bridges + through
         for other in of_a:
-            marks[ends[other, 0] + ends[other, 1] - a] = 0
+            marks[other.other] = 0
         row[GroupColumn.BRIDGE.value], row[GroupColumn.BRIDGES.value] = bridge, bridges
 
-        a_rival, a_rank, a_others = _other_links(links, of_a, slot)
-        b_rival, b_rank, b_others = _other_links(links, of_b, slot)
+        a_rival, a_rank, a_others = _other_links(of_a, slots[b], link.best)
+        b_rival, b_rank, b_others = _other_links(of_b, slots[a], link.best)
         write_low_high(row, GroupColumn.VISITORS_LOW.value, groups[a].visitors, groups[b].visitors)
         write_low_high(row, GroupColumn.RIVAL_LOW.value, a_rival, b_rival)
         write_low_high(row, GroupColumn.RANK_LOW.value, a_rank, b_rank)
@@ -155,11 +170,10 @@ def _log_odds(score: float) -> float:
 
 
 @lean
-def _other_links(links: Rows, group_links: Slots, slot: int) -> tuple[int, int, int]:
-    """Of a group's links other than `slot`: the greatest strength, how many are stronger than it, and the total."""
+def _other_links(links: Rows, end: int, strength: int) -> tuple[int, int, int]:
+    """Of a group's links other than that to `end`: the greatest strength, how many exceed `strength`, and the total."""
     rival = rank = others = 0
-    for other in group_links:
-        if other != slot:
-            best = links[other].best
-            rival, rank, others = max(rival, best), rank + (best > links[slot].best), others + best
+    for link in links:
+        if link.other != end:
+            rival, rank, others = max(rival, link.best), rank + (link.best > strength), others + link.best
     return rival, rank, others

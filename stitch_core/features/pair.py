@@ -14,10 +14,22 @@ import numpy as np
 
 from stitch_core.base.arrays import bit_count
 from stitch_core.base.compiling import lean
-from stitch_core.base.parallel import blank_marks
 from stitch_core.base.types import FeatureRows, Floats, Indices, Integers, Rows, Slots
 from stitch_core.features.geo import FAR_KM, core_distances_km, distance_km
-from stitch_core.features.population import LOCATION_KINDS, Population, idf
+from stitch_core.features.population import (
+    COMPUTERS,
+    COUNT_STEPS,
+    HOPPERS,
+    LOCATION_KINDS,
+    REGULARS,
+    SHARES,
+    Population,
+    Site,
+    blank_places,
+    clear_places,
+    note_places,
+    place_of,
+)
 from stitch_core.features.tokens import Kind
 
 
@@ -35,7 +47,7 @@ class Overlap(IntEnum):
 
 
 class LocationOverlap(IntEnum):
-    """What the shared addresses or places of one kind are like, named like `ip.regulars`. See `KEY` for the terms."""
+    """What the shared addresses or places of one kind are like, named like `ip.regulars`. `SHARES` has the terms."""
 
     REGULARS = 0  # the share of regulars there: a mean over the shared locations, weighted by 1 / crowd
     COMPUTERS = auto()  # the share of computers, likewise
@@ -116,73 +128,74 @@ _CONCENTRATION = np.array([_PRIOR_DRAWS.get(kind, 0.0) for kind in Kind])
 
 
 def describe(population: Population, first: Slots, second: Slots, width: int = len(FEATURES)) -> FeatureRows:
-    """The FEATURES of each pair of profiles. Any further columns, up to `width`, are left for the caller to fill.
+    """The FEATURES of pairs of the population's profiles. Further columns, up to `width`, are for the caller to fill.
 
     It is fastest when pairs with the same `first` are adjacent.
     """
     rows = np.empty((len(first), width), np.float32)
     # Sums are kept in double precision, so that their rounded values do not depend on the order of the terms.
-    _describe(population, first, second, blank_marks(len(population.keys)), np.zeros(_SUMMED_COLUMNS), rows)
+    _describe(population, first, second, blank_places(population.terms.sizes), np.zeros(_SUMMED_COLUMNS), rows)
     return rows
 
 
 @lean
 def _describe(
-    population: Population, first: Slots, second: Slots, marks: Integers, sums: Floats, rows: FeatureRows
+    population: Population, first: Slots, second: Slots, places: Integers, sums: Floats, rows: FeatureRows
 ) -> None:
-    """For a run of pairs with one first profile, `marks` holds by key the position of its term, plus 1."""
-    starts, sizes, terms = population.terms
-    traits, totals = population.traits, population.kind_totals
-    per_visitor, start = np.exp(-population.log_total), 0
+    """For a run of pairs with one first profile, `places` finds that profile's terms by key."""
+    (bounds, terms), traits, totals, site = population
+    per_visitor, start = np.exp(-site.log_total), 0
     while start < len(first):
         a, end = first[start], start
-        a_terms = terms[starts[a] : starts[a] + sizes[a]]
-        for i in range(len(a_terms)):
-            marks[a_terms[i].key] = i + 1
+        a_terms = terms[bounds[a] : bounds[a + 1]]
+        note_places(a_terms, places)
         while end < len(first) and first[end] == a:
             b, row = second[end], rows[end]
-            for b_term in terms[starts[b] : starts[b] + sizes[b]]:
-                if marks[b_term.key]:
-                    a_term, key = a_terms[marks[b_term.key] - 1], population.keys[b_term.key]
-                    _add_overlap(a_term, b_term, key, idf(population, key), per_visitor, sums)
+            for b_term in terms[bounds[b] : bounds[b + 1]]:
+                place = places[place_of(b_term.key, a_terms, places)]
+                if place:
+                    _add_overlap(a_terms[place - 1], b_term, totals[a], totals[b], site, per_visitor, sums)
             _finish_overlaps(totals[a], totals[b], sums, row)
             _sum_likelihoods(row)
             _describe_sides(traits[a], traits[b], totals[a], totals[b], row)
             earlier, later = (b, a) if _starts_later(traits[a], traits[b]) else (a, b)
             _compare_times(traits[earlier], traits[later], row)
             _compare_places(traits[earlier], traits[later], row)
-            row[Column.SITE_DAYS.value] = population.days
+            row[Column.SITE_DAYS.value] = site.days
             end += 1
-        for term in a_terms:
-            marks[term.key] = 0
+        clear_places(a_terms, places)
         start = end
 
 
 @lean
-def _add_overlap(a: np.record, b: np.record, key: np.record, key_idf: float, per_visitor: float, sums: Floats) -> None:
+def _add_overlap(
+    a: np.record, b: np.record, a_totals: Rows, b_totals: Rows, site: Site, per_visitor: float, sums: Floats
+) -> None:
     """Add one shared token, whose terms on the two sides are `a` and `b`, to `sums`."""
+    key = site.keys[a.key]
     if _OVERLAP_AT[key.kind] < 0:
         return
+    key_crowd, key_use, idf = COUNT_STEPS[key.crowd_step], COUNT_STEPS[key.use_step], site.idfs[key.crowd_step]
     # A group counts as one of the crowd, however many of its visitors have the token.
-    crowd = max(key.crowd + 2.0 - a.visitors - b.visitors, 2.0)
+    crowd = max(key_crowd + 2.0 - a.visitors - b.visitors, 2.0)
     at, nearness = _OVERLAP_AT[key.kind], 1 / crowd
     sums[at + Overlap.NEARNESS.value] = max(sums[at + Overlap.NEARNESS.value], nearness)
     sums[at + Overlap.RARITY.value] += nearness
     sums[at + Overlap.JACCARD.value] += 1
-    sums[at + Overlap.COSINE.value] += a.strength * b.strength * key_idf * key_idf
-    sums[at + Overlap.SHARE_LOW.value] += a.share
-    sums[at + Overlap.SHARE_HIGH.value] += b.share
+    sums[at + Overlap.COSINE.value] += site.strengths[a.weight] * site.strengths[b.weight] * idf * idf
+    sums[at + Overlap.SHARE_LOW.value] += np.float32(a.weight / a_totals[key.kind].weight)
+    sums[at + Overlap.SHARE_HIGH.value] += np.float32(b.weight / b_totals[key.kind].weight)
     sums[at + Overlap.SAME_DAYS.value] += nearness * bit_count(a.days & b.days)
     if _CONCENTRATION[key.kind]:
         sums[at + Overlap.LIKELIHOOD.value] += _log_ratio_term(3 * (crowd - 1) * per_visitor, a.weight, b.weight)
-    if key.use:
+    if key_use:
         at = _LOCATION_AT[key.kind]
         portion, use = at + LocationOverlap.PORTION.value, at + LocationOverlap.USE.value
-        sums[at + LocationOverlap.REGULARS.value] += nearness * key.regulars
-        sums[at + LocationOverlap.COMPUTERS.value] += nearness * key.computers
-        sums[portion] = max(sums[portion], (a.weight + b.weight) / key.use)
-        sums[use] = max(sums[use], key.use / key.crowd)
-        sums[at + LocationOverlap.HOPPERS.value] += nearness * key.hoppers
+        sums[at + LocationOverlap.REGULARS.value] += nearness * SHARES[key.shares, REGULARS]
+        sums[at + LocationOverlap.COMPUTERS.value] += nearness * SHARES[key.shares, COMPUTERS]
+        sums[portion] = max(sums[portion], (a.weight + b.weight) / key_use)
+        sums[use] = max(sums[use], key_use / key_crowd)
+        sums[at + LocationOverlap.HOPPERS.value] += nearness * SHARES[key.shares, HOPPERS]
 
 
 @lean

@@ -2,23 +2,26 @@
 
 A *key* is a token as the whole site sees it, with its crowd: the number of visitors that have it. A *term* is one
 profile's use of a key. A profile is its terms, its traits, and the totals of its terms for each kind of token.
+
+This form is several times larger than the one in which match keeps profiles, so it is built only for the few thousand
+that are being compared.
 """
 
+from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from stitch_core.base.arrays import Ragged
 from stitch_core.base.compiling import compiled, lean
-from stitch_core.base.types import Rows, Slots
+from stitch_core.base.types import Counts, Floats, Integers, Rows
 from stitch_core.features.tokens import KINDS, Kind
-from stitch_core.state.lists import ListView
 
 TERM = np.dtype(
     [
-        ("key", "u4"),  # the slot of the token in `Population.keys`
+        ("key", "u4"),  # the slot of the token in `Site.keys`
         ("days", "u4"),  # as in TOKEN
-        ("strength", "f4"),  # 1 + log(weight): the term frequency of TF-IDF
-        ("share", "f4"),  # the weight, as a share of the profile's weight in this kind of token
         ("weight", "u2"),  # as in TOKEN, up to MAX_WEIGHT
         ("visitors", "u2"),  # 1, or in a group's profile the number of its visitors that have the token
     ]
@@ -28,17 +31,23 @@ MAX_WEIGHT = 2**16 - 1
 # The kinds of token that say where a visitor is: its addresses and places.
 LOCATION_KINDS = (Kind.IP.value, Kind.NETWORK.value, Kind.POINT.value, Kind.CELL.value)
 
-# Counts and shares are rounded up to steps. The four from `use` on are 0 except for an uncrowded location, where they
-# tell a home from an office, and from a carrier's or a relay's address.
+# A count is rounded up to one of these. Each step rescores the token's visitors, so the steps widen quickly.
+COUNT_STEPS = np.array([*range(9), 10, 12, 15, 20, 25, 30, 40, 60, *(100 * 2**n for n in range(26))], np.float32)
+SHARE_STEPS = 5  # a share is rounded up to fifths
+# Every combination of three shares of a location's visitors, in the order of the digits of a number in base 6.
+SHARES = (np.array(list(product(range(SHARE_STEPS + 1), repeat=3))) / SHARE_STEPS).astype(np.float32)
+# Its columns: those that were there on several days, those that are computers, and those with more addresses than
+# networks.
+REGULARS, COMPUTERS, HOPPERS = range(3)
+
+# The last two are 0 except for an uncrowded location, where they tell a home from an office, and from a carrier's or a
+# relay's address.
 KEY = np.dtype(
     [
-        ("crowd", "f4"),
-        ("log_crowd", "f4"),
-        ("use", "f4"),  # the half hours that all its visitors spent there
-        ("regulars", "f4"),  # the share of its visitors that were there on several days
-        ("computers", "f4"),  # the share that are computers
-        ("hoppers", "f4"),  # the share that have more addresses than networks
-        ("kind", "u4"),
+        ("kind", "u1"),
+        ("crowd_step", "u1"),  # the position of its crowd in COUNT_STEPS
+        ("use_step", "u1"),  # the same for the half hours that all its visitors spent there
+        ("shares", "u1"),  # a row of SHARES
     ]
 )
 
@@ -49,56 +58,106 @@ KIND_TOTALS = np.dtype(
         ("weight", "f4"),  # the sum of their weights
         ("norm", "f4"),  # the length of their TF-IDF vector
         ("rarest", "f4"),  # their smallest crowd, in which a group counts as one visitor
-        ("settled", "f4"),  # the mean, by weight, of the larger of their keys' `regulars` and `computers`
+        ("settled", "f4"),  # the mean, by weight, of the larger of their keys' shares of regulars and of computers
     ]
 )
 _MIN_IDF = 0.3
+_LOG_CROWDS = np.log(np.maximum(COUNT_STEPS, 1).astype(np.float64)).astype(np.float32).astype(np.float64)
+_SETTLED = np.maximum(SHARES[:, REGULARS], SHARES[:, COMPUTERS])
 
 
-class Population(NamedTuple):
-    """Profiles by slot, and the keys that their terms point to."""
+class Site(NamedTuple):
+    """What all profiles are measured against."""
 
-    terms: ListView  # of TERM
-    traits: Rows  # of TRAITS
-    kind_totals: Rows  # of KIND_TOTALS, by slot and kind
     keys: Rows  # of KEY
+    idfs: Floats  # by `crowd_step`, the inverse document frequency of TF-IDF: the rarer a token, the higher
+    strengths: Floats  # by weight, 1 + log(weight): the term frequency of TF-IDF
     log_total: float  # the logarithm of a few times the number of the site's visitors
     days: float  # the site's age: the days of evidence in the window, in steps
 
 
-@lean
-def idf(population: Population, key: np.record) -> float:
-    """The inverse document frequency of a token: the rarer, the higher.
+class Population(NamedTuple):
+    """Some profiles of a site, numbered from 0."""
 
-    One-click visitors count in a crowd but not in the total, so a crowd can exceed the total. Hence the floor.
+    terms: Ragged  # of TERM
+    traits: Rows  # of TRAITS
+    kind_totals: Rows  # of KIND_TOTALS, by profile and kind
+    site: Site
+
+
+def site_of(keys: Rows, total: float, days: float) -> Site:
+    # One-click visitors count in a crowd but not in the total, so a crowd can exceed the total. Hence the floor.
+    log_total = float(np.log(total))
+    return Site(keys, np.maximum(log_total - _LOG_CROWDS, _MIN_IDF), _strengths(), log_total, days)
+
+
+def population_of(terms: Ragged, traits: Rows, site: Site) -> Population:
+    kind_totals = np.zeros((len(traits), KINDS), KIND_TOTALS)
+    _add_up_kinds(terms, site, np.zeros(KINDS), np.zeros(KINDS), kind_totals)
+    return Population(terms, traits, kind_totals, site)
+
+
+def blank_places(term_counts: Counts) -> Integers:
+    """An empty hash table for `place_of`, with ample room for the terms of any one profile."""
+    return np.zeros(1 << max(8 * int(term_counts.max(initial=0)), 4000).bit_length(), np.uint32)
+
+
+@lean
+def place_of(key: int, terms: Rows, places: Integers) -> int:
+    """The cell of `places` that holds the position plus 1 of the key's term, or else the empty cell where it belongs.
+
+    A table for one profile stays in the CPU's cache, which an array with an entry for each of the site's keys does not.
     """
-    return max(population.log_total - key.log_crowd, _MIN_IDF)
+    cell = (np.int64(key) * 0x61C88647 >> 12) & (len(places) - 1)
+    while places[cell] and terms[places[cell] - 1].key != key:
+        cell = (cell + 1) & (len(places) - 1)
+    return cell  # type: ignore[return-value]
+
+
+@lean
+def note_places(terms: Rows, places: Integers) -> None:
+    for i in range(len(terms)):
+        places[place_of(terms[i].key, terms, places)] = i + 1
+
+
+@lean
+def clear_places(terms: Rows, places: Integers) -> None:
+    """Empty a table that holds these terms. The last goes first, since its search may pass the cells of the others."""
+    for i in range(len(terms) - 1, -1, -1):
+        places[place_of(terms[i].key, terms, places)] = 0
+
+
+@cache
+def _strengths() -> Floats:
+    return _strengths_of(np.arange(MAX_WEIGHT + 1).astype(np.uint16))
 
 
 @compiled
-def update_kind_totals(population: Population, slots: Slots) -> None:
-    """Recompute, in place, the profiles' `kind_totals` and the `strength` and `share` of their terms.
+def _strengths_of(weights: Integers) -> Floats:
+    """Compiled, because numpy's logarithm differs in its last digit from one processor to another."""
+    strengths = np.ones(len(weights), np.float32)
+    for i in range(len(weights)):
+        if weights[i] > 1:
+            strengths[i] = 1 + np.log(weights[i])
+    return strengths
 
-    Call it after their terms, or the keys of those terms, have changed.
-    """
-    squares, settled, keys = np.zeros(KINDS), np.zeros(KINDS), population.keys
-    for slot in slots:
-        kind_totals, start = population.kind_totals[slot], population.terms.starts[slot]
-        terms = population.terms.heap[start : start + population.terms.sizes[slot]]
-        for kind in range(KINDS):
-            totals = kind_totals[kind]
-            totals.size = totals.rarest = totals.weight = squares[kind] = settled[kind] = 0
-        for term in terms:
-            key = keys[term.key]
-            totals, crowd = kind_totals[key.kind], max(key.crowd - term.visitors + 1, 1)
-            totals.rarest = min(totals.rarest, crowd) if totals.size else crowd
+
+@lean
+def _add_up_kinds(terms: Ragged, site: Site, squares: Floats, settled: Floats, kind_totals: Rows) -> None:
+    """Fill `kind_totals`, which must be zero. `squares` and `settled` are scratch arrays by kind, all zero."""
+    for profile in range(len(kind_totals)):
+        by_kind = kind_totals[profile]
+        for term in terms.items[terms.bounds[profile] : terms.bounds[profile + 1]]:
+            key = site.keys[term.key]
+            totals, crowd = by_kind[key.kind], np.float32(max(COUNT_STEPS[key.crowd_step] - term.visitors + 1, 1))
+            totals.rarest = min(totals.rarest if totals.size else crowd, crowd)
             totals.size += 1
             totals.weight += term.weight
-            term.strength = 1 + np.log(term.weight) if term.weight > 1 else 1.0
-            squares[key.kind] += (term.strength * idf(population, key)) ** 2
-            settled[key.kind] += term.weight * max(key.regulars, key.computers)
-        for term in terms:
-            term.share = term.weight / kind_totals[keys[term.key].kind].weight
+            squares[key.kind] += (site.strengths[term.weight] * site.idfs[key.crowd_step]) ** 2
+            settled[key.kind] += term.weight * _SETTLED[key.shares]
         for kind in range(KINDS):
-            totals = kind_totals[kind]
-            totals.norm, totals.settled = np.sqrt(squares[kind]), settled[kind] / max(totals.weight, 1)
+            totals = by_kind[kind]
+            totals.norm = np.sqrt(squares[kind])
+            if settled[kind]:
+                totals.settled = settled[kind] / max(totals.weight, 1)
+            squares[kind] = settled[kind] = 0

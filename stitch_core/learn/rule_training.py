@@ -72,7 +72,7 @@ def train_with(
 def train_rules(windows: list[Window], rules: Rules, min_precision: float | None) -> Trained:
     """Train a model without trees, for rules that do not use Score. Without `min_precision` it maximises F1."""
     windows = [window for window in windows if window.accounts.any()]
-    if not any(window.profile_index.population().kind_totals["size"][:, Kind.BROWSER].any() for window in windows):
+    if not any((window.profile_index.site().keys["kind"] == Kind.BROWSER).any() for window in windows):
         rules = without_agents(rules)
     model = Model(caps=_caps(rules), reach=REACH, forest=None, rules=rules, cut=Cut(0.4))
     scorers = [WindowScorer(window, model.caps, layered=False) for window in windows]

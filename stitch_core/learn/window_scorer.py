@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from stitch_core.base.pauses import without_pausing
 from stitch_core.base.types import FeatureRows, Floats, Indices, Keys, Predicates, Slots
 from stitch_core.features.group import GROUP_FEATURES
 from stitch_core.features.pair import FEATURES
@@ -12,8 +13,9 @@ from stitch_core.learn.moments import MomentNodes, by_moment
 from stitch_core.learn.training_pairs import TrainingPairs
 from stitch_core.learn.tuning import ScoredWindow, ShardOfMoment
 from stitch_core.learn.windows import Window, prefer_late
-from stitch_core.match.layer import Moves
-from stitch_core.match.score import predicates_that_matter
+from stitch_core.match.layer import GroupLinks, Moves, as_scores
+from stitch_core.match.score import measure_pairs, predicates_that_matter
+from stitch_core.match.scored_pairs import ranks_of
 from stitch_core.match.stack import Stack
 from stitch_core.model.model import Cut, Model
 
@@ -34,7 +36,6 @@ class WindowScorer:
         self.first, self.second = window.candidates(caps)
         self._weight = early_weight if window.early else 1.0
         self._accounts = [window.accounts]  # for each level, the account of each node
-        self._slots = self.first[:0]  # the top layer's pairs that wait for a score
 
     @property
     def early(self) -> bool:
@@ -50,14 +51,20 @@ class WindowScorer:
 
         A group is labelled with the account of any one of its visitors. That is right as often as its visitors agree.
         """
-        nodes, layer = self.stack.top.nodes.slots(), self.stack.add(cut)
-        _, slots = layer.regroup(Moves(nodes, nodes[:0]))
-        accounts, known = np.zeros(layer.nodes.span, np.uint64), np.flatnonzero(self._accounts[-1])
-        accounts[layer.parents[known] - 1] = self._accounts[-1][known]
+        nodes, keys = self.stack.top_nodes(), self.window.profile_index.profiles.keys
+        below = nodes[np.argsort(keys[nodes])] if self.stack.layers else nodes
+        layer = self.stack.add(cut)
+        groups, _ = without_pausing(layer.regroup(Moves(nodes, nodes[:0])))
+        accounts, known = np.zeros_like(self._accounts[-1]), below[self._accounts[-1][below] != 0]
+        accounts[layer.grouping.groups_of(known)] = self._accounts[-1][known]
         self._accounts.append(accounts)
-        self._slots = slots
-        left, right = accounts[layer.pairs.ends[slots]].T
-        return self._training_pairs(left, right, lambda at: layer.describe(slots[at]))
+        # Examples are drawn by position, so the links are put in the order of their keys, which slots do not affect.
+        groups = groups[np.argsort(keys[groups])]
+        links = layer.links(groups, ranks_of(groups, len(accounts)))
+        order = np.lexsort((keys[links.second], keys[links.first]))
+        self._links = links = GroupLinks._make(column[order] for column in links)
+        first, second = links.first[links.needs_score], links.second[links.needs_score]
+        return self._training_pairs(accounts[first], accounts[second], lambda at: layer.describe(first[at], second[at]))
 
     def _training_pairs(self, left: Keys, right: Keys, describe: Callable[[Indices], FeatureRows]) -> TrainingPairs:
         return TrainingPairs(left, right, describe, self.window.site, self._weight, self.window.moment)
@@ -66,21 +73,23 @@ class WindowScorer:
         del self.stack.layers[-1], self._accounts[-1]
 
     def set_scores(self, scores: Floats) -> None:
-        """Store the scores of the pairs that `visitor_pairs` or `add_layer` last returned."""
+        """Store the scores of the pairs that `visitor_pairs` or `add_layer` last returned. Call it once for each."""
         if self.stack.layers:
-            self.stack.layers[-1].rescore(self._slots, scores)
+            first, second, link_scores, needs_score = self._links
+            link_scores[needs_score] = as_scores(scores)
+            self.stack.layers[-1].pairs.add(first, second, link_scores)
         else:
             kept = scores >= self.stack.least_score
-            self.stack.rescore(self.first[:0], self.first[kept], self.second[kept], scores[kept])
+            self.stack.base.add(self.first[kept], self.second[kept], as_scores(scores[kept]))
 
     def scored(self, model: Model) -> ScoredWindow:
         """The pairs of linkable visitors that matter under `model`, with the top level's scores."""
-        first, second, scores = self.stack.pairs(self.stack.top.nodes.slots())
+        nodes, index = self.stack.top_nodes(), self.window.profile_index
+        first, second, scores = self.stack.pairs(nodes, ranks_of(self.stack.visitors(nodes).items, index.profiles.span))
         linkable = self.window.linkable[first] & self.window.linkable[second]
-        pairs = predicates_that_matter(
-            model, self.window.profile_index, first[linkable], second[linkable], scores[linkable]
-        )
-        return self.with_pairs(*pairs)
+        first, second, scores = first[linkable], second[linkable], scores[linkable]
+        predicates = measure_pairs(model, index, first, second)
+        return self.with_pairs(*predicates_that_matter(model, index, first, second, scores, predicates))
 
     def with_pairs(self, first: Slots, second: Slots, predicates: Predicates) -> ScoredWindow:
         window = self.window

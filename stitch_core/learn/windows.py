@@ -10,10 +10,10 @@ import numpy as np
 from msgspec import structs
 
 from stitch_core.base.arrays import Ragged, distinct
+from stitch_core.base.pauses import without_pausing
 from stitch_core.base.types import FeatureRows, Keys, Mask, Slots
 from stitch_core.base.units import LAST_DAY
 from stitch_core.browsing.reader import Browsing, TrailReader
-from stitch_core.features.pair import describe
 from stitch_core.features.tokens import Kind, days_a_bit
 from stitch_core.graph import GraphStage
 from stitch_core.graph.people import People
@@ -84,7 +84,7 @@ class Window:
     def with_neighbours(self, count: int) -> "Window":
         """The window with each profile's `count` nearest neighbours as further candidates."""
         neighbours = Neighbours(self.profile_index, count)
-        neighbours.follow(self.profile_index.profiles.slots())
+        without_pausing(neighbours.follow(self.profile_index.profiles.slots()))
         return replace(self, neighbours=neighbours)
 
     def under(self, browsing: Browsing | None) -> "Window":
@@ -92,15 +92,15 @@ class Window:
         if browsing is None:
             return self
         profile_index, slots = deepcopy(self.profile_index), self.profile_index.profiles.slots()
-        keys, tokens = profile_index.profiles.keys[slots], profile_index.profiles.items.get(slots)
+        keys, tokens = profile_index.profiles.keys[slots], profile_index.tokens(slots)
         tokens, embeddings = TrailReader(browsing, self.days_a_bit).read(tokens, self.trails.take(slots))
-        profile_index.put(keys, profile_index.profiles.rows[slots], tokens, by_expiry=False)
+        profile_index.put(keys, profile_index.profiles.traits(slots), tokens, by_expiry=False)
         profile_index.embeddings.put(keys, embeddings)
         profile_index.refresh()
         return replace(self, profile_index=profile_index).with_neighbours(browsing.neighbours)
 
     def describe(self, first: Slots, second: Slots) -> FeatureRows:
-        return describe(self.profile_index.population(), first, second)
+        return self.profile_index.describe(first, second)
 
 
 class _MaybeEarly(Protocol):

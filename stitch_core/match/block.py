@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stitch_core.base.arrays import grown
+from stitch_core.base.arrays import Ragged
 from stitch_core.base.compiling import compiled, lean
-from stitch_core.base.types import Counts, Floats, Slots
-from stitch_core.features.population import Population
+from stitch_core.base.types import Counts, Floats, Rows, Slots
+from stitch_core.features.population import COUNT_STEPS
 from stitch_core.features.tokens import Kind
 from stitch_core.match.neighbours import Neighbours
 from stitch_core.match.profile_index import ProfileIndex
@@ -33,25 +33,33 @@ class Blocker:
     def __init__(self, profile_index: ProfileIndex, caps: dict[str, int], reach: int, neighbours: Neighbours) -> None:
         self._profile_index, self._reach, self._neighbours = profile_index, reach, neighbours
         self._caps = np.array([caps.get(kind.name.lower(), 0) for kind in Kind], np.float32)
-        self._votes: Counts = np.zeros(0, np.int32)  # by profile, all zero between calls
+
+    def in_order(self, slots: Slots) -> Slots:
+        """The longest profiles first, since `describe` reads all terms of a pair's second profile for every pair."""
+        return slots[np.argsort(-self._profile_index.profiles.rows["terms"][slots].astype(np.int64))]
 
     def candidates(self, slots: Slots) -> Iterator[tuple[Slots, Slots]]:
         """Yield, in blocks, the two sides of each proposed pair that has a visitor in `slots`. Each pair comes once."""
-        self._votes = grown(self._votes, self._profile_index.profiles.span)
-        population, members = self._profile_index.population(), self._profile_index.members()
-        neighbours = self._neighbours.views()
-        # The longer profile of a pair comes first, because `describe` reads all terms of the second for every pair.
-        slots, done = slots[np.argsort(-population.terms.sizes[slots])], 0
-        while done < len(slots):
-            first, second, done = _propose(
-                population, members, neighbours, self._caps, self._reach, slots, done, self._votes
-            )
-            yield first, second
+        return ((first, second) for _, first, second in self.blocks(self.in_order(slots)))
+
+    def blocks(self, slots: Slots) -> Iterator[tuple[Slots, Slots, Slots]]:
+        """Yield runs of `slots`, each with the two sides of its pairs. The first side is the earlier in `slots`."""
+        index, neighbours = self._profile_index, self._neighbours.views()
+        keys, members = index.site().keys, index.members(int(self._reach * self._caps.max()))
+        votes = np.zeros(index.profiles.span, np.int32)
+        for piece in index.profiles.pieces(slots):
+            terms, done = index.profiles.terms(piece), 0
+            while (start := done) < len(piece):
+                first, second, done = _propose(
+                    terms, keys, members, neighbours, self._caps, self._reach, piece, start, votes
+                )
+                yield piece[start:done], first, second
 
 
 @compiled
 def _propose(
-    population: Population,
+    terms: Ragged,
+    keys: Rows,
     members: ListView,
     neighbours: tuple[ListView, ListView],
     caps: Floats,
@@ -60,22 +68,26 @@ def _propose(
     done: int,
     votes: Counts,
 ) -> tuple[Slots, Slots, int]:
-    """Propose the pairs of `slots[done:]` until a block is full. Returns their two sides, and the new `done`."""
+    """Propose the pairs of `slots[done:]` until a block is full. Returns their two sides, and the new `done`.
+
+    `terms` are those of `slots`, and `votes` is by profile.
+    """
     first, second, count = np.empty(_PAIRS_A_BLOCK, np.int64), np.empty(_PAIRS_A_BLOCK, np.int64), 0
     while done < len(slots) and count < _PAIRS_A_BLOCK // 2:
         a, met = slots[done], count
         votes[a] = _DONE
-        start = population.terms.starts[a]
-        for term in population.terms.heap[start : start + population.terms.sizes[a]]:
-            key = population.keys[term.key]
-            if not 1 < key.crowd <= reach * caps[key.kind]:
+        for term in terms.items[terms.bounds[done] : terms.bounds[done + 1]]:
+            cap, crowd = caps[keys[term.key].kind], COUNT_STEPS[keys[term.key].crowd_step]
+            if not 1 < crowd <= reach * cap:
                 continue
             if met + members.sizes[term.key] >= len(first):
                 first, second = _with_room(first, second, met + members.sizes[term.key])
             start = members.starts[term.key]
-            vote = int(np.ceil(_ENOUGH * min(caps[key.kind] / key.crowd, 1)))
+            vote = int(np.ceil(_ENOUGH * min(cap / crowd, 1)))
             met = _vote(members.heap[start : start + members.sizes[term.key]], vote, votes, second, met)
         for lists in neighbours:
+            if a >= len(lists.sizes):
+                continue
             listed = lists.heap[lists.starts[a] : lists.starts[a] + lists.sizes[a]]
             if len(listed):
                 first, second = _with_room(first, second, met + len(listed))
@@ -85,9 +97,6 @@ def _propose(
             count += votes[b] >= _ENOUGH
             votes[b] = 0
         done += 1
-    if done == len(slots):
-        for a in slots:
-            votes[a] = 0
     return first[:count], second[:count], done
 
 

@@ -31,12 +31,13 @@ _CROSSES = (
     (Kind.AGENT_REGION.value, Kind.AGENT.value, Kind.REGION.value),
     (Kind.BROWSER_REGION.value, Kind.BROWSER.value, Kind.REGION.value),
 )
+IS_DERIVED = np.isin(np.arange(KINDS), [*(made[0] for made in (*_GRIDS, *_CROSSES)), Kind.IP_DAY, Kind.EVERYONE])
 
 
 def with_derived(tokens: Ragged, wanted: Mask) -> Ragged:
     """Each profile's given and derived tokens, of the kinds for which `wanted` is true.
 
-    Each profile's given tokens must be sorted by kind.
+    Each profile's given tokens must be sorted by kind. They come first in the result.
     """
     # A token yields at most four, and an address one more for each of its days. Each profile also gets EVERYONE.
     days = np.bitwise_count(tokens.items["days"][tokens.items["token"] >> np.uint64(KIND_SHIFT) == Kind.IP])

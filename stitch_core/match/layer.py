@@ -1,36 +1,27 @@
-"""A layer: groups of the nodes below it, their pooled profiles, and the links between them."""
+"""A layer: groups of the nodes below it, and the scores of the links between them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.base.arrays import Ragged, distinct, grown, run_bounds
+from stitch_core.base.arrays import Ragged
+from stitch_core.base.compiling import compiled
 from stitch_core.base.parallel import blank_marks, in_blocks
-from stitch_core.base.types import FeatureRows, Floats, Integers, Rows, Slots
-from stitch_core.features.group import GROUP, GROUP_FEATURES, LINK, SCORE_SCALE, describe_links
+from stitch_core.base.pauses import Pausable, pieces
+from stitch_core.base.types import Counts, FeatureRows, Floats, Indices, Integers, Mask, Rows, Slots
+from stitch_core.features.group import GROUP_FEATURES, LEAST_SCORE, LINK, SCORE_SCALE, describe_links, group_rows
 from stitch_core.features.pair import describe
-from stitch_core.features.population import KIND_TOTALS, TERM, Population, update_kind_totals
-from stitch_core.features.tokens import KINDS, TRAITS
-from stitch_core.infer.components import components_of
-from stitch_core.infer.linkage import Links, link
-from stitch_core.match.pooling import pool
+from stitch_core.features.population import population_of
+from stitch_core.match.grouping import Grouping
+from stitch_core.match.pooling import pool_terms, pool_traits
+from stitch_core.match.profile_index import ProfileIndex, numbered_sides
+from stitch_core.match.scored_pairs import ScoredPairs, ranks_of
 from stitch_core.model.model import Cut
-from stitch_core.state.index import ABSENT, Index
-from stitch_core.state.lists import Lists
-from stitch_core.state.pairs import Pairs
+from stitch_core.state.lists import ListView
 
-LEAST_SCORE = SCORE_SCALE // 1000  # a pair below this is ignored by the layer above
 _WEAK_SCORE = SCORE_SCALE // 50
-
-
-class Level(NamedTuple):
-    """What a layer reads of the level below it: nodes, which are visitors or groups, and their scored pairs."""
-
-    nodes: Index
-    pairs: Pairs  # with a `score` column
-    population: Callable[[], Population]
-    groups: Callable[[Slots], Rows]  # gives a GROUP row for each node
+_PAIRS_A_PIECE = 1 << 15
 
 
 class Moves(NamedTuple):
@@ -43,13 +34,17 @@ class Moves(NamedTuple):
     removed: Slots
 
 
-def store_scores(pairs: Pairs, slots: Slots, probabilities: Floats) -> Slots:
-    """Store probabilities as the scores of the pairs in `slots`. Returns the slots whose score changed."""
-    stored, scores = pairs.table.rows["score"], np.rint(probabilities * SCORE_SCALE)
-    moved: Slots = slots[stored[slots] != scores]
-    stored[slots] = scores
-    pairs.table.touch(moved)
-    return moved
+class GroupLinks(NamedTuple):
+    first: Slots
+    second: Slots
+    best: Integers  # the highest score between their parts
+    # Most links are weak and between groups of one part, so pooling adds nothing. They keep the score from below.
+    needs_score: Mask
+
+
+def as_scores(probabilities: Floats) -> Integers:
+    """In units of 1 / SCORE_SCALE."""
+    return np.rint(probabilities * SCORE_SCALE).astype(np.uint16)
 
 
 class Layer:
@@ -58,79 +53,78 @@ class Layer:
     Two cookies may each say too little to be matched with a third, and enough once their profiles are added up. When
     nodes below change, `follow` brings the layer up to date:
 
-    1. It finds the *region*: the changed nodes, and all nodes connected to them by scores at or above the cut.
-    2. It dissolves the groups of the region, and clusters its nodes again by mean linkage. A node that joins no other
-       is a group of one.
-    3. It pools each new group's profile, and adds up the pairs below into one link for each pair of groups.
-    4. It scores all links of the new groups and of the groups linked to them, since a link's features depend on the
+    1. `Grouping` dissolves the groups that the changes can reach, and clusters their nodes again.
+    2. The pairs below add up to one link for each pair of groups.
+    3. It scores all links of the new groups and of the groups linked to them, since a link's features depend on the
        other links of both its ends.
 
     Afterwards every node below is a part of exactly one group, and the layer is the same as if it had been built from
-    the level below in one go. Nothing flows back down. So a layer is never stored, and the order in which profiles
-    arrive cannot change it.
+    the level below in one go. Nothing flows back down, so the order in which profiles arrive cannot change it.
+
+    A layer keeps only who is in which group, and each link's score. Pooled profiles and the sums of links are worked
+    out for the links that are being scored.
     """
 
-    def __init__(self, below: Level, cut: Cut) -> None:
-        self.nodes = Index()  # a group's key is the lowest key of its visitors
-        self.pairs = Pairs([*LINK, ("score", "i4")], self.nodes, self.nodes)
-        self.parts = Lists(np.int64)  # by group, its nodes below
-        self.parents: Slots = np.zeros(0, np.int64)  # by node below, its group's slot plus 1
-        self.below, self.cut = below, cut
-        self._terms = Lists(TERM)
-        self._groups: Rows = np.zeros(0, GROUP)
-        self._traits: Rows = np.zeros(0, TRAITS)
-        self._kind_totals: Rows = np.zeros((0, KINDS), KIND_TOTALS)
-        self._marks: Integers = np.zeros(0, np.int64)  # by node below; all zero between calls
+    def __init__(self, profile_index: ProfileIndex, below: ScoredPairs, lower: list[Grouping], cut: Cut) -> None:
+        """`lower` has the groupings of the layers below, from the top down."""
+        self._profile_index, self._below, self._cut = profile_index, below, cut
+        self.grouping = Grouping(profile_index.profiles, below, cut)
+        self.groupings = [self.grouping, *lower]
+        self.pairs = ScoredPairs(profile_index.profiles, np.uint16)
 
-    @property
-    def level(self) -> Level:
-        """This layer, as the next one reads it."""
-        return Level(self.nodes, self.pairs, self._population, lambda slots: self._groups.take(slots))
-
-    def follow(self, below: Moves, score: Callable[[FeatureRows], Floats]) -> Moves:
+    def follow(self, below: Moves, score: Callable[[FeatureRows], Floats]) -> Pausable[Moves]:
         """Apply the changes `below`, and return this layer's. `score` turns GROUP_FEATURES into probabilities."""
-        moves, slots = self.regroup(below)
-        moved = self.rescore(slots, in_blocks(lambda block: score(self.describe(block)), slots))
-        return Moves(distinct(np.append(moves.changed, moved)), moves.removed)
+        touched, removed = yield from self.regroup(below)
+        ranks = ranks_of(touched, self._profile_index.profiles.span)
+        is_changed = ranks > 0
+        for groups in self._pieces(touched):
+            first, second, scores, needed = self.links(groups, ranks)
+            if needed.any():
+                found = in_blocks(lambda a, b: score(self.describe(a, b)), first[needed], second[needed])
+                scores[needed] = as_scores(found)
+            is_changed[self.pairs.replace(groups, ranks, first, second, scores).second] = True
+            yield
+        return Moves(np.flatnonzero(is_changed), removed)
 
-    def regroup(self, moves: Moves) -> tuple[Moves, Slots]:
-        """Steps 1 to 3. Returns this layer's changes so far, and the slots of the links that need a new score."""
-        self.parents = grown(self.parents, self.below.nodes.span)
-        self._marks = grown(self._marks, self.below.nodes.span)
-        region = self._region(moves.changed)
-        region = region[np.argsort(self.below.nodes.keys[region])]
-        dissolved = distinct(self.parents[np.append(region, moves.removed)])
-        dissolved = dissolved[dissolved > 0] - 1
-        self.parents[moves.removed] = 0
-        cut_off = self.pairs.around(dissolved)
-        neighbours = self.pairs.ends[cut_off].ravel()
-        self.pairs.remove(cut_off)
-        self.nodes.remove(dissolved)
-        self._terms.clear(dissolved)
+    def regroup(self, below: Moves) -> Pausable[Moves]:
+        """Step 1. Returns the groups whose links must be scored again, and those that are gone."""
+        dissolved, formed = yield from self.grouping.follow(*below)
+        is_touched = np.zeros(self._profile_index.profiles.span, np.bool_)
+        is_touched[formed] = True
+        removed = dissolved[~is_touched[dissolved]]
+        for groups in pieces(dissolved, _PAIRS_A_PIECE, 1 + self.pairs.counts(dissolved)):
+            is_touched[self.pairs.others(groups)] = True
+            yield
+        for groups in pieces(removed, _PAIRS_A_PIECE, 1 + self.pairs.counts(removed)):
+            self.pairs.clear(groups)
+            yield
+        for groups in self._pieces(formed):
+            is_touched[self._links_of(self.grouping.parts(groups)).items["other"]] = True
+            yield
+        is_touched[removed] = False
+        return Moves(np.flatnonzero(is_touched), removed)
 
-        pairs = self.below.pairs.around(region)
-        pairs = pairs[self.below.pairs.table.rows["score"][pairs] >= LEAST_SCORE]
-        formed = self._form_groups(region, self._cluster(region, pairs))
-        joined = self._link_groups(pairs)
-        touched = distinct(np.concatenate([formed, neighbours, self.pairs.ends[joined].ravel()]))
-        touched = touched[self.nodes.live[touched]]
-        slots, rows = self.pairs.around(touched), self.pairs.table.rows
-        # Most links are weak and between groups of one part, so pooling adds nothing. They keep the score from below.
-        idle = (rows["best"][slots] < _WEAK_SCORE) & (self._groups["parts"][self.pairs.ends[slots]] == 1).all(axis=1)
-        rows["score"][slots[idle]] = rows["best"][slots[idle]]
-        return Moves(touched, dissolved), slots[~idle]
+    def links(self, groups: Slots, ranks: Counts) -> GroupLinks:
+        """Step 2, for the links that belong to `groups`."""
+        links = self._links_of(self.grouping.parts(groups))
+        first, second = groups[links.owners], links.items["other"].astype(np.int64)
+        own = ranks[first] > ranks[second]
+        first, second, best = first[own], second[own], links.items["best"][own].astype(np.uint16)
+        is_idle = (best < _WEAK_SCORE) & self.grouping.is_single(first) & self.grouping.is_single(second)
+        return GroupLinks(first, second, best, ~is_idle)
 
-    def describe(self, slots: Slots) -> FeatureRows:
-        """The GROUP_FEATURES of the links in `slots`."""
-        ends = self.pairs.ends
-        rows = describe(self._population(), ends[slots, 0], ends[slots, 1], len(GROUP_FEATURES))
-        links_of = self.pairs.of_left.view(self.nodes.span)
-        describe_links(self.pairs.table.rows, ends, links_of, self._groups, slots, blank_marks(self.nodes.span), rows)
+    def describe(self, first: Slots, second: Slots) -> FeatureRows:
+        """The GROUP_FEATURES of the links between these groups."""
+        groups, first, second = numbered_sides(first, second)
+        profiles, (visitors, levels) = self._profile_index.profiles, unfold(groups, self.groupings)
+        traits = profiles.traits(visitors.items)
+        group_totals = group_rows(Ragged(visitors.bounds, traits), levels[0].sizes)
+        for parts in reversed(levels):
+            traits = pool_traits(Ragged(parts.bounds, traits))
+        terms = pool_terms(profiles.terms(visitors.items), visitors.bounds)
+        rows = describe(population_of(terms, traits, self._profile_index.site()), first, second, len(GROUP_FEATURES))
+        describe_links(self._links_of(levels[0]), groups, group_totals, first, second, blank_marks(profiles.span), rows)
         return rows
-
-    def rescore(self, slots: Slots, scores: Floats) -> Slots:
-        """Store the links' probabilities. Returns the groups at the ends of the links whose score changed."""
-        return self.pairs.ends[store_scores(self.pairs, slots, scores)].ravel()
 
     def lift(self, first: Slots, second: Slots, scores: Integers) -> tuple[Slots, Slots, Integers]:
         """Map pairs of nodes below to this layer. Returns the group of each side, and the pair's new score.
@@ -138,79 +132,48 @@ class Layer:
         A pair across two linked groups takes the link's score. A pair within one group scores at least the cut's
         threshold. Any other keeps its score. Scores are in units of 1 / SCORE_SCALE.
         """
-        first, second = self.parents[first] - 1, self.parents[second] - 1
-        slots = self.pairs.between(first, second)
-        lifted = np.where(first == second, np.maximum(scores, round(self.cut.threshold * SCORE_SCALE)), scores)
-        lifted[slots != ABSENT] = self.pairs.table.rows["score"][slots[slots != ABSENT]]
-        return first, second, lifted
+        first, second = self.grouping.groups_of(first), self.grouping.groups_of(second)
+        is_linked, link_scores = self.pairs.between(first, second)
+        lifted = np.where(first == second, np.maximum(scores, round(self._cut.threshold * SCORE_SCALE)), scores)
+        return first, second, np.where(is_linked, link_scores, lifted)
 
-    def _population(self) -> Population:
-        terms = self._terms.view(self.nodes.span)
-        return self.below.population()._replace(terms=terms, traits=self._traits, kind_totals=self._kind_totals)
+    def _pieces(self, groups: Slots) -> Iterator[Slots]:
+        """Cut `groups` into runs with about equally many pairs below."""
+        parts = self.grouping.parts(groups)
+        return pieces(groups, _PAIRS_A_PIECE, np.add.reduceat(1 + self._below.counts(parts.items), parts.bounds[:-1]))
 
-    def _region(self, slots: Slots) -> Slots:
-        """The nodes below that `slots` are connected to by scores at or above the cut, including `slots`."""
-        pairs, least = self.below.pairs, self.cut.threshold * SCORE_SCALE
-        reached, front = [slots[:0]], slots
-        while len(front):
-            reached.append(front)
-            self._marks[front] = 1
-            adjacent = pairs.of_left.get(front).items
-            front = pairs.ends[adjacent[pairs.table.rows["score"][adjacent] >= least]].ravel()
-            front = distinct(front[self._marks[front] == 0])
-        slots = np.concatenate(reached)
-        self._marks[slots] = 0
-        return slots
+    def _links_of(self, parts: Ragged) -> Ragged:
+        """The LINK rows of each group that has these parts."""
+        links, marks = np.empty(self._below.counts(parts.items).sum(), LINK), blank_marks(len(self.grouping.parents))
+        bounds = _add_up_links(self._below.view(), self.grouping.parents, parts, marks, links)
+        return Ragged(bounds, links[: bounds[-1]])
 
-    def _cluster(self, region: Slots, pairs: Slots) -> Integers:
-        """A label for each node of the region, equal within a group. `pairs` are the pairs below that touch it."""
-        self._marks[region] = np.arange(len(region)) + 1
-        ends = self._marks[self.below.pairs.ends[pairs]] - 1
-        self._marks[region] = 0
-        inside = (ends >= 0).all(axis=1)
-        first, second, scores = ends[inside, 0], ends[inside, 1], self.below.pairs.table.rows["score"][pairs[inside]]
-        strong = scores >= self.cut.threshold * SCORE_SCALE
-        components = components_of(len(region), first[strong], second[strong])
-        same_component = components[first] == components[second]
-        links = Links(
-            first[same_component],
-            second[same_component],
-            scores[same_component].astype(float),
-            np.ones(same_component.sum(), np.int64),
-            scores[same_component],
-        )
-        return link(np.zeros(len(region), np.uint64), components, links, self.cut)
 
-    def _form_groups(self, region: Slots, groups: Integers) -> Slots:
-        """Create a group, with its pooled profile, for each label in `groups`. Returns the groups' slots."""
-        order = np.argsort(groups, kind="stable")
-        parts = Ragged(run_bounds(groups[order]), region[order])
-        slots, _ = self.nodes.claim(self.below.nodes.keys[parts.items[parts.bounds[:-1]]])
-        span = self.nodes.span
-        self._groups, self._traits, self._kind_totals = (
-            grown(a, span) for a in (self._groups, self._traits, self._kind_totals)
-        )
-        self.parts.set(slots, parts)
-        self.parents[parts.items] = slots[parts.owners] + 1
-        self._groups["parts"][slots] = parts.sizes
-        below = self.below.groups(parts.items)
-        for column, total in (("visitors", np.add), ("first", np.minimum), ("last", np.maximum)):
-            self._groups[column][slots] = total.reduceat(below[column], parts.bounds[:-1])
-        self._traits[slots], terms = pool(self.below.population(), parts)
-        self._terms.set(slots, terms)
-        update_kind_totals(self._population(), slots)
-        return slots
+def unfold(nodes: Slots, groupings: list[Grouping]) -> tuple[Ragged, list[Ragged]]:
+    """The visitors of each node and, for each grouping from the top down, the parts of the items of the one before."""
+    visitors, levels = Ragged(np.arange(len(nodes) + 1), nodes), []
+    for grouping in groupings:
+        levels.append(parts := grouping.parts(visitors.items))
+        visitors = Ragged(parts.bounds[visitors.bounds], parts.items)
+    return visitors, levels
 
-    def _link_groups(self, pairs: Slots) -> Slots:
-        """Add up pairs below into links between their groups. Returns the links' slots."""
-        ends = np.sort(self.parents[self.below.pairs.ends[pairs]] - 1, axis=1)
-        apart = np.flatnonzero(ends[:, 0] != ends[:, 1])
-        packed = ends[apart, 0] << 32 | ends[apart, 1]
-        order = np.argsort(packed)
-        bounds, order = run_bounds(packed[order]), apart[order]
-        slots = self.pairs.join(*ends[order[bounds[:-1]]].T)
-        scores = self.below.pairs.table.rows["score"][pairs[order]]
-        rows = self.pairs.table.rows
-        rows["best"][slots] = np.maximum.reduceat(scores, bounds[:-1])
-        rows["total"][slots], rows["count"][slots] = np.add.reduceat(scores, bounds[:-1]), np.diff(bounds)
-        return slots
+
+@compiled
+def _add_up_links(below: ListView, parents: Slots, parts: Ragged, marks: Integers, links: Rows) -> Indices:
+    """Write each group's links, and return their bounds. `marks` is a scratch array by group, all zero."""
+    bounds, size = np.zeros(len(parts.bounds), np.int64), 0
+    for group in range(len(bounds) - 1):
+        for part in parts.items[parts.bounds[group] : parts.bounds[group + 1]]:
+            for pair in below.heap[below.starts[part] : below.starts[part] + below.sizes[part]]:
+                if pair.value < LEAST_SCORE or parents[pair.other] == parents[part]:
+                    continue
+                other = parents[pair.other] - 1
+                if not marks[other]:
+                    link, size = links[size], size + 1
+                    link.other, link.best, link.total, link.count, marks[other] = other, 0, 0, 0, size
+                link = links[marks[other] - 1]
+                link.best, link.total, link.count = max(link.best, pair.value), link.total + pair.value, link.count + 1
+        for link in links[bounds[group] : size]:
+            marks[link.other] = 0
+        bounds[group + 1] = size
+    return bounds

@@ -8,7 +8,7 @@ from stitch_core.base.types import FeatureRows, Floats, Integers, Slots
 from stitch_core.features.geo import FAR_KM, locate_value
 from stitch_core.features.pair import Column
 from stitch_core.features.tokens import KIND_SHIFT, Kind
-from stitch_core.match.profile_index import ProfileIndex
+from stitch_core.match.profile_index import ProfileIndex, numbered_sides
 
 DISTANCE_COLUMNS = {"core": Column.CORE_KM, "center": Column.CENTRE_KM, "freq": Column.FREQUENT_KM}
 
@@ -20,10 +20,10 @@ def distances_km(geo: str, profile_index: ProfileIndex, first: Slots, second: Sl
     """
     if geo in DISTANCE_COLUMNS:
         return rows[:, DISTANCE_COLUMNS[geo]].astype(np.float64)
-    slots, numbers = np.unique(np.append(first, second), return_inverse=True)
-    points = points_of(profile_index.profiles.items.get(slots))
+    slots, first, second = numbered_sides(first, second)
+    points = points_of(profile_index.tokens(slots))
     sets = np.split(points.items, points.bounds[1:-1])
-    return np.array([_matched_km(sets[a], sets[b]) for a, b in numbers.reshape(2, -1).T.tolist()], np.float64)
+    return np.array([_matched_km(sets[a], sets[b]) for a, b in zip(first, second, strict=True)], np.float64)
 
 
 def points_of(tokens: Ragged) -> Ragged:

@@ -3,56 +3,60 @@
 import numpy as np
 
 from stitch_core.base.arrays import Ragged
-from stitch_core.base.compiling import compiled
-from stitch_core.base.parallel import blank_marks
+from stitch_core.base.compiling import compiled, lean
 from stitch_core.base.types import Indices, Integers, Rows
-from stitch_core.features.population import MAX_WEIGHT, TERM, Population
+from stitch_core.features.population import MAX_WEIGHT, blank_places, clear_places, place_of
 
 
-def pool(population: Population, parts: Ragged) -> tuple[Rows, Ragged]:
-    """Returns the TRAITS and the terms of each group, given the slots of its `parts`.
+def pool_terms(terms: Ragged, groups: Indices) -> Ragged:
+    """Each group's terms, with those of one key merged. `terms` are by visitor, and are overwritten.
 
-    The parts must come in a fixed order, since their order breaks ties.
+    `groups` has the bounds of each group's visitors among them.
     """
-    traits = population.traits.take(parts.items[parts.bounds[:-1]])
-    terms = np.empty(population.terms.sizes[parts.items].sum(), TERM)
-    bounds = _pool_terms(population, parts, blank_marks(len(population.keys)), terms)
-    _pool_traits(population.traits, parts, traits)
-    return traits, Ragged(bounds, terms[: bounds[-1]])
+    before = Ragged(terms.bounds[groups], terms.items)
+    bounds = np.zeros(len(groups), np.int64)
+    _pool_terms(before, np.diff(groups), blank_places(before.sizes), bounds)
+    return Ragged(bounds, terms.items[: bounds[-1]])
+
+
+def pool_traits(parts: Ragged) -> Rows:
+    """The TRAITS of each group, from those of its parts. Their order must be fixed, since it breaks ties."""
+    if len(parts.items) == len(parts.bounds) - 1:
+        return parts.items
+    traits = parts.items.take(parts.bounds[:-1])
+    _pool_traits(parts.items, parts.bounds, traits)
+    return traits
+
+
+@lean
+def _pool_terms(terms: Ragged, visitors: Indices, places: Integers, bounds: Indices) -> None:
+    for group in range(len(visitors)):
+        pooled, size = terms.items[bounds[group] :], 0
+        for term in terms.items[terms.bounds[group] : terms.bounds[group + 1]]:
+            if visitors[group] > 1:
+                cell = place_of(term.key, pooled, places)
+                if places[cell]:
+                    same = pooled[places[cell] - 1]
+                    same.days |= term.days
+                    same.weight = min(same.weight + term.weight, MAX_WEIGHT)
+                    same.visitors = min(same.visitors + term.visitors, MAX_WEIGHT)
+                    continue
+                places[cell] = size + 1
+            pooled[size] = term
+            size += 1
+        if visitors[group] > 1:
+            clear_places(pooled[:size], places)
+        bounds[group + 1] = bounds[group] + size
 
 
 @compiled
-def _pool_terms(population: Population, parts: Ragged, marks: Integers, terms: Rows) -> Indices:
-    """Write each group's terms into `terms`, merging those with the same key. Returns the bounds of each group's."""
-    bounds, size = np.zeros(len(parts.bounds), np.int64), 0
-    for group in range(len(bounds) - 1):
-        for part in parts.items[parts.bounds[group] : parts.bounds[group + 1]]:
-            start = population.terms.starts[part]
-            for term in population.terms.heap[start : start + population.terms.sizes[part]]:
-                if marks[term.key]:
-                    pooled = terms[bounds[group] + marks[term.key] - 1]
-                    pooled.days |= term.days
-                    pooled.weight = min(pooled.weight + term.weight, MAX_WEIGHT)
-                    pooled.visitors = min(pooled.visitors + term.visitors, MAX_WEIGHT)
-                else:
-                    terms[size] = term
-                    size += 1
-                    marks[term.key] = size - bounds[group]
-        for term in terms[bounds[group] : size]:
-            marks[term.key] = 0
-        bounds[group + 1] = size
-    return bounds
-
-
-@compiled
-def _pool_traits(below: Rows, parts: Ragged, traits: Rows) -> None:
+def _pool_traits(below: Rows, bounds: Indices, traits: Rows) -> None:
     """Activity is added up over the parts. Places, browser versions and the device are those of the busiest part."""
     hours = np.zeros(24)
     for group in range(len(traits)):
-        slots = parts.items[parts.bounds[group] : parts.bounds[group + 1]]
-        if len(slots) == 1:
+        if bounds[group + 1] - bounds[group] == 1:
             continue
-        busiest = slots[0]
+        busiest, slots = bounds[group], range(bounds[group], bounds[group + 1])
         for slot in slots:
             if below[slot].half_hours > below[busiest].half_hours:
                 busiest = slot

@@ -4,14 +4,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from stitch_core.base.parallel import in_blocks
-from stitch_core.base.types import FeatureRows, Floats, Predicates, Rows, Slots
-from stitch_core.features.pair import FEATURES, KINDS_READ, describe
+from stitch_core.base.types import FeatureRows, Floats, Predicates, Slots
+from stitch_core.features.pair import FEATURES, KINDS_READ
 from stitch_core.features.tokens import Kind
 from stitch_core.infer.groups import strong_truth
 from stitch_core.match.embeddings import with_embedded
 from stitch_core.match.neighbours import NEIGHBOUR_KINDS
 from stitch_core.match.places import DISTANCE_COLUMNS, distances_km
-from stitch_core.match.profile_index import ProfileIndex
+from stitch_core.match.profile_index import ProfileIndex, numbered_sides
 from stitch_core.match.user_predicates import user_predicate_values
 from stitch_core.model.forest import predict, prepare
 from stitch_core.model.model import Model
@@ -19,8 +19,6 @@ from stitch_core.model.rules import BUILT_IN, PREDICATE_SCALE, PREDICATES
 from stitch_core.model.truth import TRUTH_FLOOR, matter, pair_truth
 
 HOPELESS = TRUTH_FLOOR / 2  # a pair with a lower score is dropped, unless the rules can overrule Score
-# A pair's first score and, if `measured` is set, the predicates that `measure` gave it.
-MEASURED = np.dtype([("score", "f8"), ("predicates", "u2", len(PREDICATES)), ("measured", "?")], align=True)
 # The predicates that are simply one of the features.
 _SOURCES = {
     "SimIP": "ip.jaccard",
@@ -52,8 +50,11 @@ def measure(
     Returns the predicates, and the distances in km from which Close was computed.
     """
     predicates, km = _from_features(rows), distances_km(model.rules.geo, profile_index, first, second, rows)
-    for column, predicate in enumerate(model.rules.user_predicates, len(BUILT_IN)):
-        predicates[:, column] = _scaled(user_predicate_values(predicate, profile_index.population(), first, second))
+    if model.rules.user_predicates:
+        slots, a, b = numbered_sides(first, second)
+        population = profile_index.population(slots)
+        for column, predicate in enumerate(model.rules.user_predicates, len(BUILT_IN)):
+            predicates[:, column] = _scaled(user_predicate_values(predicate, population, a, b))
     return with_closeness(predicates, km, model.closeness_a_km), km
 
 
@@ -74,19 +75,18 @@ def _scaled(values: Floats) -> Predicates:
     return np.rint(np.clip(values, 0, 1) * PREDICATE_SCALE).astype(np.uint16)
 
 
-def predicates_that_matter(
-    model: Model, profile_index: ProfileIndex, first: Slots, second: Slots, scores: Floats, known: Rows | None = None
-) -> tuple[Slots, Slots, Predicates]:
-    """Complete the predicates of scored pairs, and keep the pairs whose truth value reaches TRUTH_FLOOR.
+def measure_pairs(model: Model, profile_index: ProfileIndex, first: Slots, second: Slots) -> Predicates:
+    """Like `measure`, for any number of pairs whose features are not at hand."""
+    return in_blocks(lambda a, b: measure(model, profile_index, a, b, profile_index.describe(a, b))[0], first, second)
 
-    Returns the two sides of the kept pairs, and their predicates. `known` may give a MEASURED row for each pair, so
-    that features are computed only for the pairs that were not measured before.
+
+def predicates_that_matter(
+    model: Model, profile_index: ProfileIndex, first: Slots, second: Slots, scores: Floats, predicates: Predicates
+) -> tuple[Slots, Slots, Predicates]:
+    """Complete the measured `predicates` with the scores, and keep the pairs whose truth value reaches TRUTH_FLOOR.
+
+    Returns the two sides of the kept pairs, and their predicates.
     """
-    population, known = profile_index.population(), np.zeros(len(first), MEASURED) if known is None else known
-    predicates, rest = known["predicates"].copy(), np.flatnonzero(~known["measured"])
-    predicates[rest] = in_blocks(
-        lambda a, b: measure(model, profile_index, a, b, describe(population, a, b))[0], first[rest], second[rest]
-    )
     predicates[:, 0] = _scaled(scores)
     if network := model.network:
         likenesses = profile_index.embeddings.likeness(network, *profile_index.profiles.keys[np.stack([first, second])])
@@ -122,22 +122,19 @@ class Scorer:
         km = rows[:, DISTANCE_COLUMNS.get(self._model.rules.geo, DISTANCE_COLUMNS["core"])]
         return pair_truth(self._model, with_closeness(_from_features(rows), km, self._model.closeness_a_km))
 
-    def hopeful_scores(self, profile_index: ProfileIndex, least: float, first: Slots, second: Slots) -> Rows:
-        """Score pairs of profiles, and return a MEASURED row for each.
+    def hopeful_scores(self, profile_index: ProfileIndex, least: float, first: Slots, second: Slots) -> Floats:
+        """Score pairs of profiles.
 
         The score is -1 for a pair that can be dropped: it scores below `least`, and no other rule makes it matter.
         """
-        model, rows = self._model, describe(profile_index.population(), first, second)
-        found = np.zeros(len(rows), MEASURED)
-        scores = self.score(rows) if self._trees else np.ones(len(rows))
-        likely = np.flatnonzero((scores >= HOPELESS) | self.overruled)
-        predicates, _ = measure(model, profile_index, first[likely], second[likely], rows[likely])
-        found["measured"][likely], found["predicates"][likely] = True, predicates
-        if not self._trees:
-            scores = pair_truth(model, predicates)
+        model, rows = self._model, profile_index.describe(first, second)
+        if self._trees and not self.overruled:
+            scores = self.score(rows)
+            return np.where(scores >= least, scores, -1.0).astype(np.float64)
+        predicates, _ = measure(model, profile_index, first, second, rows)
+        scores = self.score(rows) if self._trees else pair_truth(model, predicates)
         hopeful = scores >= least
         if self.overruled:
             predicates[:, 0] = _scaled(scores)
             hopeful |= matter(model, predicates)
-        found["score"] = np.where(hopeful, scores, -1)
-        return found
+        return np.where(hopeful, scores, -1.0).astype(np.float64)

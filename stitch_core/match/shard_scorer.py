@@ -1,25 +1,27 @@
 """Scores the pairs of one shard's profiles. All that it holds is in memory, and follows from those profiles."""
 
-from collections.abc import Generator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from stitch_core.base.arrays import distinct, grown, joined, whole
 from stitch_core.base.parallel import in_blocks
-from stitch_core.base.types import Keys, Mask, Predicates, Rows, Slots
+from stitch_core.base.pauses import Pausable, pieces
+from stitch_core.base.types import Counts, Keys, Mask, Predicates, Slots
 from stitch_core.features.group import GROUP_FEATURES
 from stitch_core.features.tokens import Kind
 from stitch_core.match.block import Blocker
+from stitch_core.match.layer import Moves, as_scores
 from stitch_core.match.neighbours import Neighbours
 from stitch_core.match.profile_index import ProfileIndex
-from stitch_core.match.score import MEASURED, Scorer, predicates_that_matter
+from stitch_core.match.score import Scorer, measure_pairs, predicates_that_matter
+from stitch_core.match.scored_pairs import ScoredPairs, ValueChanges, ranks_of
 from stitch_core.match.stack import Stack
 from stitch_core.model.forest import predict, prepare
 from stitch_core.model.model import Model
 from stitch_core.model.rules import PREDICATES
-from stitch_core.state.pairs import Pairs
+
+_PAIRS_A_PIECE = 1 << 15
 
 
 class PairChanges(NamedTuple):
@@ -45,61 +47,62 @@ class ShardScorer:
         self._blocker = Blocker(index, model.caps, model.reach, self._neighbours)
         self._stack = Stack(index, layered=bool(model.layers))
         self._layers = [(self._stack.add(layer.cut), prepare(layer.forest, GROUP_FEATURES)) for layer in model.layers]
-        # A cache, by the slot of a scored pair plus 1. So a pair that is ABSENT reads row 0, which is never measured.
-        self._measured: Rows = np.zeros(0, MEASURED)
-        self._mattering = Pairs([("predicates", "u2", (len(PREDICATES),))], index.profiles, index.profiles)
+        self._mattering = ScoredPairs(index.profiles, (np.uint16, len(PREDICATES)))  # with their predicates
 
-    def refresh(self) -> Generator[None, None, Slots]:
+    def refresh(self) -> Pausable[Slots]:
         """Index what was put, and recount the crowds. Returns all profiles whose features may have changed."""
-        yield
-        return self.index.refresh()
+        return self.index.refreshing()
 
     def has_pairs(self, slots: Slots) -> Mask:
         """By profile, whether it is in a pair that matters."""
-        has_any: Mask = self._mattering.of_left.view(self.index.profiles.span).sizes[slots] > 0
-        return has_any
+        return self._mattering.counts(slots) > 0
 
-    def score(self, stale: Slots) -> Generator[None, None, PairChanges]:
+    def score(self, stale: Slots) -> Pausable[PairChanges]:
         """Block and score these profiles, and let the layers revise the scores. Returns the pairs that changed.
 
         `stale` must have every profile that was put since the last call. Other stale ones may wait for a later call.
         """
-        stale = self._neighbours.follow(stale)
-        first, second, measured = yield from self._score_candidates(stale)
-        moves, slots = self._stack.rescore(stale, first, second, measured["score"])
-        base, removed = self._stack.base.pairs, moves.removed
-        self._measured = grown(self._measured, base.table.span + 1)
-        whole(self._measured)[slots + 1] = whole(measured)
+        stale = yield from self._neighbours.follow(stale)
+        moves = yield from self._score_candidates(stale)
+        removed, found = moves.removed, [self._by_key(self._mattering.clear(stale[:0]))]
         for layer, trees in self._layers:
+            moves = yield from layer.follow(moves, partial(predict, trees))
+        for slots in pieces(removed, _PAIRS_A_PIECE, 1 + self._mattering.counts(removed)):
+            found.append(self._by_key(self._mattering.clear(slots)))
+            self.index.profiles.remove(slots)
             yield
-            moves = layer.follow(moves, partial(predict, trees))
-        yield
-        visitors = distinct(np.append(self._stack.visitors(moves.changed).items, stale))
-        first, second, scores = self._stack.pairs(moves.changed, hopeless_too=self._scorer.overruled)
-        known = self._measured.take(base.between(first, second) + 1)
-        changes = self._record(visitors, *predicates_that_matter(self._model, self.index, first, second, scores, known))
-        self.index.profiles.remove(removed)
-        return changes
-
-    def _score_candidates(self, stale: Slots) -> Generator[None, None, tuple[Slots, Slots, Rows]]:
-        """Returns the two sides of the candidate pairs that are worth keeping, and a MEASURED row for each."""
-        found = [(stale[:0], stale[:0], np.zeros(0, MEASURED))]
-        for a, b in self._blocker.candidates(stale):
-            rows = in_blocks(partial(self._scorer.hopeful_scores, self.index, self._stack.least_score), a, b)
-            hopeful = np.flatnonzero(rows["score"] >= 0)
-            found.append((a[hopeful], b[hopeful], rows.take(hopeful)))
+        span = self.index.profiles.span
+        ranks, is_stale = ranks_of(self._stack.visitors(moves.changed).items, span), np.zeros(span, np.bool_)
+        is_stale[stale] = True
+        for nodes in self._stack.pieces(moves.changed):
+            found.append(self._by_key(self._record(nodes, ranks, is_stale)))
             yield
-        first, second, rows = map(joined, zip(*found, strict=True))
-        return first, second, rows
+        return PairChanges(*map(np.concatenate, zip(*found, strict=True)))
 
-    def _record(self, visitors: Slots, first: Slots, second: Slots, predicates: Predicates) -> PairChanges:
-        """Record these as all the pairs of `visitors` that matter, and return the difference from the last record."""
-        table, before = self._mattering.table, self._mattering.around(visitors)
-        slots = self._mattering.join(first, second)
-        differs = (table.rows["predicates"][slots] != predicates).any(axis=1)
-        gone = before[~np.isin(before, slots, kind="table")]
-        old = table.rows.take(np.append(slots[differs], gone))
-        new = np.vstack([predicates[differs], np.zeros((len(gone), len(PREDICATES)), np.uint16)])
-        table.rows["predicates"][slots] = predicates
-        self._mattering.remove(gone)
-        return PairChanges(old["first"].copy(), old["second"].copy(), old["predicates"].copy(), new)
+    def _score_candidates(self, stale: Slots) -> Pausable[Moves]:
+        """Replace the scored pairs of the stale profiles. Returns the changes for the first layer to follow."""
+        stale = self._blocker.in_order(stale)
+        ranks, removed = ranks_of(stale, self.index.profiles.span), self.index.profiles.emptied(stale)
+        is_changed = ranks > 0
+        for slots, first, second in self._blocker.blocks(stale):
+            scores = in_blocks(partial(self._scorer.hopeful_scores, self.index, self._stack.least_score), first, second)
+            kept = np.flatnonzero(scores >= 0)
+            changes = self._stack.base.replace(slots, ranks, first[kept], second[kept], as_scores(scores[kept]))
+            is_changed[changes.second] = True
+            yield
+        is_changed[removed] = False
+        return Moves(np.flatnonzero(is_changed), removed)
+
+    def _record(self, nodes: Slots, ranks: Counts, is_stale: Mask) -> ValueChanges:
+        """Record the pairs that matter among those that belong to the visitors of these top nodes."""
+        first, second, scores = self._stack.pairs(nodes, ranks, hopeless_too=self._scorer.overruled)
+        # While neither side is stale, a pair that already matters needs only its new score.
+        is_known, predicates = self._mattering.between(first, second)
+        unknown = ~is_known | is_stale[first] | is_stale[second]
+        predicates[unknown] = measure_pairs(self._model, self.index, first[unknown], second[unknown])
+        pairs = predicates_that_matter(self._model, self.index, first, second, scores, predicates)
+        return self._mattering.replace(self._stack.visitors(nodes).items, ranks, *pairs)
+
+    def _by_key(self, changes: ValueChanges) -> PairChanges:
+        a, b = self.index.profiles.keys[changes.first], self.index.profiles.keys[changes.second]
+        return PairChanges(np.minimum(a, b), np.maximum(a, b), changes.old, changes.new)

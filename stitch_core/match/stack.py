@@ -1,16 +1,21 @@
 """The scored pairs of visitors, the layers on top of them, and the pairs of visitors that the top implies."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from stitch_core.base.arrays import Ragged, bounds_of, distinct
-from stitch_core.base.types import Floats, Integers, Slots
-from stitch_core.features.group import SCORE_SCALE, as_groups
-from stitch_core.match.layer import LEAST_SCORE, Layer, Level, Moves, store_scores
+from stitch_core.base.pauses import pieces
+from stitch_core.base.types import Counts, Floats, Integers, Slots
+from stitch_core.features.group import LEAST_SCORE, SCORE_SCALE
+from stitch_core.match.grouping import Grouping
+from stitch_core.match.layer import Layer, unfold
 from stitch_core.match.profile_index import ProfileIndex
 from stitch_core.match.score import HOPELESS
+from stitch_core.match.scored_pairs import ScoredPairs
 from stitch_core.model.model import Cut
-from stitch_core.state.index import ABSENT
-from stitch_core.state.pairs import Pairs
+
+_PAIRS_A_PIECE = 1 << 15
 
 
 def least_score(*, layered: bool) -> float:
@@ -19,75 +24,66 @@ def least_score(*, layered: bool) -> float:
 
 
 class Stack:
-    """The levels of scoring: visitors and their scored pairs at the `base`, then a model's layers, if it has any.
+    """The levels of scoring: the scored pairs of visitors at the `base`, then a model's layers, if it has any.
 
-    Only the base is stored. The owner passes the changes that `rescore` returns up through the layers, and then reads
-    the final scores with `pairs`.
+    The owner writes the base, passes what changed up through the layers, and then reads the final scores with `pairs`.
     """
 
     def __init__(self, profile_index: ProfileIndex, *, layered: bool) -> None:
-        profiles = profile_index.profiles
-        pairs = Pairs([("score", "i4")], profiles, profiles)
-        self.base = Level(profiles, pairs, profile_index.population, lambda slots: as_groups(profiles.rows.take(slots)))
+        self.base = ScoredPairs(profile_index.profiles, np.uint16)
         self.layers: list[Layer] = []
         self.least_score = least_score(layered=layered)
         self._profile_index = profile_index
 
-    @property
-    def top(self) -> Level:
-        return self.layers[-1].level if self.layers else self.base
-
     def add(self, cut: Cut) -> Layer:
         """Put a new layer on top."""
-        self.layers.append(Layer(self.top, cut))
+        self.layers.append(Layer(self._profile_index, self._top, self._groupings, cut))
         return self.layers[-1]
 
-    def rescore(self, stale: Slots, first: Slots, second: Slots, scores: Floats) -> tuple[Moves, Slots]:
-        """Replace all scored pairs of the `stale` profiles with these.
-
-        Returns the changes for the first layer to follow, and the slot in `base.pairs` of each given pair.
-        """
-        pairs = self.base.pairs
-        before, slots = pairs.around(stale), pairs.join(first, second)
-        gone = before[~np.isin(before, slots, kind="table")]
-        moved = pairs.ends[np.append(store_scores(pairs, slots, scores), gone)].ravel()
-        pairs.remove(gone)
-        removed, changed = self._profile_index.emptied(stale), distinct(np.append(stale, moved))
-        return Moves(changed[~np.isin(changed, removed)], removed), slots
+    def top_nodes(self) -> Slots:
+        return self.layers[-1].grouping.groups() if self.layers else self._profile_index.profiles.slots()
 
     def visitors(self, nodes: Slots) -> Ragged:
         """The visitors of each node at the top."""
-        visitors = Ragged(np.arange(len(nodes) + 1), nodes)
-        for layer in reversed(self.layers):
-            parts = layer.parts.get(visitors.items)
-            visitors = Ragged(parts.bounds[visitors.bounds], parts.items)
-        return visitors
+        return unfold(nodes, self._groupings)[0]
 
-    def pairs(self, nodes: Slots, *, hopeless_too: bool = False) -> tuple[Slots, Slots, Floats]:
+    def pieces(self, nodes: Slots) -> Iterator[Slots]:
+        """Cut top nodes into runs that imply about equally many pairs of visitors."""
+        sizes = self.visitors(nodes).sizes
+        return pieces(nodes, _PAIRS_A_PIECE, sizes * (sizes + self._top.counts(nodes)))
+
+    def pairs(self, nodes: Slots, ranks: Counts, *, hopeless_too: bool = False) -> tuple[Slots, Slots, Floats]:
         """The pairs of visitors that these top nodes imply. Returns their two sides, and their final scores.
 
         Those are the pairs within each node, and the pairs across each of its links that is not HOPELESS.
-        `hopeless_too` adds every other stored pair of the nodes' visitors.
+        `hopeless_too` adds every other scored pair of the nodes' visitors. Only the pairs that belong to those visitors
+        are given, with that side first. `ranks` must keep the visitors of each node together.
         """
-        top = self.top.pairs
-        slots = top.around(nodes)
+        first, second, top_scores = self._top.around(nodes, ranks)
         if self.layers or not hopeless_too:
-            slots = slots[top.table.rows["score"][slots] >= HOPELESS * SCORE_SCALE]
+            hopeful = top_scores >= HOPELESS * SCORE_SCALE
+            first, second, top_scores = first[hopeful], second[hopeful], top_scores[hopeful]
         if not self.layers:
-            return top.ends[slots, 0], top.ends[slots, 1], top.table.rows["score"][slots] / SCORE_SCALE
+            return first, second, top_scores / SCORE_SCALE
         visitors = self.visitors(nodes)
-        inner, across = _product(visitors, visitors), _product(*(self.visitors(side) for side in top.ends[slots].T))
-        first, second = np.hstack([inner[:, inner[0] < inner[1]], across])
+        inner, across = _product(visitors, visitors), _product(self.visitors(first), self.visitors(second))
+        first, second = np.hstack([inner[:, ranks[inner[0]] > ranks[inner[1]]], across])
         if hopeless_too:
-            stored = self.base.pairs.ends[self.base.pairs.around(visitors.items)].T
-            first, second = np.unique(np.sort(np.hstack([[first, second], stored]), axis=0), axis=1)
-        slots = self.base.pairs.between(first, second)
-        scores: Integers = np.zeros(len(slots), np.int64)
-        scores[slots != ABSENT] = self.base.pairs.table.rows["score"][slots[slots != ABSENT]]
+            a, b, _ = self.base.around(visitors.items, ranks)
+            first, second = np.divmod(distinct(np.append(first << 32 | second, a << 32 | b)), 1 << 32)
+        scores: Integers = self.base.between(first, second)[1].astype(np.int64)
         a, b = first, second
         for layer in self.layers:
             a, b, scores = layer.lift(a, b, scores)
         return first, second, scores / SCORE_SCALE
+
+    @property
+    def _top(self) -> ScoredPairs:
+        return self.layers[-1].pairs if self.layers else self.base
+
+    @property
+    def _groupings(self) -> list[Grouping]:
+        return self.layers[-1].groupings if self.layers else []
 
 
 def _product(left: Ragged, right: Ragged) -> Slots:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from stitch_core.base.arrays import gather
 from stitch_core.base.types import Floats, Rows, Slots
 from stitch_core.errors import StitchError
 from stitch_core.features.population import Population
@@ -41,11 +40,10 @@ class Visitors:
 
         if kind not in _KINDS:
             raise ValueError(f"{kind!r} is no kind of token. The kinds: {', '.join(_KINDS)}")
-        starts, sizes, heap = self._population.terms
-        terms = gather(heap, starts[self._slots], sizes[self._slots])
-        terms = terms.where(self._population.keys["kind"][terms.items["key"]] == _KINDS[kind])
+        terms, keys = self._population.terms.take(self._slots), self._population.site.keys
+        terms = terms.where(keys["kind"][terms.items["key"]] == _KINDS[kind])
         columns = (terms.items["weight"].astype(np.float64), terms.items["key"].astype(np.int64), terms.bounds)
-        return csr_array(columns, shape=(len(self), len(self._population.keys))).sorted_indices()
+        return csr_array(columns, shape=(len(self), len(keys))).sorted_indices()
 
 
 def user_predicate_values(predicate: UserPredicate, population: Population, first: Slots, second: Slots) -> Floats:

@@ -7,6 +7,7 @@ from stitch_core.base.compiling import compiled, lean
 from stitch_core.base.types import Keys, Mask, Slots
 
 ABSENT = -1
+_LEAST_CELLS = 16
 
 
 class Index:
@@ -20,7 +21,7 @@ class Index:
         self.keys: Keys = np.zeros(0, np.uint64)
         self.live: Mask = np.zeros(0, np.bool_)
         self.span = 0  # every slot ever given out is below this
-        self._cells: Slots = np.full(16, ABSENT, np.int32)
+        self._cells: Slots = np.full(_LEAST_CELLS, ABSENT, np.int32)
         self._free: Slots = np.zeros(0, np.int32)
         self._free_count = 0
 
@@ -51,6 +52,23 @@ class Index:
             if done == len(wanted):
                 return slots, added
             self._make_room(len(self) + len(distinct(wanted[done:][self.find(wanted[done:]) == ABSENT])))
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether so many slots are free that `renumber` is worthwhile."""
+        return self._free_count > len(self)
+
+    def renumber(self) -> Slots:
+        """Move the keys to the slots from 0 on, and free the rest. Returns, by new slot, the key's old one.
+
+        The caller must move all that it keeps by slot.
+        """
+        old_slots = self.slots()
+        keys = self.keys[old_slots]
+        Index.__init__(self)
+        self.keys, self.live, self.span = keys, np.ones(len(keys), np.bool_), len(keys)
+        self._cells = _rehash(self.keys, self.live, 2 * len(keys) + _LEAST_CELLS)
+        return old_slots
 
     def _make_room(self, count: int) -> None:
         """Make sure that the index can hold `count` keys."""

@@ -95,6 +95,12 @@ class Members(Lists):
     def __init__(self) -> None:
         super().__init__(np.int32)
 
+    def only(self, slots: Slots) -> "Members":
+        """A copy with just these sets, in the slots from 0 on."""
+        members = Members()
+        members.set(np.arange(len(slots)), self.get(slots))
+        return members
+
     def add(self, owners: Slots, members: Slots) -> None:
         """Add `members[i]` to the set of `owners[i]`. It must not be in that set yet."""
         self.extend(*_grouped(owners, members))

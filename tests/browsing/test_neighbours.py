@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from stitch_core.base.pauses import without_pausing
+from stitch_core.features.population import COUNT_STEPS
 from stitch_core.features.summary import summarise
 from stitch_core.learn.windows import windows_of
 from stitch_core.match.block import Blocker
@@ -18,13 +20,14 @@ COUNT = 3
 
 def scan(profile_index):
     """Each visitor with its nearest, from a table of all cosines."""
-    people, slots = profile_index.population(), profile_index.profiles.slots()
-    has = np.zeros((len(slots), len(people.keys)))
-    for row, slot in enumerate(slots):
-        has[row, people.terms.heap[people.terms.starts[slot] :][: people.terms.sizes[slot]]["key"]] = 1
-    has *= np.isin(people.keys["kind"], NEIGHBOUR_KINDS)
-    shared = has * (people.log_total - people.keys["log_crowd"].astype(float)) ** 2 @ has.T * (1 - np.eye(len(slots)))
-    lengths = np.linalg.norm(people.kind_totals["norm"][slots][:, NEIGHBOUR_KINDS], axis=1)
+    slots = profile_index.profiles.slots()
+    terms, _, kind_totals, site = profile_index.population(slots)
+    has = np.zeros((len(slots), len(site.keys)))
+    has[terms.owners, terms.items["key"]] = 1
+    has *= np.isin(site.keys["kind"], NEIGHBOUR_KINDS)
+    log_crowds = np.log(np.maximum(COUNT_STEPS[site.keys["crowd_step"]], 1)).astype(float)
+    shared = has * (site.log_total - log_crowds) ** 2 @ has.T * (1 - np.eye(len(slots)))
+    lengths = np.linalg.norm(kind_totals["norm"][:, NEIGHBOUR_KINDS], axis=1)
     cosines = np.divide(shared, np.outer(lengths, lengths), where=shared > 0, out=np.zeros_like(shared)).round(6)
     return {
         frozenset((slot, slots[other]))
@@ -43,7 +46,7 @@ def test_rescoring_only_what_follow_names_keeps_the_pairs_of_a_scan(seed):
         for said in profile.step([decoded(records[at : at + 10])]):
             if isinstance(said, Profiles):
                 profile_index.put(said.visitors, *summarise(said.buckets), by_expiry=False)
-        stale = neighbours.follow(profile_index.refresh())
+        stale = without_pausing(neighbours.follow(profile_index.refresh()))
         pairs = {pair for pair in pairs if pair.isdisjoint(stale)}
         pairs |= {frozenset(pair) for block in blocker.candidates(stale) for pair in zip(*block, strict=True)}
         assert pairs == scan(profile_index)

@@ -15,7 +15,6 @@ from stitch_core.base.units import day_of
 from stitch_core.errors import StitchError
 from stitch_core.features.buckets import BUCKET
 from stitch_core.features.geo import MERGE_RADIUS_KM
-from stitch_core.features.pair import describe
 from stitch_core.features.summary import summarise
 from stitch_core.features.tokens import Kind
 from stitch_core.match.places import distances_km, points_of
@@ -122,7 +121,7 @@ def _pairs(clicks: Rows, profiles: Indices, is_left: Mask, is_right: Mask, radiu
     profile_index.put(keys, *_profiles(clicks, profiles, radius_km), by_expiry=False)
     profile_index.refresh()
     a, b = profile_index.profiles.find(keys[first]), profile_index.profiles.find(keys[second])
-    rows = describe(profile_index.population(), a, b)
+    rows = profile_index.describe(a, b)
     predicates, _ = measure(LOGINS_ONLY, profile_index, a, b, rows)
     km = {geo: distances_km(geo, profile_index, a, b, rows) for geo in GEO_VARIANTS}
     same, folds = owners[first] == owners[second], couples[first] % FOLDS
