@@ -151,13 +151,14 @@ def _describe(
         note_places(a_terms, places)
         while end < len(first) and first[end] == a:
             b, row = second[end], rows[end]
-            for b_term in terms[bounds[b] : bounds[b + 1]]:
-                place = places[place_of(b_term.key, a_terms, places)]
+            b_terms, a_totals, b_totals = terms[bounds[b] : bounds[b + 1]], totals[a], totals[b]
+            for i in range(len(b_terms)):
+                place = places[place_of(b_terms[i].key, a_terms, places)]
                 if place:
-                    _add_overlap(a_terms[place - 1], b_term, totals[a], totals[b], site, per_visitor, sums)
-            _finish_overlaps(totals[a], totals[b], sums, row)
+                    _add_overlap(a_terms[place - 1], b_terms[i], a_totals, b_totals, site, per_visitor, sums)
+            _finish_overlaps(a_totals, b_totals, sums, row)
             _sum_likelihoods(row)
-            _describe_sides(traits[a], traits[b], totals[a], totals[b], row)
+            _describe_sides(traits[a], traits[b], a_totals, b_totals, row)
             earlier, later = (b, a) if _starts_later(traits[a], traits[b]) else (a, b)
             _compare_times(traits[earlier], traits[later], row)
             _compare_places(traits[earlier], traits[later], row)

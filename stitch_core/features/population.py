@@ -32,7 +32,8 @@ MAX_WEIGHT = 2**16 - 1
 LOCATION_KINDS = (Kind.IP.value, Kind.NETWORK.value, Kind.POINT.value, Kind.CELL.value)
 
 # A count is rounded up to one of these. Each step rescores the token's visitors, so the steps widen quickly.
-COUNT_STEPS = np.array([*range(9), 10, 12, 15, 20, 25, 30, 40, 60, *(100 * 2**n for n in range(26))], np.float32)
+WHOLE_STEPS = np.array([*range(9), 10, 12, 15, 20, 25, 30, 40, 60, *(100 * 2**n for n in range(26))])
+COUNT_STEPS = WHOLE_STEPS.astype(np.float32)  # the same, as features read them
 SHARE_STEPS = 5  # a share is rounded up to fifths
 # Every combination of three shares of a location's visitors, in the order of the digits of a number in base 6.
 SHARES = (np.array(list(product(range(SHARE_STEPS + 1), repeat=3))) / SHARE_STEPS).astype(np.float32)
@@ -61,6 +62,10 @@ KIND_TOTALS = np.dtype(
         ("settled", "f4"),  # the mean, by weight, of the larger of their keys' shares of regulars and of computers
     ]
 )
+# KIND_TOTALS while they are added up. `counts` has the size above 40 bits of weight, and `others` is the least number
+# of other visitors on a key.
+_SUMS = np.dtype([("squares", "f8"), ("settled", "f8"), ("counts", "i8"), ("others", "i8")])
+_NO_CROWD = 1 << 40
 _MIN_IDF = 0.3
 _LOG_CROWDS = np.log(np.maximum(COUNT_STEPS, 1).astype(np.float64)).astype(np.float32).astype(np.float64)
 _SETTLED = np.maximum(SHARES[:, REGULARS], SHARES[:, COMPUTERS])
@@ -92,8 +97,8 @@ def site_of(keys: Rows, total: float, days: float) -> Site:
 
 
 def population_of(terms: Ragged, traits: Rows, site: Site) -> Population:
-    kind_totals = np.zeros((len(traits), KINDS), KIND_TOTALS)
-    _add_up_kinds(terms, site, np.zeros(KINDS), np.zeros(KINDS), kind_totals)
+    kind_totals = np.empty((len(traits), KINDS), KIND_TOTALS)
+    _add_up_kinds(terms, site, np.empty(KINDS, _SUMS), kind_totals)
     return Population(terms, traits, kind_totals, site)
 
 
@@ -108,9 +113,10 @@ def place_of(key: int, terms: Rows, places: Integers) -> int:
 
     A table for one profile stays in the CPU's cache, which an array with an entry for each of the site's keys does not.
     """
-    cell = (np.int64(key) * 0x61C88647 >> 12) & (len(places) - 1)
-    while places[cell] and terms[places[cell] - 1].key != key:
-        cell = (cell + 1) & (len(places) - 1)
+    last, one = np.uint64(len(places) - 1), np.uint64(1)  # unsigned, so that numba tests no index for being negative
+    cell = np.uint64(np.int64(key) * 0x61C88647 >> 19) & last
+    while places[cell] and terms[places[cell] - one].key != key:
+        cell = (cell + one) & last
     return cell  # type: ignore[return-value]
 
 
@@ -143,21 +149,24 @@ def _strengths_of(weights: Integers) -> Floats:
 
 
 @lean
-def _add_up_kinds(terms: Ragged, site: Site, squares: Floats, settled: Floats, kind_totals: Rows) -> None:
-    """Fill `kind_totals`, which must be zero. `squares` and `settled` are scratch arrays by kind, all zero."""
+def _add_up_kinds(terms: Ragged, site: Site, sums: Rows, kind_totals: Rows) -> None:
+    """Fill `kind_totals`. `sums` is a scratch array by kind. The loop over terms has no branch to mispredict."""
+    keys, idfs, strengths = site.keys, site.idfs, site.strengths
     for profile in range(len(kind_totals)):
-        by_kind = kind_totals[profile]
-        for term in terms.items[terms.bounds[profile] : terms.bounds[profile + 1]]:
-            key = site.keys[term.key]
-            totals, crowd = by_kind[key.kind], np.float32(max(COUNT_STEPS[key.crowd_step] - term.visitors + 1, 1))
-            totals.rarest = min(totals.rarest if totals.size else crowd, crowd)
-            totals.size += 1
-            totals.weight += term.weight
-            squares[key.kind] += (site.strengths[term.weight] * site.idfs[key.crowd_step]) ** 2
-            settled[key.kind] += term.weight * _SETTLED[key.shares]
         for kind in range(KINDS):
-            totals = by_kind[kind]
-            totals.norm = np.sqrt(squares[kind])
-            if settled[kind]:
-                totals.settled = settled[kind] / max(totals.weight, 1)
-            squares[kind] = settled[kind] = 0
+            running = sums[kind]
+            running.squares, running.settled, running.counts, running.others = 0, 0, 0, _NO_CROWD
+        own = terms.items[terms.bounds[profile] : terms.bounds[profile + 1]]
+        for i in range(len(own)):
+            weight, key = own[i].weight, keys[own[i].key]
+            running, step, shares = sums[key.kind], key.crowd_step, key.shares
+            running.others = min(running.others, WHOLE_STEPS[step] - own[i].visitors)
+            running.counts += (1 << 40) + weight
+            running.squares += (strengths[weight] * idfs[step]) ** 2
+            running.settled += weight * _SETTLED[shares]
+        for kind in range(KINDS):
+            running, totals = sums[kind], kind_totals[profile, kind]
+            totals.size, totals.weight = running.counts >> 40, running.counts & (1 << 40) - 1
+            totals.rarest = max(running.others + 1, 1) * (running.counts > 0)
+            totals.norm = np.sqrt(running.squares)
+            totals.settled = running.settled / max(totals.weight, 1) if running.settled else 0

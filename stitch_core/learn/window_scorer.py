@@ -13,7 +13,7 @@ from stitch_core.learn.moments import MomentNodes, by_moment
 from stitch_core.learn.training_pairs import TrainingPairs
 from stitch_core.learn.tuning import ScoredWindow, ShardOfMoment
 from stitch_core.learn.windows import Window, prefer_late
-from stitch_core.match.layer import GroupLinks, Moves, as_scores
+from stitch_core.match.layer import GroupLinks, as_scores
 from stitch_core.match.score import measure_pairs, predicates_that_matter
 from stitch_core.match.scored_pairs import ranks_of
 from stitch_core.match.stack import Stack
@@ -54,7 +54,7 @@ class WindowScorer:
         nodes, keys = self.stack.top_nodes(), self.window.profile_index.profiles.keys
         below = nodes[np.argsort(keys[nodes])] if self.stack.layers else nodes
         layer = self.stack.add(cut)
-        groups, _ = without_pausing(layer.regroup(Moves(nodes, nodes[:0])))
+        _, groups = without_pausing(layer.grouping.follow(nodes, nodes[:0]))
         accounts, known = np.zeros_like(self._accounts[-1]), below[self._accounts[-1][below] != 0]
         accounts[layer.grouping.groups_of(known)] = self._accounts[-1][known]
         self._accounts.append(accounts)

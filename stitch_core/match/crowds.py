@@ -5,7 +5,7 @@ import numpy as np
 from stitch_core.base.arrays import grown
 from stitch_core.base.compiling import compiled
 from stitch_core.base.types import Counts, Keys, Mask, Rows, Slots
-from stitch_core.features.population import COUNT_STEPS, KEY, LOCATION_KINDS, SHARE_STEPS
+from stitch_core.features.population import KEY, LOCATION_KINDS, SHARE_STEPS, WHOLE_STEPS
 from stitch_core.features.tokens import KIND_SHIFT, KINDS
 from stitch_core.match.packed_terms import usage_of
 from stitch_core.state.index import ABSENT, Index
@@ -15,7 +15,6 @@ from stitch_core.state.table import Table
 IS_LOCATION = np.isin(np.arange(KINDS), LOCATION_KINDS)
 MOST_LISTED = 400  # unless blocking asks for more
 _MOST_AT_A_LOCATION = 100  # a more crowded address or place gets no use and no shares
-_STEPS = COUNT_STEPS.astype(np.int64)
 
 
 class Crowds:
@@ -72,16 +71,16 @@ class Crowds:
         """
         counters = self._unlisted.slots()
         keys = self.index.find(self._unlisted.keys[counters])
-        reopened = COUNT_STEPS[self.rows["crowd_step"][keys]] <= self.most_listed
+        reopened = WHOLE_STEPS[self.rows["crowd_step"][keys]] <= self.most_listed
         self._unlisted.remove(counters[reopened])
-        return keys[reopened]
+        return keys[reopened]  # type: ignore[no-any-return]
 
     def recount(self, keys: Slots, peaks: Table) -> Mask:
         """Round the crowds of distinct keys, and drop those without members. Returns whether each crowd changed."""
         sizes, peak_slots = self.sizes(keys), peaks.find(self.index.keys[keys])
         remembered, crowds = (peak_slots != ABSENT) & (sizes > 0), sizes.copy()
         crowds[remembered] = np.maximum(sizes[remembered], peaks.rows["visitors"][peak_slots[remembered]])
-        steps, unused = np.searchsorted(_STEPS, crowds), keys[sizes == 0]
+        steps, unused = np.searchsorted(WHOLE_STEPS, crowds), keys[sizes == 0]
         stepped: Mask = (steps != self.rows["crowd_step"][keys]) & (sizes > 0)
         self.rows["crowd_step"][keys] = steps
         self._unlisted.remove(self._unlisted.present(self.index.keys[unused]))
@@ -124,7 +123,7 @@ def _describe_locations(keys: Slots, rows: Rows, members: ListView, terms: ListV
     for i in range(len(keys)):
         key, start, size = rows[keys[i]], members.starts[keys[i]], members.sizes[keys[i]]
         use = regulars = computers = hoppers = shares = 0
-        if IS_LOCATION[key.kind] and _STEPS[key.crowd_step] <= _MOST_AT_A_LOCATION:
+        if IS_LOCATION[key.kind] and WHOLE_STEPS[key.crowd_step] <= _MOST_AT_A_LOCATION:
             for member in members.heap[start : start + size]:
                 days, weight = usage_of(terms, member, keys[i])
                 use, regulars = use + weight, regulars + (days & (days - 1) != 0)
@@ -133,7 +132,7 @@ def _describe_locations(keys: Slots, rows: Rows, members: ListView, terms: ListV
             for count in (regulars, computers, hoppers):
                 shares = shares * (SHARE_STEPS + 1) + (SHARE_STEPS * count + size - 1) // size
         use_step = 0
-        while _STEPS[use_step] < use:
+        while WHOLE_STEPS[use_step] < use:
             use_step += 1
         changed[i] = (key.use_step, key.shares) != (use_step, shares)
         key.use_step, key.shares = use_step, shares

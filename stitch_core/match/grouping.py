@@ -5,7 +5,7 @@ import numpy as np
 from stitch_core.base.arrays import Ragged, gather, grown, run_bounds
 from stitch_core.base.compiling import compiled
 from stitch_core.base.pauses import Pausable, pieces
-from stitch_core.base.types import Indices, Integers, Mask, Slots
+from stitch_core.base.types import Counts, Indices, Mask, Slots
 from stitch_core.features.group import LEAST_SCORE, SCORE_SCALE
 from stitch_core.infer.linkage import Links, link
 from stitch_core.match.scored_pairs import ScoredPairs
@@ -63,7 +63,7 @@ class Grouping:
             self._cluster(gather(region, bounds[numbers], sizes[numbers]), positions)
         return dissolved, region[self.groups_of(region) == region]
 
-    def _cluster(self, components: Ragged, positions: Integers) -> None:
+    def _cluster(self, components: Ragged, positions: Counts) -> None:
         """Form the groups of whole components. `positions` is a scratch array by slot, all zero."""
         order = np.argsort(self._profiles.keys[components.items])
         nodes, labels = components.items[order], components.owners[order]

@@ -74,35 +74,23 @@ class Layer:
 
     def follow(self, below: Moves, score: Callable[[FeatureRows], Floats]) -> Pausable[Moves]:
         """Apply the changes `below`, and return this layer's. `score` turns GROUP_FEATURES into probabilities."""
-        touched, removed = yield from self.regroup(below)
-        ranks = ranks_of(touched, self._profile_index.profiles.span)
-        is_changed = ranks > 0
+        dissolved, formed = yield from self.grouping.follow(*below)
+        is_changed = np.zeros(self._profile_index.profiles.span, np.bool_)
+        is_changed[formed] = True
+        removed, touched = dissolved[~is_changed[dissolved]], (yield from self._with_linked(dissolved, formed))
+        for groups in pieces(removed, _PAIRS_A_PIECE, 1 + self.pairs.counts(removed)):
+            is_changed[self.pairs.clear(groups).second] = True
+            yield
+        is_changed[removed], ranks = False, ranks_of(touched, len(is_changed))
         for groups in self._pieces(touched):
             first, second, scores, needed = self.links(groups, ranks)
             if needed.any():
                 found = in_blocks(lambda a, b: score(self.describe(a, b)), first[needed], second[needed])
                 scores[needed] = as_scores(found)
-            is_changed[self.pairs.replace(groups, ranks, first, second, scores).second] = True
+            changes = self.pairs.replace(groups, ranks, first, second, scores)
+            is_changed[changes.first] = is_changed[changes.second] = True
             yield
         return Moves(np.flatnonzero(is_changed), removed)
-
-    def regroup(self, below: Moves) -> Pausable[Moves]:
-        """Step 1. Returns the groups whose links must be scored again, and those that are gone."""
-        dissolved, formed = yield from self.grouping.follow(*below)
-        is_touched = np.zeros(self._profile_index.profiles.span, np.bool_)
-        is_touched[formed] = True
-        removed = dissolved[~is_touched[dissolved]]
-        for groups in pieces(dissolved, _PAIRS_A_PIECE, 1 + self.pairs.counts(dissolved)):
-            is_touched[self.pairs.others(groups)] = True
-            yield
-        for groups in pieces(removed, _PAIRS_A_PIECE, 1 + self.pairs.counts(removed)):
-            self.pairs.clear(groups)
-            yield
-        for groups in self._pieces(formed):
-            is_touched[self._links_of(self.grouping.parts(groups)).items["other"]] = True
-            yield
-        is_touched[removed] = False
-        return Moves(np.flatnonzero(is_touched), removed)
 
     def links(self, groups: Slots, ranks: Counts) -> GroupLinks:
         """Step 2, for the links that belong to `groups`."""
@@ -136,6 +124,18 @@ class Layer:
         is_linked, link_scores = self.pairs.between(first, second)
         lifted = np.where(first == second, np.maximum(scores, round(self._cut.threshold * SCORE_SCALE)), scores)
         return first, second, np.where(is_linked, link_scores, lifted)
+
+    def _with_linked(self, dissolved: Slots, formed: Slots) -> Pausable[Slots]:
+        """The groups that were formed, and those that are linked to them or were linked to the dissolved ones."""
+        is_touched = np.zeros(self._profile_index.profiles.span, np.bool_)
+        for groups in pieces(dissolved, _PAIRS_A_PIECE, 1 + self.pairs.counts(dissolved)):
+            is_touched[self.pairs.others(groups)] = True
+            yield
+        is_touched[dissolved], is_touched[formed] = False, True
+        for groups in self._pieces(formed):
+            is_touched[self._links_of(self.grouping.parts(groups)).items["other"]] = True
+            yield
+        return np.flatnonzero(is_touched)
 
     def _pieces(self, groups: Slots) -> Iterator[Slots]:
         """Cut `groups` into runs with about equally many pairs below."""

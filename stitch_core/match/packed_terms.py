@@ -18,6 +18,7 @@ from stitch_core.state.lists import ListView
 
 _KEY_BYTES, _TOKEN_BYTES = 4, 8
 _DAY_BITS, _MOST_SHORT_WEIGHT, _LONG_USAGE_BYTES = 5, 7, 7
+_DAY_MASK = (1 << _DAY_BITS) - 1
 
 
 def pack_terms(keys: Slots, tokens: Ragged) -> Ragged:
@@ -93,7 +94,7 @@ def _pack(ids: Keys, tokens: Ragged, id_bytes: int, packed: Bytes) -> Indices:
             if bit_count(days) == 1 and 0 < weight <= _MOST_SHORT_WEIGHT:
                 at = _write(packed, at, 1, weight << _DAY_BITS | bit_count(days - 1))
             else:
-                at = _write(packed, at, _LONG_USAGE_BYTES, min(weight, MAX_WEIGHT) << 40 | days << 8)
+                at = _write(packed, at, _LONG_USAGE_BYTES, np.minimum(weight, MAX_WEIGHT) << 40 | days << 8)
         bounds[profile + 1] = at
     return bounds
 
@@ -102,7 +103,9 @@ def _pack(ids: Keys, tokens: Ragged, id_bytes: int, packed: Bytes) -> Indices:
 def _unpack_terms(packed: Bytes, starts: Integers, bounds: Indices, terms: Rows) -> None:
     for profile in range(len(starts)):
         at = np.int64(starts[profile])
-        for term in terms[bounds[profile] : bounds[profile + 1]]:
+        own = terms[bounds[profile] : bounds[profile + 1]]
+        for i in range(len(own)):
+            term = own[i]
             term.key, term.visitors = _read(packed, at, _KEY_BYTES), 1
             term.days, term.weight, at = _read_usage(packed, at + _KEY_BYTES)
 
@@ -122,11 +125,16 @@ def _unpack_tokens(packed: Bytes, starts: Integers, sizes: Counts, tokens: Rows)
 
 @lean
 def _read_usage(packed: Bytes, at: Any) -> tuple[int, int, Any]:
-    """The days and the weight at this place, and the place after them."""
+    """The days and the weight at this place, and the place after them.
+
+    Both forms are read and one is masked out, since a branch would often be mispredicted. For a short usage, the long
+    form is read from the id before it.
+    """
     first = _read(packed, at, 1)
-    if first:
-        return 1 << (first & (1 << _DAY_BITS) - 1), first >> _DAY_BITS, at + 1
-    return _read(packed, at + 1, 4), _read(packed, at + 5, 2), at + _LONG_USAGE_BYTES
+    if_long: Any = (first - 1) >> 63
+    end = at + 1 + (if_long & _LONG_USAGE_BYTES - 1)
+    days, weight = _read(packed, end - 5 + if_long, 4), _read(packed, end - 2, 2)
+    return days & if_long | 1 << (first & _DAY_MASK) & ~if_long, weight & if_long | first >> _DAY_BITS, end
 
 
 @lean

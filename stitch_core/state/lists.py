@@ -168,8 +168,9 @@ def _repack(old: Bytes, new: Bytes, width: int, starts: Integers, sizes: Counts)
     """Copy the lists to a new heap, without gaps. A list that has just grown may reach past the old heap's end."""
     used = 0
     for slot in range(len(sizes)):
-        start = starts[slot] * width
-        copy_bytes(old, start, new, used * width, min(sizes[slot] * width, len(old) - start))
+        if sizes[slot]:
+            start = starts[slot] * width
+            copy_bytes(old, start, new, used * width, min(sizes[slot] * width, len(old) - start))
         starts[slot], used = used, used + _room(sizes[slot])
 
 
