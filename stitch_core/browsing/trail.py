@@ -5,8 +5,8 @@ import numpy as np
 from stitch_core.base.arrays import Ragged, bounds_of
 from stitch_core.base.types import Keys, Mask, Slots, TimesUs
 from stitch_core.base.units import HALF_HOUR_US, SECOND_US, day_of
+from stitch_core.state.disk_table import DiskTable
 from stitch_core.state.index import ABSENT
-from stitch_core.state.table import Table
 
 DEPTHS = ("site", "section", "topic", "page")
 STEP = np.dtype([("time_us", "i8"), ("urls", "u4", (len(DEPTHS),))])
@@ -24,7 +24,7 @@ class Trails:
     """
 
     def __init__(self) -> None:
-        self.table = Table([("first_us", "i8")], item=STEP)
+        self.table = DiskTable([("first_us", "i8")], item=STEP)
 
     def add(self, visitors: Keys, clicks: Ragged, since_us: TimesUs) -> Mask:
         """Add each visitor's clicks from its `since_us` on. Returns, by visitor, whether any had a URL to add."""
@@ -33,6 +33,7 @@ class Trails:
         clicks = clicks.take(np.flatnonzero(stepped))
         new = np.empty(len(clicks.items), STEP)
         new["time_us"], new["urls"] = clicks.items["time_us"], np.column_stack([clicks.items[at] for at in DEPTHS])
+        self.table.fetch(visitors[stepped])
         slots, _ = self.table.claim(visitors[stepped])
         old = self.table.items.get(slots)
         steps = np.concatenate([old.items, new])
@@ -42,6 +43,7 @@ class Trails:
 
     def trim(self, visitors: Keys, since_us: TimesUs) -> None:
         """Drop each visitor's steps from before its `since_us`."""
+        self.table.fetch(visitors)
         slots = self.table.find(visitors)
         slots, since_us = slots[slots != ABSENT], since_us[slots != ABSENT]
         aged = self.table.rows["first_us"][slots] < since_us
@@ -50,10 +52,8 @@ class Trails:
 
     def of(self, visitors: Keys) -> Ragged:
         """Each visitor's steps, oldest first."""
-        slots, sizes = self.table.find(visitors), np.zeros(len(visitors), np.int64)
-        found = self.table.items.get(slots[slots != ABSENT])
-        sizes[slots != ABSENT] = found.sizes
-        return Ragged(bounds_of(sizes), found.items)
+        self.table.fetch(visitors)
+        return self.table.lists_of(visitors)
 
     def _store(self, slots: Slots, trails: Ragged) -> None:
         filled = trails.sizes > 0

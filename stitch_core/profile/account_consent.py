@@ -7,106 +7,112 @@ grant does nothing else: it never outranks a visitor's own refusal. Every profil
 import numpy as np
 
 from stitch_core.base.arrays import Ragged, distinct, run_bounds
-from stitch_core.base.types import Keys, Rows, Slots
+from stitch_core.base.types import Keys, Rows, Slots, TimesUs
 from stitch_core.base.units import day_of
 from stitch_core.clicks.batch import Consent
 from stitch_core.profile.consent import NEVER_US, follow
-from stitch_core.state.index import ABSENT
-from stitch_core.state.pairs import Pairs
+from stitch_core.profile.login_book import LoginBook
+from stitch_core.state.day_index import DayIndex
+from stitch_core.state.disk_table import DiskTable
 from stitch_core.state.table import Table
 
 _TIMES = [("refused_us", "i8"), ("granted_us", "i8"), ("since_us", "i8")]
-_ACCOUNT = np.dtype([*_TIMES, ("last_us", "i8"), ("crawler", "?")], align=True)  # as `follow` needs it
+_ACCOUNT = np.dtype([*_TIMES, ("last_us", "i8"), ("listed", "u8"), ("crawler", "?")], align=True)  # for `follow`
 # The latest of each time among a visitor's accounts, and its own first grant after that refusal.
 _COVER = np.dtype([*_TIMES, ("regranted_us", "i8")])
 
 
 class AccountConsent:
-    """Stores each account's consent, which visitors have logged in to it, and each visitor's *cover*.
+    """Stores each account's consent, and each visitor's *cover*.
 
     A cover sums up the refusals of a visitor's accounts. Its `since_us` is when the visitor's clicks may count again.
+    An account's consent lasts until the retention after its last statement. A standing refusal never expires.
     """
 
-    def __init__(self, visitors: Table) -> None:
-        self.accounts = Table(_ACCOUNT)
-        self.logins = Pairs([], visitors, self.accounts)
-        self.covers = Table(_COVER)  # by visitor, for those with an account that has ever refused
-        self._visitors, self._any_refused = visitors, False
+    def __init__(self, logins: LoginBook) -> None:
+        self._accounts = DiskTable(_ACCOUNT)
+        self._covers = DiskTable(_COVER)  # by visitor, for those with an account that has ever refused
+        self.retention = DayIndex(self._accounts, "listed", self._expire)
+        self._logins = logins
 
-    def restore(self) -> None:
-        self.logins.restore()
-        self._any_refused = bool(self.accounts.rows["refused_us"].any())
+    @property
+    def tables(self) -> dict[str, Table]:
+        own = {"account consent": self._accounts, "account covers": self._covers}
+        return own | self.retention.tables("account consent")
 
-    def apply_statements(self, statements: Rows) -> Slots:
+    def apply_statements(self, statements: Rows) -> Keys:
         """Apply CLICK rows that state an account's consent. Returns the visitors whose cover may have changed."""
         if not len(statements):
-            return np.zeros(0, np.int64)
+            return np.zeros(0, np.uint64)
         statements = statements.take(np.argsort(statements["account"]))
         statements["crawler"] = False
         bounds = run_bounds(statements["account"])
-        slots, _ = self.accounts.claim(statements["account"][bounds[:-1]])
-        before = self.accounts.rows.take(slots)
-        follow(self.accounts.rows, slots, Ragged(bounds, statements))
-        self.accounts.touch(slots)
-        after = self.accounts.rows.take(slots)
-        self._any_refused |= bool(after["refused_us"].any())
+        self.retention.fetch(statements["account"][bounds[:-1]])
+        slots, _ = self._accounts.claim(statements["account"][bounds[:-1]])
+        before = self._accounts.rows.take(slots)
+        follow(self._accounts.rows, slots, Ragged(bounds, statements))
+        self._accounts.touch(slots)
+        after = self._accounts.rows.take(slots)
+        self.retention.add(slots, day_of(after["last_us"]))
         changed = slots[(after["refused_us"] != before["refused_us"]) | (after["since_us"] != before["since_us"])]
-        return distinct(self.logins.ends[self.logins.of_right.get(changed).items, 0])
+        visitors = distinct(self._logins.visitors_of(self._accounts.keys[changed]).items)
+        self._start_covers(visitors)
+        return visitors
 
     def log_in(self, visitors: Keys, accounts: Keys) -> None:
-        if len(new := np.flatnonzero(self.logins.find(visitors, accounts) == ABSENT)):
-            self.accounts.claim(accounts[new])
-            self.logins.claim(visitors[new], accounts[new])
+        """Note that `visitors[i]` has logged in to `accounts[i]` for the first time."""
+        self._start_covers(visitors[self._consent_of(accounts)["refused_us"] > 0])
 
-    def update_covers(self, slots: Slots, clicks: Ragged) -> None:
-        """Bring these visitors' covers up to date. Call it before `consent.follow` applies the same clicks to their
-        rows.
-        """
-        if not self._any_refused:
+    def update_covers(self, visitors: Keys, granted_us: TimesUs, clicks: Ragged) -> None:
+        """Bring distinct visitors' covers up to date. `granted_us` is each one's last grant before these clicks."""
+        self._covers.fetch(visitors)
+        if not len(covered := np.flatnonzero(self._covers.has(visitors))):
             return
-        logins = self.logins.of_left.get(slots)
-        accounts = self.accounts.rows.take(self.logins.ends[logins.items, 1])
+        logins = self._logins.accounts_of(visitors[covered])
+        accounts = self._consent_of(logins.items)
         refusals = Ragged(logins.bounds, accounts).where(accounts["refused_us"] > 0)
-        if not len(covered := np.flatnonzero(refusals.sizes)):
-            return
-        cover_slots, _ = self.covers.claim(self._visitors.keys[slots[covered]])
-        rows = self.covers.rows
+        covered, starts = covered[refusals.sizes > 0], refusals.bounds[:-1][refusals.sizes > 0]
+        cover_slots, rows = self._covers.find(visitors[covered]), self._covers.rows
         for name, _ in _TIMES:
-            rows[name][cover_slots] = np.maximum.reduceat(refusals.items[name], refusals.bounds[covered])
-        clicks, earlier = clicks.take(covered), self._visitors.rows["granted_us"][slots[covered]]
+            rows[name][cover_slots] = np.maximum.reduceat(refusals.items[name], starts)
+        clicks, earlier = clicks.take(covered), granted_us[covered]
         grants = clicks.where(clicks.items["consent"] == Consent.GRANTED.value)
         owners = np.concatenate([cover_slots, cover_slots, cover_slots[grants.owners]])
         times_us = np.concatenate([rows["regranted_us"][cover_slots], earlier, grants.items["time_us"]])
         later = times_us > rows["refused_us"][owners]
         rows["regranted_us"][cover_slots] = NEVER_US
         np.minimum.at(rows["regranted_us"], owners[later], times_us[later])
-        self.covers.touch(cover_slots)
+        self._covers.touch(cover_slots)
 
     def covers_of(self, visitors: Keys) -> Rows:
         """Each visitor's cover, or zeros if it has none. The visitor's clicks may be evidence from `since_us` on."""
-        found, covers = self.covers.find(visitors), np.zeros(len(visitors), _COVER)
-        covers[found != ABSENT] = self.covers.rows[found[found != ABSENT]]
+        self._covers.fetch(visitors)
+        covers = self._covers.rows_of(visitors)
         covers["since_us"] = np.minimum(covers["since_us"], covers["regranted_us"])
         return covers
 
-    def erase(self, slots: Slots) -> None:
-        """Drop these visitors' logins and covers. Call it before the visitors are removed."""
-        logins = self.logins.around(slots)
-        accounts = distinct(self.logins.ends[logins, 1])
-        self.logins.remove(logins)
-        self.covers.remove(self.covers.present(self._visitors.keys[slots]))
-        self._drop_unused(accounts[self.accounts.rows["last_us"][accounts] == 0])
+    def erase(self, visitors: Keys) -> None:
+        self._covers.fetch(visitors)
+        self._covers.remove(self._covers.present(visitors))
 
     def forget(self, accounts: Keys) -> None:
-        slots = self.accounts.present(distinct(accounts))
-        self.logins.remove(self.logins.of_right.get(slots).items)
-        self.accounts.remove(slots)
+        self._accounts.fetch(accounts)
+        slots = self._accounts.present(distinct(accounts))
+        self.retention.discard(slots)
+        self._accounts.remove(slots)
 
-    def expire(self, first_kept_day: int) -> None:
-        """Drop old accounts that have no visitor. A standing refusal is kept: another partition may see its account."""
-        slots = self.accounts.slots()
-        rows = self.accounts.rows.take(slots)
-        self._drop_unused(slots[(day_of(rows["last_us"]) < first_kept_day) & (rows["since_us"] != NEVER_US)])
+    def _consent_of(self, accounts: Keys) -> Rows:
+        self.retention.fetch(accounts)
+        return self._accounts.rows_of(accounts)
 
-    def _drop_unused(self, slots: Slots) -> None:
-        self.accounts.remove(slots[self.logins.of_right.get(slots).sizes == 0])
+    def _start_covers(self, visitors: Keys) -> None:
+        """Mark these visitors as ones that `update_covers` must look at."""
+        self._covers.fetch(visitors)
+        self._covers.claim(visitors)
+
+    def _expire(self, slots: Slots) -> None:
+        rows = self._accounts.rows.take(slots)
+        days = day_of(rows["last_us"])
+        is_recent = days >= self.retention.first_day
+        self._accounts.remove(slots[~is_recent & (rows["since_us"] != NEVER_US)])
+        self.retention.add(slots[is_recent], days[is_recent])

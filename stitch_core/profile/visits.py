@@ -2,39 +2,33 @@
 
 import numpy as np
 
-from stitch_core.base.arrays import Ragged, distinct, mix_columns
+from stitch_core.base.arrays import Ragged, mix_columns
 from stitch_core.base.compiling import compiled
-from stitch_core.base.types import Days, Indices, Keys, Mask, Rows, Slots, Texts, TimesUs
-from stitch_core.base.units import DAY_US, day_of
+from stitch_core.base.types import Indices, Keys, Mask, Rows, TimesUs
+from stitch_core.base.units import day_of
 from stitch_core.clicks.batch import Names
 from stitch_core.messages import VISIT, Visits
-from stitch_core.state.table import Table
-
-_SPAN = np.dtype([("start_us", "i8"), ("end_us", "i8"), ("clicks", "i8"), ("login_us", "i8"), ("account", "u8")])
+from stitch_core.profile.consent import NEVER_US
+from stitch_core.profile.login_book import LoginBook
+from stitch_core.profile.visit_lists import VisitLists
 
 
 class VisitLog:
-    """Stores each visitor's visits in time order, and the texts of the logins that they show.
+    """Each visitor's visits. They are kept for the whole retention, so that a click finds its visit however late."""
 
-    Visits are kept for the whole retention, so that a click finds its visit however late it is.
-    """
-
-    def __init__(self, gap_us: int) -> None:
-        self.visits = Table([("oldest_end_us", "i8")], item=_SPAN)
-        self.accounts = Table([("last_day", "i8")], text=True)
-        self._gap_us = gap_us
+    def __init__(self, gap_us: int, logins: LoginBook) -> None:
+        self.lists = VisitLists()
+        self._gap_us, self._logins = gap_us, logins
 
     def add(self, visitors: Names, clicks: Ragged, accounts: Names) -> Visits:
         """Add each visitor's new clicks, in time order. Returns the visits that changed or became part of another.
 
         A visit's id is a hash of its visitor and start.
         """
-        self._remember(accounts, clicks.items[clicks.items["account"] != 0])
-        slots, _ = self.visits.claim(visitors.keys)
-        old = self.visits.items.get(slots)
+        old = self.lists.check_out(visitors.keys, clicks, self._gap_us)
         bounds, spans, changed, absorbed = _extend(old, clicks, self._gap_us)
         new = Ragged(bounds, spans)
-        self._store(slots, new)
+        self.lists.store(visitors.keys, new)
 
         owners, spans = new.owners[changed], spans[changed]
         rows = np.empty(len(spans), VISIT)
@@ -42,80 +36,34 @@ class VisitLog:
         for column in ("start_us", "end_us", "clicks"):
             rows[column] = spans[column]
         user_ids, logged_in = np.full(len(spans), None, object), spans["account"] != 0
-        user_ids[logged_in] = self.accounts.texts[self.accounts.find(spans["account"][logged_in])]
+        last_days = day_of(spans["end_us"][logged_in])
+        user_ids[logged_in] = self._logins.texts_until(spans["account"][logged_in], last_days, accounts)
         removed = mix_columns(visitors.keys[old.owners[absorbed]], old.items["start_us"][absorbed])
         return Visits(rows, visitors.texts[owners], user_ids, removed)
 
-    def logged_in_to(self, accounts: Keys, until_us: int) -> Keys:
-        """The visitors with a visit that shows one of these logins from before that time."""
-        slots = self.visits.slots()
-        spans = self.visits.items.get(slots)
-        shown = np.isin(spans.items["account"], accounts) & (spans.items["login_us"] <= until_us)
-        return self.visits.keys[slots[distinct(spans.owners[shown])]]
-
-    def logins_of(self, visitors: Keys) -> tuple[Keys, Texts]:
-        """Each login that these visitors' visits show: its visitor, and its text."""
-        slots = self.visits.present(visitors)
-        spans = self.visits.items.get(slots)
-        spans = spans.where(spans.items["account"] != 0)
-        first = np.unique(mix_columns(spans.owners, spans.items["account"]), return_index=True)[1]
-        return self.visits.keys[slots[spans.owners[first]]], self.accounts.texts[
-            self.accounts.find(spans.items["account"][first])
-        ]
+    def first_shown_us(self, visitors: Keys, accounts: Keys) -> TimesUs:
+        """The time of the earliest login to `accounts[i]` that a visit of `visitors[i]` shows, or NEVER_US."""
+        spans, times_us = self.lists.all_of(visitors), np.full(len(visitors), NEVER_US)
+        spans = spans.where(spans.items["account"] == accounts[spans.owners])
+        np.minimum.at(times_us, spans.owners, spans.items["login_us"])
+        return times_us
 
     def bounds_after(self, visitors: Keys, times_us: TimesUs) -> tuple[Keys, TimesUs]:
         """The visitor and time of each visit's first and last click, where that is after the visitor's `times_us`."""
-        known = self.visits.has(visitors)
-        spans = self.visits.items.get(self.visits.present(visitors))
+        spans = self.lists.all_of(visitors)
         owners, bounds_us = np.tile(spans.owners, 2), np.append(spans.items["start_us"], spans.items["end_us"])
-        later = bounds_us > times_us[known][owners]
-        return visitors[known][owners[later]], bounds_us[later]
+        later = bounds_us > times_us[owners]
+        return visitors[owners[later]], bounds_us[later]
 
     def erase(self, visitors: Keys) -> Visits:
-        """Drop the visitors' visits, and every login that no other visit shows."""
-        slots = self.visits.present(visitors)
-        old = self.visits.items.get(slots)
-        removed = mix_columns(self.visits.keys[slots[old.owners]], old.items["start_us"])
-        self.visits.remove(slots)
-        shown, accounts = self.visits.items.get(self.visits.slots()).items["account"], self.accounts.slots()
-        self.accounts.remove(accounts[~np.isin(self.accounts.keys[accounts], shown)])
+        old = self.lists.erase(visitors)
+        removed = mix_columns(visitors[old.owners], old.items["start_us"])
         return Visits(np.zeros(0, VISIT), np.zeros(0, object), np.zeros(0, object), removed)
-
-    def has_older(self, day: int) -> bool:
-        return bool((self.visits.rows["oldest_end_us"][self.visits.slots()] < day * DAY_US).any())
-
-    def expire(self, first_day: int) -> None:
-        slots = self.visits.slots()
-        slots = slots[self.visits.rows["oldest_end_us"][slots] < first_day * DAY_US]
-        old = self.visits.items.get(slots)
-        kept = old.where(old.items["end_us"] >= first_day * DAY_US)
-        self.visits.remove(slots[kept.sizes == 0])
-        self._store(slots[kept.sizes > 0], Ragged(distinct(kept.bounds), kept.items))
-        slots = self.accounts.slots()
-        self.accounts.remove(slots[self.accounts.rows["last_day"][slots] < first_day])
-
-    def _store(self, slots: Slots, spans: Ragged) -> None:
-        self.visits.items.set(slots, spans)
-        self.visits.rows["oldest_end_us"][slots] = spans.items["end_us"][spans.bounds[:-1]]
-        self.visits.touch(slots)
-        # A login's text must last as long as any visit that shows it, and a visit can end days after its login.
-        logins = spans.items[spans.items["account"] != 0]
-        self._keep(self.accounts.find(logins["account"]), day_of(logins["end_us"]))
-
-    def _remember(self, accounts: Names, logins: Rows) -> None:
-        slots, added = self.accounts.claim(accounts.keys)
-        self.accounts.texts[slots[added]] = accounts.texts[added]
-        self._keep(self.accounts.find(logins["account"]), day_of(logins["time_us"]))
-
-    def _keep(self, slots: Slots, days: Days) -> None:
-        """Keep these logins' texts at least until those days pass the retention."""
-        self.accounts.touch(slots[days > self.accounts.rows["last_day"][slots]])
-        np.maximum.at(self.accounts.rows["last_day"], slots, days)
 
 
 @compiled
 def _extend(old: Ragged, clicks: Ragged, gap_us: int) -> tuple[Indices, Rows, Mask, Mask]:
-    """Merge each visitor's visits and clicks in order of their start.
+    """Merge each visitor's visits and clicks in order of their start. Bookmarks stay as they are.
 
     Returns the bounds and the items of the new lists of visits, by new visit whether it changed, and by old visit
     whether it became part of one that starts earlier.
@@ -134,7 +82,8 @@ def _extend(old: Ragged, clicks: Ragged, gap_us: int) -> tuple[Indices, Rows, Ma
                 part.clicks, part.account = 1, clicks.items[j].account
             else:
                 spans[size] = old.items[i]
-            if size > bounds[visitor] and part.start_us - spans[size - 1].end_us <= gap_us:
+            follows_visit = size > bounds[visitor] and spans[size - 1].clicks > 0
+            if follows_visit and part.clicks > 0 and part.start_us - spans[size - 1].end_us <= gap_us:
                 _absorb(spans[size - 1], part)
                 changed[size - 1] = True
                 if not is_click:

@@ -4,6 +4,7 @@ import numpy as np
 
 from stitch_core.base.arrays import bounds_of, distinct, run_bounds
 from stitch_core.base.types import Integers, Slots
+from stitch_core.state.disk_table import DiskTable
 from stitch_core.state.key_lists import LISTED_KEY, KeyLists
 from stitch_core.state.on_demand import OnDemandTable
 
@@ -22,7 +23,7 @@ class GroupIndex:
     page, or 0. A member must be discarded from the index before it is removed from its table.
     """
 
-    def __init__(self, members: OnDemandTable, column: str, page_size: int) -> None:
+    def __init__(self, members: DiskTable, column: str, page_size: int) -> None:
         # Key 0 is no page: its row holds the last serial number.
         self.table = OnDemandTable([("serial", "i8")], item=LISTED_KEY)
         self._lists, self._members, self._column = KeyLists(self.table), members, column
@@ -78,4 +79,6 @@ class GroupIndex:
         lists = self._lists.get(self.table.find(keys[:most]))
         taken = int(np.count_nonzero(bounds_of(lists.sizes)[:-1] < limit))
         left = range(int(keys[taken]) if taken < len(keys) else pages.stop, pages.stop)
-        return self._members.find(lists.items[: lists.bounds[taken]]), left
+        members = lists.items[: lists.bounds[taken]]
+        self._members.fetch(members)
+        return self._members.find(members), left

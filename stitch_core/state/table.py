@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from stitch_core.base.arrays import Ragged, distinct, grown
+from stitch_core.base.arrays import Ragged, bounds_of, distinct, grown
 from stitch_core.base.types import Keys, Mask, Rows, Slots, Texts
 from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.lists import Lists
@@ -102,6 +102,19 @@ class Table(Index):
         slots = self.find(np.sort(self.keys[self.slots()]))
         return (slots[start : start + size] for start in range(0, len(slots), size))
 
+    def rows_of(self, keys: Keys) -> Rows:
+        """A copy of each key's row. An absent key has zeros."""
+        slots, rows = self.find(keys), np.zeros(len(keys), self.rows.dtype)
+        rows[slots != ABSENT] = self.rows[slots[slots != ABSENT]]
+        return rows
+
+    def lists_of(self, keys: Keys) -> Ragged:
+        """The items of each key. An absent key has none."""
+        slots, sizes = self.find(keys), np.zeros(len(keys), np.int64)
+        found = self.items.get(slots[slots != ABSENT])
+        sizes[slots != ABSENT] = found.sizes
+        return Ragged(bounds_of(sizes), found.items)
+
     def touch(self, slots: Slots) -> None:
         """Note that the content of `slots` has changed and must be stored."""
         if self._journal is not None:
@@ -127,6 +140,10 @@ class Table(Index):
             items=self.items.get(slots) if self.has_items else None,
             removed=keys[found == ABSENT],
         )
+
+    def export_all(self) -> Patch:
+        """All rows that are in memory, in ascending order of key."""
+        return self.export(np.sort(self.keys[self.slots()]))
 
     def load(self, patch: Patch) -> None:
         if len(patch.removed):

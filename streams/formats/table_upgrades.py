@@ -14,6 +14,7 @@ import numpy as np
 
 from stitch_core.match.shard_tables import PEAK, peak_keys
 from stitch_core.state.table import Patch
+from streams.formats.profile_upgrade import with_profile_indexes
 
 Upgrade = Callable[[dict[str, Patch]], dict[str, Patch]]
 
@@ -35,7 +36,7 @@ def _with_peaks_in_shard_0(tables: dict[str, Patch]) -> dict[str, Patch]:
 
 
 UPGRADES: dict[str, list[Upgrade]] = {
-    "profile": [],
+    "profile": [with_profile_indexes],
     "match": [_without_rebuilt, _with_peaks_in_shard_0],
     "graph": [],
 }

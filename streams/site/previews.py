@@ -36,9 +36,9 @@ async def losses_under(cluster: Cluster, settings: Settings) -> Losses:
         erased = await _count_below(graph["visitors"], "last_us", (day - settings.retention_days) * DAY_US)
     losing_evidence = 0
     for partition in range(cluster.sizes[cluster.topics.changelog("profile")]):
-        profile = ProfileStage(settings).tables
-        async with snapshot(cluster, "profile", partition, profile):
-            losing_evidence += await _count_below(profile["visitors"], "oldest_day", day - settings.window_days)
+        profile = ProfileStage(settings)
+        async with snapshot(cluster, "profile", partition, profile.tables):
+            losing_evidence += await asyncio.to_thread(profile.count_with_evidence_before, day - settings.window_days)
     return Losses(erased, losing_evidence)
 
 

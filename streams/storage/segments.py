@@ -66,11 +66,7 @@ def tables_in(stage: str, fragments: Iterable[bytes]) -> dict[str, Patch]:
                     tables[name] = Table(patch.rows.dtype, item=item, text=patch.texts is not None)
                 tables[name].load(patch)
     tables.pop("erasures", None)  # when to rewrite the log. The conversion leaves none of it.
-    return upgraded_tables(stage, {name: _whole(tables.pop(name)) for name in list(tables)})
-
-
-def _whole(table: Table) -> Patch:
-    return table.export(np.sort(table.keys[table.slots()]))
+    return upgraded_tables(stage, {name: tables.pop(name).export_all() for name in list(tables)})
 
 
 def _fragments(database: Database, numbers: range) -> Iterator[bytes]:
