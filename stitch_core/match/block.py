@@ -34,13 +34,11 @@ class Blocker:
         self._profile_index, self._reach, self._neighbours = profile_index, reach, neighbours
         self._caps = np.array([caps.get(kind.name.lower(), 0) for kind in Kind], np.float32)
 
-    def in_order(self, slots: Slots) -> Slots:
-        """The longest profiles first, since `describe` reads all terms of a pair's second profile for every pair."""
-        return slots[np.argsort(-self._profile_index.profiles.rows["terms"][slots].astype(np.int64))]
-
     def candidates(self, slots: Slots) -> Iterator[tuple[Slots, Slots]]:
         """Yield, in blocks, the two sides of each proposed pair that has a visitor in `slots`. Each pair comes once."""
-        return ((first, second) for _, first, second in self.blocks(self.in_order(slots)))
+        # The longer profile of a pair comes first, because `describe` reads all terms of the second for every pair.
+        order = np.argsort(-self._profile_index.profiles.rows["terms"][slots].astype(np.int64))
+        return ((first, second) for _, first, second in self.blocks(slots[order]))
 
     def blocks(self, slots: Slots) -> Iterator[tuple[Slots, Slots, Slots]]:
         """Yield runs of `slots`, each with the two sides of its pairs. The first side is the earlier in `slots`."""

@@ -135,7 +135,7 @@ class Layer:
         for groups in self._pieces(formed):
             is_touched[self._links_of(self.grouping.parts(groups)).items["other"]] = True
             yield
-        return np.flatnonzero(is_touched)
+        return self._profile_index.profiles.by_place(np.flatnonzero(is_touched))
 
     def _pieces(self, groups: Slots) -> Iterator[Slots]:
         """Cut `groups` into runs with about equally many pairs below."""

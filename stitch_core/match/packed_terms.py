@@ -30,7 +30,7 @@ def pack_tokens(tokens: Ragged) -> Ragged:
     return _packed(tokens.items["token"].copy(), tokens, _TOKEN_BYTES)
 
 
-def unpack_terms(packed: ListView, slots: Slots, counts: Counts) -> Ragged:
+def unpack_terms(packed: ListView, slots: Slots, counts: Integers) -> Ragged:
     """The TERM rows of the profiles in `slots`, which have `counts` terms each."""
     bounds = bounds_of(counts)
     terms = np.empty(bounds[-1], TERM)
@@ -125,16 +125,11 @@ def _unpack_tokens(packed: Bytes, starts: Integers, sizes: Counts, tokens: Rows)
 
 @lean
 def _read_usage(packed: Bytes, at: Any) -> tuple[int, int, Any]:
-    """The days and the weight at this place, and the place after them.
-
-    Both forms are read and one is masked out, since a branch would often be mispredicted. For a short usage, the long
-    form is read from the id before it.
-    """
+    """The days and the weight at this place, and the place after them."""
     first = _read(packed, at, 1)
-    if_long: Any = (first - 1) >> 63
-    end = at + 1 + (if_long & _LONG_USAGE_BYTES - 1)
-    days, weight = _read(packed, end - 5 + if_long, 4), _read(packed, end - 2, 2)
-    return days & if_long | 1 << (first & _DAY_MASK) & ~if_long, weight & if_long | first >> _DAY_BITS, end
+    if first:
+        return 1 << (first & _DAY_MASK), first >> _DAY_BITS, at + 1
+    return _read(packed, at + 1, 4), _read(packed, at + 5, 2), at + _LONG_USAGE_BYTES
 
 
 @lean

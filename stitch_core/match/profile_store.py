@@ -7,7 +7,7 @@ import numpy as np
 from stitch_core.base.arrays import Ragged
 from stitch_core.base.compiling import compiled
 from stitch_core.base.pauses import pieces
-from stitch_core.base.types import Indices, Keys, Mask, Rows, Slots
+from stitch_core.base.types import Floats, Indices, Integers, Keys, Mask, Rows, Slots
 from stitch_core.features.tokens import KIND_SHIFT, TOKEN
 from stitch_core.match.derived import IS_DERIVED
 from stitch_core.match.packed_terms import pack_terms, pack_tokens, unpack_terms, unpack_tokens
@@ -20,7 +20,8 @@ _PROFILE = np.dtype(
         ("first_half_hour", "i4"),  # these three as in TRAITS
         ("last_half_hour", "i4"),
         ("half_hours", "i4"),
-        ("terms", "i4"),  # how many it has
+        ("cube", "u4"),  # where it mostly is: see `_cubes`
+        ("terms", "u2"),  # how many it has
         ("indexed", "?"),  # whether its terms were made from the tokens that it was last put with
         ("one_click", "?"),
         ("computer", "?"),
@@ -44,7 +45,7 @@ class ProfileStore(Table):
     def put(self, slots: Slots, traits: Rows, tokens: Ragged) -> None:
         for column in ("first_half_hour", "last_half_hour", "half_hours"):
             self.rows[column][slots] = traits[column]
-        self.rows["indexed"][slots] = False
+        self.rows["cube"][slots], self.rows["indexed"][slots] = _cubes(traits["frequent"]), False
         self._traits.set(slots, pack_traits(traits))
         self._loose.set(slots, pack_tokens(tokens))
 
@@ -63,6 +64,14 @@ class ProfileStore(Table):
         """Those of the indexed profiles in `slots` that were withdrawn, and so have no tokens."""
         is_empty: Mask = (self.rows["terms"][slots] == 0) & (self._loose.view(self.span).sizes[slots] == 0)
         return slots[is_empty]
+
+    def by_place(self, slots: Slots) -> Slots:
+        """The order in which these profiles are fastest to score. No result depends on it.
+
+        Profiles in one place have the same candidates, so a block of their pairs has fewer to unpack. Within a place
+        the longest come first, as in `Blocker.candidates`.
+        """
+        return slots[np.argsort(self.rows["cube"][slots].astype(np.int64) << 16 | ~self.rows["terms"][slots])]
 
     def pieces(self, slots: Slots) -> Iterator[Slots]:
         """Cut `slots` into runs that take a few megabytes to unpack."""
@@ -85,6 +94,12 @@ class ProfileStore(Table):
         tokens = np.empty(len(terms.items) + len(loose.items), TOKEN)
         bounds = _merge(terms, tokens_by_key, loose, tokens)
         return Ragged(bounds, tokens[: bounds[-1]])
+
+
+def _cubes(points: Floats) -> Integers:
+    """Number the cubes of 16 km that hold these points in space, so that those within a cube of 128 km are adjacent."""
+    coarse, fine = np.divmod((points // 16).astype(np.int64), 8)
+    return (coarse % 128 @ [1 << 23, 1 << 16, 1 << 9]) | (fine @ [64, 8, 1])  # type: ignore[no-any-return]
 
 
 @compiled

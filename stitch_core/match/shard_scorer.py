@@ -71,17 +71,17 @@ class ShardScorer:
             found.append(self._by_key(self._mattering.clear(slots)))
             self.index.profiles.remove(slots)
             yield
-        span = self.index.profiles.span
-        ranks, is_stale = ranks_of(self._stack.visitors(moves.changed).items, span), np.zeros(span, np.bool_)
+        span, changed = self.index.profiles.span, self.index.profiles.by_place(moves.changed)
+        ranks, is_stale = ranks_of(self._stack.visitors(changed).items, span), np.zeros(span, np.bool_)
         is_stale[stale] = True
-        for nodes in self._stack.pieces(moves.changed):
+        for nodes in self._stack.pieces(changed):
             found.append(self._by_key(self._record(nodes, ranks, is_stale)))
             yield
         return PairChanges(*map(np.concatenate, zip(*found, strict=True)))
 
     def _score_candidates(self, stale: Slots) -> Pausable[Moves]:
         """Replace the scored pairs of the stale profiles. Returns the changes for the first layer to follow."""
-        stale = self._blocker.in_order(stale)
+        stale = self.index.profiles.by_place(stale)
         ranks, removed = ranks_of(stale, self.index.profiles.span), self.index.profiles.emptied(stale)
         is_changed = ranks > 0
         for slots, first, second in self._blocker.blocks(stale):

@@ -122,7 +122,7 @@ def test_tokens_and_traits_come_back_as_they_were_put():
     tokens["token"] = kinds << np.uint64(KIND_SHIFT) | rng.integers(2**44, size=len(kinds), dtype=np.uint64)
     tokens["days"] = rng.choice([0, 1, 2**31, 5, 2**32 - 1], len(kinds))
     tokens["weight"] = rng.choice([1, 7, 8, 300, MAX_WEIGHT], len(kinds))
-    words = rng.choice(np.array([0, 0, 1, 2**32 - 1], np.uint32), 200 * TRAITS.itemsize // 4)
+    words = rng.choice(np.array([0, 0, 1, 0xC5ABCDEF], np.uint32), 200 * TRAITS.itemsize // 4)
     traits, index, slots = words.view(TRAITS), ProfileIndex({Kind.IP, Kind.PAGE, Kind.IP_DAY}), np.arange(200)
     index.put(slots.astype(np.uint64), traits, Ragged(np.arange(0, len(kinds) + 1, 10), tokens), by_expiry=False)
     assert index.tokens(slots).items.tobytes() == tokens.tobytes()
