@@ -70,7 +70,7 @@ async def run_stage(
                 break
         return messages
 
-    def step(messages: list[Message], offset: int) -> ChunkResult:
+    def step(messages: list[Message], offset: int, resume_offset: int) -> ChunkResult:
         nonlocal owed, is_erasing
         is_erasing = (is_erasing and owed.work > 0) or any(isinstance(message, Erasure) for message in messages)
         arrival_s, begun_s = _arrival_s(messages), time.monotonic()
@@ -82,7 +82,7 @@ async def run_stage(
                 offsets.popleft()
         _log_demotions(results)
         outputs = route(task, [*results, Arrival(arrival_s)] if results and arrival_s else results)
-        result = result_at(offset, assembler.resume_offset(offset), outputs)
+        result = result_at(offset, resume_offset, outputs)
         return replace(result, counts=_counts(results), arrival_s=arrival_s, begun_s=begun_s, erases=is_erasing)
 
     def result_at(offset: int, resume_offset: int, outputs: Sequence[Records] = ()) -> ChunkResult:
@@ -94,8 +94,12 @@ async def run_stage(
     async with Reader.open(task.cluster.servers, task.input, start.resume_offset) as reader:
         while not ended.is_set():
             messages = [] if owed.work and owed.holds_input and is_behind else await read(reader)
-            if reader.position > task.checkpoint.offset or (owed.work and reader.position == task.checkpoint.offset):
-                await task.commit(await asyncio.to_thread(step, messages, reader.position))
+            # After a restart the reader is behind the last commit, until it has read again any unfinished message.
+            offsets_now = task.checkpoint.offset, task.checkpoint.resume_offset
+            if has_read := reader.position > task.checkpoint.offset:
+                offsets_now = reader.position, assembler.resume_offset(reader.position)
+            if has_read or owed.work:
+                await task.commit(await asyncio.to_thread(step, messages, *offsets_now))
             if time.monotonic() >= pulse_s:
                 pulse_s = time.monotonic() + PULSE_INTERVAL_S
                 await task.commit(

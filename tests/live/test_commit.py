@@ -10,9 +10,12 @@ import pytest
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, ProducerFenced
 
+from stitch_core.messages import Owed
+from streams.formats.fragments import FRAGMENT_BYTES
 from streams.kafka.cluster import Cluster
 from streams.kafka.writer import open_producer, send, unkeyed
 from streams.storage.store import Store
+from streams.worker.stage_loop import run_stage
 from streams.worker.task import ChunkResult, Task
 from tests.live import counting
 from tests.live.counting import STAGE, CountingStage
@@ -76,6 +79,36 @@ def test_a_crash_at_any_step_keeps_all_of_a_commit_or_none(kafka, tmp_path, monk
                 return task.checkpoint.offset, progress.offset, stage.total, await totals(cluster)
 
     assert run(scenario()) == ((2, 2, 5, [2, 5]) if committed else (1, 1, 2, [2]))
+
+
+class OwingStage(CountingStage):
+    """Starts with two steps of work that holds its input."""
+
+    owed = Owed(2, holds_input=True)
+
+    def step(self, messages):
+        self.owed = self.owed._replace(work=max(self.owed.work - 1, 0))
+        return super().step(messages)
+
+
+def test_work_that_holds_the_input_is_done_after_a_restart_in_the_middle_of_a_message(kafka, tmp_path):
+    keys = np.random.default_rng(0).integers(0, 2**63, FRAGMENT_BYTES // 6)
+
+    async def scenario():
+        async with Cluster.connect(kafka) as cluster, open_producer(cluster.servers) as producer:
+            await counting.create_topics(cluster)
+            records, ended = counting.records(cluster, 0, keys), asyncio.Event()
+            assert len(records.values) == 2
+            await send(producer, [records])
+            async with owner(cluster, tmp_path) as (task, _):
+                await task.commit(ChunkResult(offset=1, resume_offset=0))
+            async with Task.take_over(cluster, STAGE, 0, tmp_path) as task, asyncio.TaskGroup() as group:
+                group.create_task(run_stage(task, ended, OwingStage, counting.route))
+                await cluster.catch_up([STAGE])
+                ended.set()
+            return await totals(cluster)
+
+    assert run(scenario()) == [0, 0, len(keys)]
 
 
 def test_an_owner_that_wakes_after_a_takeover_can_write_nothing(kafka, tmp_path):
