@@ -150,7 +150,8 @@ class Backlog:
             self._weights[count:],
         )
         self._next_period = None
-        return TurnOutput(clicks, clicks)
+        # On a quiet site the clock can move with any click, and the day before must then close at once.
+        return TurnOutput(clicks, clicks, open_day=(self._open_period - 1) // 2)
 
     def take_rejects(self) -> list[bytes]:
         """Remove and return the lines for the rejected records before `offset`."""

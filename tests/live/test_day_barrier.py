@@ -68,7 +68,14 @@ def test_a_day_is_closed_an_hour_after_its_end_and_a_fast_clock_cannot_hurry_tha
         while len(backlog):
             if backlog.take_turn().census(TODAY).open_day == TODAY:
                 closed.append(now_minute)
-    assert closed == [61]
+    assert closed == [61, 61]  # the census turn, and the click's
+
+
+def test_every_live_click_after_the_hour_closes_the_day_before():
+    """A quiet site's clock moves only with the day's tenth visitor, long after the day's census turns."""
+    backlog = extend(Backlog(0, census_turn(TODAY) + 1), [TODAY])
+    assert backlog.take_turn().census(TODAY).open_day == TODAY
+    assert not len(backlog)
 
 
 def turns_of(backlog):
