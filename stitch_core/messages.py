@@ -190,7 +190,8 @@ class Rescored:
     source: int
     is_complete: bool
     days: float = 0.0  # as in `Scores`
-    missed_days: int = 0  # how many days may have left its evidence without a `WindowMoved`
+    moved_day: int = 0  # the clock's day at the last move of the window that all its shards made, or 0 before any
+    is_resharded: bool = False  # its evidence is being sent again, without any day that has left the window since
 
 
 class Forget(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):

@@ -38,6 +38,7 @@ class PairEvidence:
     def __init__(self, people: People, graph_model: GraphModel) -> None:
         self.pairs = ScoredPairs(people.partners(Partner.SCORED))
         self.waiting = WaitingScores(self.pairs)
+        self.awaits_model = False  # whether a coming model is about to replace all `latest` predicates
         self._visitors = people.visitors
         self.use_model(graph_model, 0)
 
@@ -148,7 +149,8 @@ class PairEvidence:
         rows, held = self.pairs.table.rows, slots[self._rests_on_expired(slots) | aged]
         self._keep(slots[aged], self.predicates(slots[aged]), rows["latest"][slots[aged]])
         carried = self._carried(held, graph_model.model.at_age(self.days), keeps_links=keeps_links)
-        rows["kept"][slots] = rows["baseline"][slots] = 0
+        # A move of the window that the old model left unfinished is made again, and counts again.
+        rows["kept"][slots] = rows["baseline"][slots] = rows["moved"][slots] = 0
         self.use_model(graph_model, self.days)
         self._replace_latest(slots, scored, scores)
         rows["kept"][held] = carried
@@ -175,13 +177,14 @@ class PairEvidence:
         rows = self.pairs.table.rows.take(slots)
         is_kept = rows["kept"].any(axis=1) | (self._is_paused & has_evidence(rows))
         taken = slots[(rows["kept_by"] == int(fingerprint, 16)) & is_kept]
-        self._drop_kept(taken)
+        self._drop_kept(taken, latest_too=self._is_paused)
         return len(taken)
 
     def forget_kept(self, visitors: Slots) -> Slots:
         """Drop what was kept from these visitors' expired clicks. Returns both visitors of each of their pairs."""
         slots = self.pairs.around(visitors)
-        self._drop_kept(slots)
+        self._drop_kept(slots, latest_too=self._is_paused or self.awaits_model)
+        self.waiting.drop_kept(slots)
         ends = self.pairs.ends(slots).ravel()
         self.pairs.commit(slots)
         return ends
@@ -190,9 +193,10 @@ class PairEvidence:
     def _is_paused(self) -> bool:
         return self.model.rules.is_logins_only
 
-    def _drop_kept(self, slots: Slots) -> None:
+    def _drop_kept(self, slots: Slots, *, latest_too: bool) -> None:
+        """`latest_too` is for when the model that scored the pairs has stopped, and so cannot withdraw them."""
         rows = self.pairs.table.rows
-        if self._is_paused:  # no new score will replace them
+        if latest_too:
             rows["latest"][slots] = 0
             self.pairs.table.items.clear(slots)
         rows["kept"][slots] = rows["baseline"][slots] = 0

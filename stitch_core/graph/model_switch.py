@@ -25,6 +25,7 @@ class ModelSwitch:
     def restore(self) -> None:
         self._rollout.restore()
         self._revisions.restore()
+        self._evidence.awaits_model = self._rollout.is_under_way
         self._evidence.use_model(self._rollout.graph_model, self._clock.age_days)
 
     def follow_age(self, source: int, days: float) -> bool:
@@ -51,7 +52,8 @@ class ModelSwitch:
 
     def receive(self, rescored: Rescored) -> bool:
         """Take a match partition's word on a new model. Returns whether that model is now in force."""
-        if not self._rollout.announce(rescored):
+        self._evidence.awaits_model = not self._rollout.announce(rescored, self._clock.day)
+        if self._evidence.awaits_model:
             return False
         if rescored.days:
             self._clock.record_age(rescored.source, rescored.days)
@@ -68,12 +70,13 @@ class ModelSwitch:
         """Remember the model that is being replaced, and return it, unless it made no guesses either."""
         if not self._evidence.model.rules.evidence:
             return None
-        self._rollout.pause(self._evidence.graph_model, self._clock.day)
+        self._rollout.pause(self._evidence.graph_model)
         return self._evidence.graph_model
 
     def _end_pause(self, generation: int) -> NewScores:
-        day, missed = self._clock.day, self._rollout.missed_days
-        paused_model, paused_day = self._rollout.resume() or (None, day)
-        # If days left the window during a pause or a resharding, older pairs may have lost clicks unannounced.
-        aged_before_day = day - self._window_days + missed if paused_day < day or missed else 0
+        day, rollout = self._clock.day, self._rollout
+        paused_model, moved_day = rollout.resume() or (None, rollout.moved_day if rollout.skips_moves else day)
+        # If days left the window during a pause, a resharding or a rollout that was overtaken, older pairs may have
+        # lost clicks unannounced.
+        aged_before_day = day - self._window_days if moved_day < day else 0
         return NewScores(generation, paused_model or self._evidence.graph_model, aged_before_day, bool(paused_model))

@@ -8,6 +8,13 @@ from stitch_core.messages import GraphModel, Rescored
 from stitch_core.model.model import Model
 from stitch_core.state.table import Table
 
+_SOURCE = [
+    ("generation", "i8"),
+    ("moved_day", "i8"),  # the clock's day at its last move of the window under the model in force
+    ("is_sending", "?"),  # until all its scores of that generation have come
+    ("skips_moves", "?"),  # whether those may lack later days without a `WindowMoved` for them
+]
+
 
 def stored_model(table: Table) -> GraphModel:
     return msgspec.json.decode(table.texts[0], type=GraphModel)
@@ -30,8 +37,7 @@ class Rollout:
         self.graph_model = GraphModel.of(model)
         self.current = Table([("generation", "i8")], text=True)  # one row, whose text is the model
         self.paused = Table([("day", "i8")], text=True)  # under logins-only: the model before it, and since when
-        # By match partition. `is_sending` holds until all its scores of that generation have come.
-        self.sources = Table([("generation", "i8"), ("missed_days", "i8"), ("is_sending", "?")])
+        self.sources = Table(_SOURCE)  # by match partition
         self._source_count = sources
 
     def restore(self) -> None:
@@ -46,6 +52,11 @@ class Rollout:
     def is_ahead(self, source: int) -> bool:
         return bool(self._generations[source] > self.current.rows["generation"][0])
 
+    @property
+    def is_under_way(self) -> bool:
+        """Whether any partition is ahead."""
+        return bool(self.sources.rows["generation"].max(initial=0) > self.current.rows["generation"].max(initial=0))
+
     def generation_to_hold(self, source: int) -> int:
         """The generation of a partition that is ahead, or 0 if another model has already overtaken that one."""
         generations = self._generations
@@ -55,29 +66,44 @@ class Rollout:
     def latest_generation(self) -> int:
         return int(self._generations.max())
 
-    def announce(self, rescored: Rescored) -> bool:
+    def announce(self, rescored: Rescored, clock_day: int) -> bool:
         """Note how far a partition is. Returns whether all partitions have now sent all their scores of this model."""
         slot = self.sources.find(np.array([rescored.source]))
-        self.sources.rows[slot] = rescored.generation, rescored.missed_days, not rescored.is_complete
+        generation, moved_day, _, skips_moves = self.sources.rows[slot[0]].tolist()
+        if self.is_ahead(rescored.source):
+            skips_moves |= generation != rescored.generation  # the moves under an overtaken model are dropped
+        else:
+            moved_day, skips_moves = rescored.moved_day or clock_day, False
+        skips_moves |= rescored.is_resharded
+        self.sources.rows[slot] = rescored.generation, moved_day, not rescored.is_complete, skips_moves
         self.sources.touch(slot)
         return bool((self._generations == rescored.generation).all() and not self.sources.rows["is_sending"].any())
 
     @property
-    def missed_days(self) -> int:
-        """How many days may have left the evidence behind the waiting scores without a `WindowMoved`."""
-        return int(self.sources.rows["missed_days"].max())
+    def moved_day(self) -> int:
+        """The clock's day at the last move of the window that all partitions made before they went ahead.
+
+        In the hour after midnight that is the day before.
+        """
+        return int(self.sources.rows["moved_day"][self.sources.slots()].min())
+
+    @property
+    def skips_moves(self) -> bool:
+        """Whether days may have left the evidence behind the waiting scores without a `WindowMoved`."""
+        return bool(self.sources.rows["skips_moves"].any())
 
     def finish(self, rescored: Rescored) -> None:
         """Put the model in force."""
         self._store(rescored.graph_model, rescored.generation)
 
-    def pause(self, graph_model: GraphModel, clock_day: int) -> None:
+    def pause(self, graph_model: GraphModel) -> None:
         """Remember which model made the scores that the graph keeps under logins-only."""
         slot, _ = self.paused.claim(np.array([0]))
-        self.paused.texts[slot], self.paused.rows["day"][slot] = msgspec.json.encode(graph_model).decode(), clock_day
+        self.paused.texts[slot] = msgspec.json.encode(graph_model).decode()
+        self.paused.rows["day"][slot] = self.moved_day
 
     def resume(self) -> tuple[GraphModel, int] | None:
-        """End a pause. Returns the paused model and the clock's day when the pause began, or None without a pause."""
+        """End a pause. Returns the paused model and the `moved_day` when the pause began, or None without a pause."""
         paused = (stored_model(self.paused), int(self.paused.rows["day"][0])) if len(self.paused) else None
         self.paused.remove(self.paused.slots())
         return paused

@@ -53,6 +53,14 @@ class WaitingScores:
         self.drop(pairs)
         return scored, scores
 
+    def drop_kept(self, pairs: Slots) -> None:
+        """Drop what these pairs had before the window moved."""
+        pairs = pairs[self._pairs.rows["waits_for"][pairs] != 0]
+        if len(pairs):
+            slots = self.table.find(self._pairs.keys[pairs])
+            self.table.rows["kept"][slots] = 0
+            self.table.touch(slots)
+
     def drop(self, pairs: Slots) -> None:
         pairs = pairs[self._pairs.rows["waits_for"][pairs] != 0]
         if len(pairs):

@@ -20,7 +20,6 @@ _ROW = np.dtype(
         ("sharding", "i8"),
         ("shards", "i8"),  # 0 in format 1, whose match stored no evidence by day
         ("unannounced", "?"),  # the graph does not have all of this generation's scores yet
-        ("resharded", "?"),  # and they come from evidence that the profile partitions sent again
         ("unswept", "?"),  # rows of earlier generations may still be stored
     ],
     align=True,
@@ -60,7 +59,6 @@ class Adoption:
         self.table.texts[0] = message.model
         self["generation"] += 1
         self["unannounced"] = self["unswept"] = True
-        self["resharded"] |= sharding.number != self.sharding.number
         self["sharding"], self["shards"], self["kinds"] = sharding.number, sharding.shards, 0
         self.restore()
         if self.model.rules.is_logins_only:  # crowds are still counted, so that the next model finds their peaks

@@ -54,8 +54,9 @@ class Shard:
         self._stale = StaleQueue()
         self._oldest_changed_day = LAST_DAY  # of the evidence of those visitors
         self._job: Job | None = None
-        # The stage's steps count from 1. These are the earliest behind `_changed`, and behind the job.
-        self._changed_step = self._job_step = 1
+        # The stage's steps count from 1. These are the earliest behind `_changed`, behind the job, and behind the
+        # profiles that the job makes stale.
+        self._changed_step = self._job_step = self._stale_step = 1
         self.is_in_long_job = False
 
     def receive(self, profiles: Profiles, step: int) -> None:
@@ -81,7 +82,7 @@ class Shard:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._job or self.needs_long_job or self._changed or len(self._stale))
+        return bool(self._job or self.needs_long_job or self._changed or len(self._stale) or len(self._outbox.erased))
 
     @property
     def needs_long_job(self) -> bool:
@@ -95,7 +96,7 @@ class Shard:
 
     def oldest_owed_step(self, default: int) -> int:
         """The earliest step whose messages have not had their full effect, or 0 if it may be any."""
-        if self.needs_long_job:
+        if self.needs_long_job or (len(self._outbox.erased) and not self._changed):
             return 0
         in_job, changed = self._job_step if self._job else default, self._changed_step if self._changed else default
         return min(self._stale.oldest_step(default), in_job, changed)
@@ -104,6 +105,7 @@ class Shard:
         """Go on to the next point at which the step may end. With `whole_queue`, a round scores all stale profiles."""
         if not self._job:
             self._job_step = max(self.oldest_owed_step(2**31 - 1), 1)
+            self._stale_step = self._changed_step if self._changed else self._job_step
             self.is_in_long_job = self.needs_long_job
             if not self.is_loaded:
                 self._job = self._load()
@@ -126,7 +128,7 @@ class Shard:
             peaks.rows["visitors"][slots] = rows["visitors"]
             yield None
         peaks.start_journal()
-        self._changed, self._outbox.erased = [], _NOBODY
+        self._changed = []
         for visitors in self._tables.buckets.visitors(self.number):
             self.evidence.trim(self._put(visitors, self._first_day, LAST_DAY)[0], self._first_day)
             yield None
@@ -147,6 +149,7 @@ class Shard:
         visitors, self._outbox.erased = self._outbox.erased, _NOBODY
         profiles = self.scorer.index.profiles
         visitors = profiles.keys[profiles.present(visitors)]
+        self._note_changed(visitors, self._stale_step)  # an earlier job may have taken in one that has returned
         self._put(visitors, 1, 0)
         yield from self._send_or_withhold((yield from self._score(visitors)))
         self._store_peaks()
@@ -233,7 +236,7 @@ class Shard:
 
     def _score(self, visitors: Keys = _NOBODY, *, whole_queue: bool = False) -> Generator[None, None, PairChanges]:
         """Score the `visitors` that were just put, and all or some of the other stale profiles."""
-        self._stale.add((yield from self.scorer.refresh()), self._job_step)
+        self._stale.add((yield from self.scorer.refresh()), self._stale_step)
         slots: Slots = self._stale.slots()
         if not whole_queue:
             # A profile that is in a pair may have a link to take back, which matters more than finding a new one.

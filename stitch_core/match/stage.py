@@ -92,9 +92,9 @@ class MatchStage:
 
     @property
     def owed(self) -> Owed:
-        if not self._has_evidence:
-            return Owed()
         busy = [shard for shard in self.shards if shard.has_work]
+        if not self._has_evidence:
+            return Owed(1, self._step + 1) if self._sweep else Owed()
         oldest = min((shard.oldest_owed_step(self._step + 1) for shard in busy), default=self._step + 1)
         others = self._adoption["unannounced"] or self._adoption["unswept"]
         return Owed(
@@ -108,6 +108,7 @@ class MatchStage:
         self._stop_s = self._timer() + STEP_S if self._timer else 0
         # Catch up with the stored evidence first, as the graph has the scores of that.
         outputs = [] if all(shard.is_loaded for shard in self.shards) else self._work()
+        self._sweep_a_batch()  # also on a site so busy that the shards use up every step
         for message in in_order_of_day(messages):
             if isinstance(message, Profiles):
                 for shard in self.shards if message.sharding.number == self._adoption.sharding.number else ():
@@ -136,7 +137,7 @@ class MatchStage:
         if not len(self._moves.shards):
             self._moves.start_shards(numbers)
         self._tables.use(sharding, self._adoption["generation"])
-        self._sweep = self._tables.sweep(numbers) if self._adoption["unswept"] else None
+        self._sweep = self._tables.sweep(numbers) if self._adoption["unswept"] and sharding.shards else None
         reader = TrailReader(model.browsing, self._days_a_bit) if model.browsing else None
         kinds, tables = self._adoption.kinds | self._kinds, self._tables
         return deque(
@@ -166,15 +167,15 @@ class MatchStage:
             self._moves.start_shards(shards_of(self._partition, self._partitions, new.shards))
         self._shards = self._new_shards()
         # Logins-only is the emergency brake. It has no scores to wait for.
-        return [self._announce(is_complete=self._adoption.model.rules.is_logins_only)]
+        announcement = self._announce(is_complete=self._adoption.model.rules.is_logins_only)
+        return [replace(announcement, is_resharded=new != sharding)]
 
     def _announce(self, *, is_complete: bool) -> Rescored:
-        adoption = self._adoption
-        missed_days = self._moves.drop_made() if adoption["resharded"] else 0
+        adoption, moved_day = self._adoption, self._moves.last_made.clock_day
         if is_complete:
-            adoption["unannounced"], adoption["resharded"] = False, adoption["resharded"] and not self._has_evidence
+            adoption["unannounced"] = False
         model = GraphModel.of(adoption.model)
-        return Rescored(adoption["generation"], model, self._partition, is_complete, self._moves.days, missed_days)
+        return Rescored(adoption["generation"], model, self._partition, is_complete, self._moves.days, moved_day)
 
     def _work(self, *, moves_only: bool = False) -> list[Message]:
         """Let the shards work until they are done, or the step is used up."""
@@ -184,12 +185,17 @@ class MatchStage:
                 outputs.append(self._announce(is_complete=True))
             elif shard := self._next_shard(moves_only=moves_only):
                 outputs += self._give_turn(shard)
-            elif not self._sweep:
+            else:
                 break
-            elif next(self._sweep, self) is self:
-                self._sweep, self._adoption["unswept"] = None, False
+        while self._sweep and not self._is_used_up():
+            self._sweep_a_batch()
         self._moves.drop_made()
         return outputs
+
+    def _sweep_a_batch(self) -> None:
+        """This does not wait for a new sharding's evidence, since the old rows may be an erased visitor's."""
+        if self._sweep and next(self._sweep, self) is self:
+            self._sweep, self._adoption["unswept"] = None, False
 
     def _give_turn(self, shard: Shard) -> Iterator[Message]:
         """Let a shard work to the end of its job. Under a timer, a long job gives way to the others after each part."""

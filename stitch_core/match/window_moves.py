@@ -53,6 +53,7 @@ class WindowMoves:
     def add(self, move: WindowMove) -> None:
         slot, _ = self.moves.claim(np.array([move.clock_day], np.uint64))
         self.moves.rows[slot] = move.first_day, move.open_day
+        self.moves.touch(slot)
 
     @property
     def latest_day(self) -> int:
@@ -79,18 +80,22 @@ class WindowMoves:
         """The partition's age: that of its oldest shard. All began together, and a small one can only look younger."""
         return float(self.shards.rows["days"][self.shards.slots()].max(initial=0))
 
+    @property
+    def last_made(self) -> WindowMove:
+        """The last move that all shards have made. It is all zeros if there is none."""
+        least = self.shards.rows["clock_day"][self.shards.slots()].min(initial=2**62)
+        return max((move for move in self._all() if move.clock_day <= least), default=WindowMove(0, 0, 0))
+
     def drop_made(self) -> int:
         """Forget the moves that all shards have made, but the last. Returns how many are still to be made."""
-        moves, least = self._all(), self.shards.rows["clock_day"][self.shards.slots()].min(initial=2**62)
-        made = [move.clock_day for move in moves if move.clock_day <= least]
-        if len(made) > 1:
-            self.moves.remove(self.moves.find(np.array(made[:-1], np.uint64)))
-        return len(moves) - len(made)
+        days, last_day = self.moves.keys[self.moves.slots()], self.last_made.clock_day
+        if (days < last_day).any():
+            self.moves.remove(self.moves.find(days[days < last_day]))
+        return int(np.count_nonzero(days > last_day))
 
     def start_shards(self, shards: list[int]) -> None:
         """Replace the shards with these, which start after the last move that all the old ones made."""
-        to_make, moves = self.drop_made(), self._all()
-        last = moves[0] if len(moves) > to_make else WindowMove(0, 0, 0)
+        last = self.last_made
         self.shards.remove(self.shards.slots())
         slots, _ = self.shards.claim(np.array(shards, np.uint64))
         self.shards.rows[slots] = last.clock_day, last.first_day, 0

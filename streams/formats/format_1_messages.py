@@ -13,7 +13,7 @@ class _Profiles:
     def today(self) -> list[Message]:
         """Nothing of the profiles, since all evidence is sent to match again after the upgrade.
 
-        If a day was leaving the window, match must know that it has missed a move. This one, to day 1, tells it so.
+        If a day was leaving the window, the graph must learn that it has missed a move. A last move on day 1 shows it.
         """
         return [DayClosed(clock_day=1, first_day=0, open_day=0, source=0, sources=1)] if self.by_expiry else []
 
