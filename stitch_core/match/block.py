@@ -33,6 +33,8 @@ class Blocker:
     def __init__(self, profile_index: ProfileIndex, caps: dict[str, int], reach: int, neighbours: Neighbours) -> None:
         self._profile_index, self._reach, self._neighbours = profile_index, reach, neighbours
         self._caps = np.array([caps.get(kind.name.lower(), 0) for kind in Kind], np.float32)
+        self._most_crowd = int(reach * self._caps.max())
+        profile_index.members(self._most_crowd)  # asked for now, so that such crowds are listed as they grow
 
     def candidates(self, slots: Slots) -> Iterator[tuple[Slots, Slots]]:
         """Yield, in blocks, the two sides of each proposed pair that has a visitor in `slots`. Each pair comes once."""
@@ -43,7 +45,7 @@ class Blocker:
     def blocks(self, slots: Slots) -> Iterator[tuple[Slots, Slots, Slots]]:
         """Yield runs of `slots`, each with the two sides of its pairs. The first side is the earlier in `slots`."""
         index, neighbours = self._profile_index, self._neighbours.views()
-        keys, members = index.site().keys, index.members(int(self._reach * self._caps.max()))
+        keys, members = index.site().keys, index.members(self._most_crowd)
         votes = np.zeros(index.profiles.span, np.int32)
         for piece in index.profiles.pieces(slots):
             terms, done = index.profiles.terms(piece), 0
