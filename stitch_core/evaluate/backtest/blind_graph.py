@@ -13,7 +13,7 @@ from stitch_core.evaluate.backtest.roster import Roster
 from stitch_core.graph import GraphStage
 from stitch_core.graph.people import People
 from stitch_core.messages import Feed, Message, Sightings
-from stitch_core.state.disk_table import release_all
+from stitch_core.replay.pipeline import step_fully
 from stitch_core.state.index import ABSENT
 
 
@@ -33,9 +33,8 @@ class BlindGraph:
         self._record_new_pairs(0)
 
     def step(self, messages: list[Message]) -> None:
-        outputs = self._graph.step([self._blinded(each) if isinstance(each, Sightings) else each for each in messages])
-        release_all(self._graph.tables)
-        for feed in outputs:
+        blinded = [self._blinded(each) if isinstance(each, Sightings) else each for each in messages]
+        for feed in step_fully(self._graph, blinded):
             if isinstance(feed, Feed):
                 self._record_new_pairs(int(datetime.fromisoformat(feed.events[-1].time).timestamp()) * SECOND_US)
 
