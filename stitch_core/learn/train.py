@@ -17,7 +17,7 @@ from stitch_core.learn.habits import NEIGHBOURS, useful_browsing
 from stitch_core.learn.holdout import Estimate
 from stitch_core.learn.keys import useful_caps
 from stitch_core.learn.moments import by_moment
-from stitch_core.learn.training_pairs import HeldOutExamples, TrainingPairs, learn_forest
+from stitch_core.learn.training_pairs import HeldOutExamples, TrainingPairs, at_most, learn_forest
 from stitch_core.learn.tuning import ScoredWindow, assess, at_greatest_age, tune
 from stitch_core.learn.weights import weigh_rules
 from stitch_core.learn.window_scorer import WindowScorer, scored_by, weigh_logins
@@ -166,9 +166,12 @@ def learn_scores(windows: list[Window], plan: TrainingPlan, advance: Callable[[f
     pair_sets = [scorer.visitor_pairs() for scorer in scorers]
     accounts = require_enough_accounts(pair_sets)
     prior = plan.prior.forest if plan.prior else None
-    forest, scores, _ = learn_forest(pair_sets, [], FEATURES, plan.forest_settings, least_score(layered=layered), prior)
+    forest, scores = learn_forest(pair_sets, [], FEATURES, plan.forest_settings, least_score(layered=layered), prior)[
+        :2
+    ]
     share = weigh_logins(scorers, scores)
     _set_scores(scorers, scores, share)
+    del pair_sets, scores  # the layers need the memory
     advance(1 / 3)
     layers = tuple(_learn_layers(scorers, plan, share))
     advance(1 / 3)
@@ -187,6 +190,7 @@ def _learn_layers(scorers: list[WindowScorer], plan: TrainingPlan, share: float)
     so far.
     """
     earlier: list[Examples] = []
+    most_earlier = plan.forest_settings.labels // max(len(plan.layer_thresholds) - 1, 1)  # from each layer
     pooled_loss = 1.0
     for cut in map(Cut, plan.layer_thresholds):
         pair_sets = [scorer.add_layer(cut) for scorer in scorers]
@@ -200,8 +204,9 @@ def _learn_layers(scorers: list[WindowScorer], plan: TrainingPlan, share: float)
                 least_score(layered=True),
                 _prior_for(plan, cut),
             )
-            earlier.append(held_out.examples)
+            earlier.append(at_most(held_out.examples, most_earlier))
             loss = _relative_loss(held_out)
+            del held_out
             pools = cut.threshold < 1
             if loss < _MOST_LOSS and (pooled_loss * loss < _MOST_POOLED_LOSS or not pools):
                 pooled_loss *= loss if pools else 1

@@ -106,5 +106,11 @@ def _examples(pair_set: TrainingPairs, numbers: Indices) -> Examples:
     return Examples(rows, same, accounts % FOLDS, np.minimum(_MOST_PAIRS_OF_ONE / sizes[alike], 1) * pair_set.weight)
 
 
+def at_most(examples: Examples, most: int) -> Examples:
+    """The examples, or a random sample of `most` of them."""
+    (kept,) = _spread([np.arange(len(examples.same))], [[0]], most)
+    return Examples(*(column[kept] for column in examples))
+
+
 def _joined(parts: list[Examples]) -> Examples:
-    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
+    return parts[0] if len(parts) == 1 else Examples(*map(np.concatenate, zip(*parts, strict=True)))
