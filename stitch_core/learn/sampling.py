@@ -34,15 +34,14 @@ class ShardChoice(NamedTuple):
 
 def choose_shards(size: SiteSize, window_days: int, given: int | None) -> ShardChoice:
     """The number of shards for a site, unless one is `given`. It is a power of two, so each has as many zones."""
-    by_day = size.clicks_by_day()
-    clicks = fullest_window(size.days, by_day, window_days)
+    clicks = fullest_window(size.days, size.clicks_by_day(), window_days)
     if given:
         return ShardChoice(given, "given", clicks)
     if clicks <= SMALL_SITE_CLICKS:
         return ShardChoice(1, "small", clicks)
     if size.placed_share < _LEAST_PLACED_SHARE:
         return ShardChoice(1, "no positions", clicks)
-    if max(size.clicks_by_day([zone], ZONES).sum() for zone in range(ZONES)) > _MOST_IN_ONE_ZONE * by_day.sum():
+    if size.largest_share(ZONES) > _MOST_IN_ONE_ZONE:
         return ShardChoice(1, "one zone", clicks)
     return ShardChoice(min(2 ** math.ceil(math.log2(clicks / _CLICKS_A_SHARD)), ZONES), "size", clicks)
 

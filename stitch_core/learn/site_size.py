@@ -52,6 +52,11 @@ class SiteSize:
         held = self._zones & zones_of_shards(list(shards), count) != 0
         return np.bincount(self._day, self._clicks * held, len(self.days)).astype(np.int64) * self._one_in
 
+    def largest_share(self, count: int) -> float:
+        """The share of the site's clicks that the largest of `count` shards holds."""
+        largest = max(self.clicks_by_day([shard], count).sum() for shard in range(count))
+        return float(largest / max(self.clicks_by_day().sum(), 1))
+
 
 def fullest_window(days: Counts, clicks: Counts, window_days: int) -> int:
     """The most clicks that the window ever holds, given those of each of the ascending `days`."""

@@ -12,7 +12,7 @@ _REASONS = {
     "small": f"as the window holds {{clicks:,}} clicks, and sharding starts above {SMALL_SITE_CLICKS:,}",
     "no positions": "as shards go by position, and most clicks have none (see --geoip)",
     "one zone": "as shards go by position, and nearly all clicks come from one area",
-    "size": "as the window holds about {clicks:,} clicks, which makes {each:,} a shard",
+    "size": "as the window holds about {clicks:,} clicks",
 }
 
 
@@ -23,7 +23,8 @@ def sample_log(
     with progress("Sizing the site", 1) as advance:
         size = SiteSize(log, today(), advance)
     count, reason, clicks = choose_shards(size, settings.window_days, shards)
-    print(f"Shards: {count}, {_REASONS[reason].format(source=source, clicks=clicks, each=clicks // count)}.")
+    largest = f" The largest holds {size.largest_share(count):.0%} of the clicks." if count > 1 else ""
+    print(f"Shards: {count}, {_REASONS[reason].format(source=source, clicks=clicks)}.{largest}")
     sample = choose_sample(size, count, settings.window_days, max_clicks)
     with progress("Sampling", 1) as advance:
         sampled = SampledLog(log, sample, advance)

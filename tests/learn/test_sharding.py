@@ -64,6 +64,12 @@ def test_the_option_allows_a_shard_for_each_zone():
     assert MOST_SHARDS == ZONES
 
 
+def test_a_traveller_brings_all_its_clicks_to_each_of_its_shards():
+    size = size_of([*crowd(0, 4, [0]), *crowd(1, 5, [0]), click("city0-1", minute=300, **CITIES[1])])
+    assert [size.clicks_by_day([shard], 3).tolist() for shard in range(3)] == [[9], [13], [0]]
+    assert size.largest_share(3) == 13 / 19
+
+
 def test_only_the_window_counts_towards_the_size():
     assert choose_shards(size_of(crowd(0, 10, range(9))), 2, None).window_clicks == 3 * 20
 
