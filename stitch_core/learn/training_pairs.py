@@ -109,7 +109,7 @@ def _examples(pair_set: TrainingPairs, numbers: Indices) -> Examples:
 def at_most(examples: Examples, most: int) -> Examples:
     """The examples, or a random sample of `most` of them."""
     (kept,) = _spread([np.arange(len(examples.same))], [[0]], most)
-    return Examples(*(column[kept] for column in examples))
+    return Examples._make(column[kept] for column in examples)
 
 
 def _joined(parts: list[Examples]) -> Examples:
