@@ -1,6 +1,6 @@
 """A table that may be larger than memory. The host that runs a stage supplies the disk, so the core does no I/O."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Protocol
 
 import numpy as np
@@ -40,7 +40,7 @@ class DiskTable(Table):
     def __init__(self, row: DTypeLike, *, item: DTypeLike | None = None, text: bool = False) -> None:
         super().__init__(row, item=item, text=text)
         self.disk: Disk | None = None
-        self.group = EvictionGroup([self])
+        self.on_release: Callable[[], None] = lambda: None  # set by a `Pager`
         self._fetched = Index()  # the keys about which the disk has nothing to add, whether they exist or not
         # The same for ranges of keys, each as its last by its first. A scan that is repeated reads nothing again.
         self._scanned: dict[int, int] = {}
@@ -69,8 +69,8 @@ class DiskTable(Table):
         return keys
 
     def release(self) -> None:
-        """Say that no slot of this table, or of one in its group, is held any longer, so that rows may leave memory."""
-        self.group.on_release()
+        """Say that no slot of this table is held any longer, so that rows may leave memory."""
+        self.on_release()
 
     def in_parts(self, size: int) -> Iterator[Slots]:
         """The slots of all rows, in order of key, `size` at a time. Each part is released before the next."""
@@ -130,36 +130,6 @@ class DiskTable(Table):
         """A key that was not fetched would look absent, and claiming it would overwrite what the disk holds."""
         if self.disk is not None and (self._fetched.find(keys) == ABSENT).any():
             raise LookupError(f"a key was used before it was fetched, in the table of {self.rows.dtype}")
-
-
-class EvictionGroup:
-    """Tables whose rows leave memory together. Each `DiskTable` is alone in one, unless it is `evicted_together`."""
-
-    def __init__(self, tables: Sequence[DiskTable], on_evicted: Callable[[], None] = lambda: None) -> None:
-        self.tables, self._on_evicted = tables, on_evicted
-        self.on_release: Callable[[], None] = lambda: None  # set by a `Pager`
-
-    @property
-    def memory_bytes(self) -> int:
-        return sum(table.memory_bytes for table in self.tables)
-
-    def evict(self) -> None:
-        """Write the changed rows to the tables' disks, which they must have, and drop all rows from memory."""
-        for table in self.tables:
-            table.flush()
-            table.empty_memory()
-        self._on_evicted()
-
-
-def evicted_together(tables: Sequence[DiskTable], on_evicted: Callable[[], None]) -> None:
-    """Make these tables leave memory only all at once, as they must if their owner relates their rows by slot.
-
-    `on_evicted` is called when they are all empty, so that the owner can drop whatever it keeps by slot. Call this
-    while building the stage.
-    """
-    group = EvictionGroup(tables, on_evicted)
-    for table in tables:
-        table.group = group
 
 
 def release_all(tables: Mapping[str, Table]) -> None:

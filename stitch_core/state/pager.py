@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from stitch_core.state.disk_table import Disk, DiskTable, EvictionGroup
+from stitch_core.state.disk_table import Disk, DiskTable
 from stitch_core.state.table import Table
 
 OpenDisk = Callable[[str, DiskTable], Disk]  # given a table's name and the table
@@ -18,39 +18,37 @@ class Pager:
 
     def __init__(self, tables: Mapping[str, Table], open_disk: OpenDisk, budget_bytes: int) -> None:
         self._names = {table: name for name, table in tables.items() if isinstance(table, DiskTable)}
-        self._groups = list(dict.fromkeys(table.group for table in self._names))
         self._open_disk, self._budget_bytes = open_disk, budget_bytes
-        for group in self._groups:
-            group.on_release = partial(self._released, group)
+        for table in self._names:
+            table.on_release = partial(self._released, table)
 
     def attach_all(self) -> None:
-        for group in self._groups:
-            self._attach(group)
+        for table in self._names:
+            self._attach(table)
 
     def trim(self) -> None:
-        """Evict the largest groups until the rest fit the budget. The stage must hold no slots."""
+        """Evict the largest tables until the rest fit the budget. The stage must hold no slots."""
         kept_bytes = 0
-        for group in sorted(self._groups, key=lambda group: group.memory_bytes):
-            kept_bytes += group.memory_bytes
+        for table in sorted(self._names, key=lambda table: table.memory_bytes):
+            kept_bytes += table.memory_bytes
             if kept_bytes > self._budget_bytes:
-                self._evict(group)
+                self._evict(table)
 
     def evict_all(self) -> None:
-        for group in self._groups:
-            self._evict(group)
+        for table in self._names:
+            self._evict(table)
 
-    def _released(self, group: EvictionGroup) -> None:
-        """Within a step only this group may go, which is worth it only if it takes more than an even share."""
-        total_bytes = sum(other.memory_bytes for other in self._groups)
-        is_large = group.memory_bytes * len(self._groups) > self._budget_bytes
-        if total_bytes > self._budget_bytes and is_large:
-            self._evict(group)
+    def _released(self, table: DiskTable) -> None:
+        """Within a step only this table may go, which is worth it only if it takes more than an even share."""
+        is_large = table.memory_bytes * len(self._names) > self._budget_bytes
+        if is_large and sum(other.memory_bytes for other in self._names) > self._budget_bytes:
+            self._evict(table)
 
-    def _evict(self, group: EvictionGroup) -> None:
-        self._attach(group)
-        group.evict()
+    def _evict(self, table: DiskTable) -> None:
+        self._attach(table)
+        table.flush()
+        table.empty_memory()
 
-    def _attach(self, group: EvictionGroup) -> None:
-        for table in group.tables:
-            if table.disk is None and table in self._names:  # a reader may use only part of a group
-                table.attach(self._open_disk(self._names[table], table))
+    def _attach(self, table: DiskTable) -> None:
+        if table.disk is None:
+            table.attach(self._open_disk(self._names[table], table))

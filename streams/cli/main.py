@@ -22,7 +22,7 @@ from streams.cli.options import (
     ComparisonOptions,
     ForgetOptions,
     ModelChoice,
-    PrecisionChoice,
+    ModelTuning,
     ReplayOptions,
     TrainOptions,
 )
@@ -86,7 +86,7 @@ COMMANDS = {
     ),
     "replay": Subcommand(
         "Stitch a log in one process.",
-        (ModelChoice, PrecisionChoice, ReplayOptions, Settings, ForgetOptions),
+        (ModelChoice, ModelTuning, ReplayOptions, Settings, ForgetOptions),
         LOGS | _out("DIR", "The folder for the result."),
     ),
     "train": Subcommand(
@@ -138,12 +138,12 @@ COMMANDS = {
     ),
     "worker": Subcommand(
         "Run the pipeline on Kafka. A site's first worker stores its model and settings there, for all later ones.",
-        (ModelChoice, PrecisionChoice, KafkaOptions, WorkerOptions, Settings, HttpOptions),
+        (ModelChoice, ModelTuning, KafkaOptions, WorkerOptions, Settings, HttpOptions),
         on_site=True,
     ),
     "rollout": Subcommand(
         "Put a model in force on the live pipeline.",
-        (KafkaOptions, CommandOptions, RolloutOptions, PrecisionChoice),
+        (KafkaOptions, CommandOptions, RolloutOptions, ModelTuning),
         {
             "model": {"metavar": "MODEL", "help": "A file from `stitch train`, default, or logins-only."},
             "--dry-run": {"action": "store_true", "help": "Show the merges and splits that would follow, and stop."},

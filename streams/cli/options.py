@@ -26,6 +26,12 @@ def _measure(text: str) -> str:
     return text
 
 
+def _shards(text: str) -> int | None:
+    if text != "auto" and not (text.isdecimal() and 1 <= int(text) <= MOST_SHARDS):
+        raise ValueError(f"a whole number from 1 to {MOST_SHARDS}, or auto")
+    return None if text == "auto" else int(text)
+
+
 @dataclass(frozen=True)
 class ModelChoice:
     model: str = setting(
@@ -34,12 +40,15 @@ class ModelChoice:
 
 
 @dataclass(frozen=True)
-class PrecisionChoice:
+class ModelTuning:
     min_precision: float | None = setting(
         "min-precision",
         "",
         lambda text: _share(text) if text else None,
         "The share of inferred pairs that must be right. Unset, what the model was trained for.",
+    )
+    shards: int | None = setting(
+        "shards", "auto", _shards, "How many shards the default model runs on. auto is 1, or a trained model's own."
     )
 
 
@@ -70,12 +79,6 @@ class ComparisonOptions(NetworkOptions):
     accounts: int | None = setting(
         "accounts", "", lambda text: count(text) if text else None, "Use the logins of only this many accounts."
     )
-
-
-def _shards(text: str) -> int | None:
-    if text != "auto" and not (text.isdecimal() and 1 <= int(text) <= MOST_SHARDS):
-        raise ValueError(f"a whole number from 1 to {MOST_SHARDS}, or auto")
-    return None if text == "auto" else int(text)
 
 
 @dataclass(frozen=True)

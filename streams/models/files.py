@@ -14,12 +14,22 @@ from streams.models.rules import load_functions
 DEFAULT = "default"
 
 
-def load_model(name: str, predicates: Sequence[str] = (), min_precision: float | None = None) -> Model:
+def load_model(
+    name: str, predicates: Sequence[str] = (), min_precision: float | None = None, shards: int | None = None
+) -> Model:
     """Read a model, and bind the Python functions that its rules use.
 
     `predicates` is the value of `--predicates`, and must name each such function. `min_precision` moves the threshold.
+    `shards` cuts the default model into so many.
     """
     model = read_model(name)
+    if shards and name == DEFAULT:
+        model = model.with_shards(shards)
+    elif shards and shards != model.shard_count and not model.rules.is_logins_only:
+        raise StitchError(
+            f"--shards is {shards}, but {name} was trained for {model.shard_count}, and would make more wrong links on "
+            f"another number. Leave that setting out, or run `stitch train --shards {shards}`."
+        )
     if min_precision and model.rules.evidence:
         model = _at_precision(model, name, min_precision)
     return replace(model, rules=with_functions(model.rules, load_functions(predicates)))

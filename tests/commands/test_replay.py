@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from stitch_core.graph import GraphStage
 from stitch_core.model.model import Curve
+from streams.models.files import load_model
 from tests.support import results
 from tests.support.clicks import CAFE, HOME, click, lines, write_log
 from tests.support.feed import groups_of
@@ -145,3 +146,13 @@ def test_a_precision_that_a_model_cannot_give_is_refused(stitch, command, model,
     Path("model.json").write_bytes(ip_model().encode())
     outcome = stitch(*command, model, "--min-precision", 0.9999)
     assert (outcome.code, said in outcome.err) == (2, True)
+
+
+def test_only_the_default_model_takes_another_number_of_shards(stitch):
+    write_log(LOG, [click("a")])
+    Path("model.json").write_bytes(ip_model().with_shards(4).encode())
+    assert stitch("replay", LOG, "--out", OUT, "--shards", 8).code == 0
+    assert load_model("default").with_shards(8).fingerprint() in str(results.summary(OUT))
+    assert stitch("replay", LOG, "--out", OUT, "--model", "model.json", "--shards", 4).code == 0
+    refused = stitch("replay", LOG, "--out", OUT, "--model", "model.json", "--shards", 8)
+    assert (refused.code, "was trained for 4" in refused.err) == (2, True)

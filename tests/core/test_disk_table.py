@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stitch_core.state.disk_table import LAST_KEY, DiskTable, evicted_together
+from stitch_core.state.disk_table import LAST_KEY, DiskTable
 from stitch_core.state.pager import Pager
 from tests.core.test_state import KEYS, keys_of, ragged, seeded, unpacked
 from tests.support.disks import MemoryDisk, everything
@@ -89,14 +89,3 @@ def test_a_queue_is_read_from_the_disk_only_once_however_often_it_is_scanned_fro
     for _ in range(9):
         table.remove(table.find(table.scan(0, LAST_KEY, 4)))
     assert (read, everything(table).keys.tolist()) == ([0, 4, 8, 0], [])  # the last read is that of `everything`
-
-
-def test_tables_that_are_evicted_together_tell_their_owner_once_all_are_empty():
-    first, second, told = DiskTable([]), DiskTable([]), []
-    evicted_together([first, second], lambda: told.append((len(first), len(second))))
-    paged(0, first=first, second=second)
-    add(first, [1])
-    add(second, [2])
-    first.release()
-    assert told == [(0, 0)]
-    assert everything(second).keys.tolist() == [2]

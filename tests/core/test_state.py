@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from stitch_core.base.arrays import Ragged, bounds_of, mix_columns
 from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.lists import Lists, Members
-from stitch_core.state.pairs import Pairs
 from stitch_core.state.table import Table
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
@@ -77,22 +76,6 @@ def test_members_are_sets(rounds):
         expected = (expected | added) - discarded
         found = members.get(np.arange(8))
         assert sorted(zip(found.owners.tolist(), found.items.tolist(), strict=True)) == sorted(expected)
-
-
-@seeded
-@given(st.lists(st.tuples(pair_sets, pair_sets), max_size=10))
-def test_pairs_are_listed_from_both_ends(rounds):
-    ends, expected = Index(), set()
-    ends.claim(keys_of(reversed(range(14))))
-    pairs = Pairs([], ends, ends)
-    for added, removed in rounds:
-        assert pairs.claim(*columns(added, np.uint64))[1].sum() == len(added - expected)
-        expected |= added
-        pairs.remove(pairs.find(*columns(removed & expected, np.uint64)))
-        expected -= removed
-        for key in range(14):
-            around = pairs.table.rows[pairs.around(ends.find(keys_of([key])))]
-            assert sorted(around.tolist()) == sorted(pair for pair in expected if key in pair)
 
 
 def content(table):

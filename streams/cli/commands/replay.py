@@ -10,7 +10,7 @@ from stitch_core.messages import Tally
 from stitch_core.replay.pipeline import Pipeline
 from stitch_core.settings import Settings
 from streams.cli.open_logs import open_logs, today
-from streams.cli.options import ForgetOptions, ModelChoice, PrecisionChoice, ReplayOptions
+from streams.cli.options import ForgetOptions, ModelChoice, ModelTuning, ReplayOptions
 from streams.cli.progress import progress
 from streams.inputs.id_lists import read_ids
 from streams.inputs.options import LogInput
@@ -25,16 +25,14 @@ from streams.storage.temporary import temporary_disks
 
 def run(
     choice: ModelChoice,
-    goal: PrecisionChoice,
+    tuning: ModelTuning,
     options: ReplayOptions,
     settings: Settings,
     forget_options: ForgetOptions,
     logs: Sequence[LogInput],
     out: Path,
 ) -> None:
-    print(
-        replay(logs, out, choice.model or DEFAULT, options.step_s, settings, forget_options.forget, goal.min_precision)
-    )
+    print(replay(logs, out, choice.model or DEFAULT, options.step_s, settings, forget_options.forget, tuning))
     print(f"The result is in {out}.")
 
 
@@ -45,10 +43,10 @@ def replay(
     step_s: int | None,
     settings: Settings,
     forget: str = "",
-    min_precision: float | None = None,
+    tuning: ModelTuning = ModelTuning(),  # noqa: B008  # it is frozen
 ) -> ReplaySummary:
     forgotten = read_ids(forget)
-    model = load_model(model_name, settings.predicates, min_precision)
+    model = load_model(model_name, settings.predicates, tuning.min_precision, tuning.shards)
     with (
         replacing(out, last="summary.json") as folder,
         (folder / "merges.jsonl").open("wb") as merges,

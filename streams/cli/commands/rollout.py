@@ -11,7 +11,7 @@ from stitch_core.errors import StitchError
 from stitch_core.events import Event
 from stitch_core.model.model import Model
 from streams.api.client import show
-from streams.cli.options import PrecisionChoice
+from streams.cli.options import ModelTuning
 from streams.kafka.cluster import Cluster
 from streams.kafka.log_levels import quiet_libraries
 from streams.kafka.options import CommandOptions, KafkaOptions, RolloutOptions
@@ -29,12 +29,12 @@ def run(
     kafka: KafkaOptions,
     options: CommandOptions,
     rollout: RolloutOptions,
-    goal: PrecisionChoice,
+    tuning: ModelTuning,
     model: str,
     dry_run: bool,
 ) -> None:
     quiet_libraries()
-    chosen = load_model(model, rollout.predicates, goal.min_precision)
+    chosen = load_model(model, rollout.predicates, tuning.min_precision, tuning.shards)
     asyncio.run(_roll_out(kafka, options.wait_s, rollout.predicates, chosen, dry_run))
 
 

@@ -7,7 +7,7 @@ from stitch_core.errors import StitchError
 from stitch_core.model.model import Model
 from stitch_core.settings import words
 from streams.api.options import HttpOptions
-from streams.cli.options import ModelChoice, PrecisionChoice
+from streams.cli.options import ModelChoice, ModelTuning
 from streams.kafka import log_levels
 from streams.kafka.cluster import Cluster
 from streams.kafka.options import KafkaOptions, WorkerOptions
@@ -19,16 +19,17 @@ from streams.worker.open_files import reserve_files
 
 def run(
     choice: ModelChoice,
-    goal: PrecisionChoice,
+    tuning: ModelTuning,
     kafka: KafkaOptions,
     options: WorkerOptions,
     given: SettingTexts,
     http: HttpOptions,
 ) -> None:
-    if goal.min_precision and not choice.model:
-        raise StitchError("--min-precision needs a --model. On a running site, give both to `stitch rollout`.")
+    if (tuning.min_precision or tuning.shards) and not choice.model:
+        flag = "--min-precision" if tuning.min_precision else "--shards"
+        raise StitchError(f"{flag} needs a --model. On a running site, give both to `stitch rollout`.")
     predicates = words(given.get("predicates", ""))
-    model = load_model(choice.model, predicates, goal.min_precision) if choice.model else None
+    model = load_model(choice.model, predicates, tuning.min_precision, tuning.shards) if choice.model else None
     reserve_files(tasks=0)
     log_levels.quiet_libraries()
     asyncio.run(_work(model, kafka, options, given, http))
