@@ -24,7 +24,7 @@ from stitch_core.features.population import (
     REGULARS,
     SHARES,
     Population,
-    Site,
+    SiteCounts,
     blank_places,
     clear_places,
     note_places,
@@ -170,7 +170,7 @@ def _describe(
 
 @lean
 def _add_overlap(
-    a: np.record, b: np.record, a_totals: Rows, b_totals: Rows, site: Site, per_visitor: float, sums: Floats
+    a: np.record, b: np.record, a_totals: Rows, b_totals: Rows, site: SiteCounts, per_visitor: float, sums: Floats
 ) -> None:
     """Add one shared token, whose terms on the two sides are `a` and `b`, to `sums`."""
     key = site.keys[a.key]

@@ -20,7 +20,7 @@ from stitch_core.features.tokens import KINDS, Kind
 
 TERM = np.dtype(
     [
-        ("key", "u4"),  # the slot of the token in `Site.keys`
+        ("key", "u4"),  # the slot of the token in `SiteCounts.keys`
         ("days", "u4"),  # as in TOKEN
         ("weight", "u2"),  # as in TOKEN, up to MAX_WEIGHT
         ("visitors", "u2"),  # 1, or in a group's profile the number of its visitors that have the token
@@ -71,7 +71,7 @@ _LOG_CROWDS = np.log(np.maximum(COUNT_STEPS, 1).astype(np.float64)).astype(np.fl
 _SETTLED = np.maximum(SHARES[:, REGULARS], SHARES[:, COMPUTERS])
 
 
-class Site(NamedTuple):
+class SiteCounts(NamedTuple):
     """What all profiles are measured against."""
 
     keys: Rows  # of KEY
@@ -87,16 +87,16 @@ class Population(NamedTuple):
     terms: Ragged  # of TERM
     traits: Rows  # of TRAITS
     kind_totals: Rows  # of KIND_TOTALS, by profile and kind
-    site: Site
+    site: SiteCounts
 
 
-def site_of(keys: Rows, total: float, days: float) -> Site:
+def site_of(keys: Rows, total: float, days: float) -> SiteCounts:
     # One-click visitors count in a crowd but not in the total, so a crowd can exceed the total. Hence the floor.
     log_total = float(np.log(total))
-    return Site(keys, np.maximum(log_total - _LOG_CROWDS, _MIN_IDF), _strengths(), log_total, days)
+    return SiteCounts(keys, np.maximum(log_total - _LOG_CROWDS, _MIN_IDF), _strengths(), log_total, days)
 
 
-def population_of(terms: Ragged, traits: Rows, site: Site) -> Population:
+def population_of(terms: Ragged, traits: Rows, site: SiteCounts) -> Population:
     kind_totals = np.empty((len(traits), KINDS), KIND_TOTALS)
     _add_up_kinds(terms, site, np.empty(KINDS, _SUMS), kind_totals)
     return Population(terms, traits, kind_totals, site)
@@ -149,7 +149,7 @@ def _strengths_of(weights: Integers) -> Floats:
 
 
 @lean
-def _add_up_kinds(terms: Ragged, site: Site, sums: Rows, kind_totals: Rows) -> None:
+def _add_up_kinds(terms: Ragged, site: SiteCounts, sums: Rows, kind_totals: Rows) -> None:
     """Fill `kind_totals`. `sums` is a scratch array by kind. The loop over terms has no branch to mispredict."""
     keys, idfs, strengths = site.keys, site.idfs, site.strengths
     for profile in range(len(kind_totals)):

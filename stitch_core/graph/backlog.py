@@ -18,7 +18,7 @@ _ROWS_A_VISITOR = 4  # about how much more work it is to expire a visitor than t
 _PARTS_A_STEP = 16  # each pair that the sweep finds brings a component with it, so a step takes them in parts
 
 
-class Backlog:
+class OwedSweeps:
     """Works off `Revisions` and `Retention`, about `rows_a_step` rows in each step.
 
     Before a message changes anything, `catch_up` does all that is owed in the components that it concerns. Components

@@ -6,7 +6,7 @@ import numpy as np
 
 from stitch_core.base.types import Indices, Slots
 from stitch_core.base.units import day_of
-from stitch_core.graph.backlog import Backlog
+from stitch_core.graph.backlog import OwedSweeps
 from stitch_core.graph.causes import Causes
 from stitch_core.graph.evidence import PairEvidence
 from stitch_core.graph.feed import EventReason
@@ -38,7 +38,7 @@ class SightingIntake:
     _publisher: Publisher
     _removal: VisitorRemoval
     _retention: Retention
-    _backlog: Backlog
+    _backlog: OwedSweeps
     _respelling: Respelling
 
     def take(self, sightings: Sightings, causes: Causes, outputs: list[Message]) -> list[Event]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from stitch_core.base.types import Keys, Predicates
 from stitch_core.graph.all_rows import AllRows, all_rows
-from stitch_core.graph.backlog import Backlog
+from stitch_core.graph.backlog import OwedSweeps
 from stitch_core.graph.causes import Causes
 from stitch_core.graph.counters import Counters
 from stitch_core.graph.evidence import PairEvidence
@@ -64,7 +64,7 @@ class GraphStage:
        visitor that returns under a new spelling. Each first publishes the causes so far, and then its own effects.
 
     Visitors, logins and pairs are on disk, and a step reads only those that its messages reach. What concerns all of
-    them is spread over steps by the `Backlog`, and is `owed` until then.
+    them is spread over steps by the `OwedSweeps`, and is `owed` until then.
 
     After every step:
 
@@ -99,7 +99,7 @@ class GraphStage:
             people, regions, self._identities, self._counters, self._clock, self._rollout, _LARGE * rows_a_step
         )
         self._removal = VisitorRemoval(people, evidence, verdicts, regions, self._publisher, key)
-        self._backlog = Backlog(
+        self._backlog = OwedSweeps(
             self._revisions, self._retention, evidence, regions, self._removal, self._publisher, rows_a_step
         )
         self._forgetting = Forgetting(people, logins_a_part=max(rows_a_step // 4, 1))

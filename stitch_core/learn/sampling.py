@@ -15,7 +15,7 @@ import numpy as np
 from stitch_core.base.types import Keys
 from stitch_core.clicks.batch import Clicks, is_account_consent
 from stitch_core.features.zones import ZONES, zones_of_shards
-from stitch_core.learn.site_size import SiteSize, fullest_window, visitor_zones
+from stitch_core.learn.site_size import SiteCounts, fullest_window, visitor_zones
 from stitch_core.replay.pipeline import Log
 
 SMALL_SITE_CLICKS = 1_000_000  # in the window
@@ -32,7 +32,7 @@ class ShardChoice(NamedTuple):
     window_clicks: int  # the most that the site's window holds
 
 
-def choose_shards(size: SiteSize, window_days: int, given: int | None) -> ShardChoice:
+def choose_shards(size: SiteCounts, window_days: int, given: int | None) -> ShardChoice:
     """The number of shards for a site, unless one is `given`. It is a power of two, so each has as many zones."""
     clicks = fullest_window(size.days, size.clicks_by_day(), window_days)
     if given:
@@ -47,7 +47,7 @@ def choose_shards(size: SiteSize, window_days: int, given: int | None) -> ShardC
 
 
 @dataclass(frozen=True)
-class Sample:
+class LogSample:
     """The shards and days to read. The default is all of a site with one shard."""
 
     shards: int = 1  # how many the site has
@@ -69,10 +69,10 @@ class Sample:
         return zones_of_shards(list(self.kept), self.shards)
 
 
-WHOLE_SITE = Sample()
+WHOLE_SITE = LogSample()
 
 
-def choose_sample(size: SiteSize, shards: int, window_days: int, max_clicks: int) -> Sample:
+def choose_sample(size: SiteCounts, shards: int, window_days: int, max_clicks: int) -> LogSample:
     """The shards and the last days with which the window never holds over `max_clicks`.
 
     The clock's last two days are always kept, however many clicks they have.
@@ -85,10 +85,10 @@ def choose_sample(size: SiteSize, shards: int, window_days: int, max_clicks: int
     ):
         start += 1
     share = float(clicks[start:].sum() / max(size.clicks_by_day().sum(), 1))
-    return Sample(shards, tuple(sorted(kept)), int(size.days[start]) if start else 0, share, max_clicks)
+    return LogSample(shards, tuple(sorted(kept)), int(size.days[start]) if start else 0, share, max_clicks)
 
 
-def _shards_that_fit(size: SiteSize, shards: int, window_days: int, max_clicks: int) -> list[int]:
+def _shards_that_fit(size: SiteCounts, shards: int, window_days: int, max_clicks: int) -> list[int]:
     """Shards of all sizes, whose window holds at most `max_clicks`. There is always at least one."""
 
     def held(numbers: list[int]) -> int:
@@ -117,7 +117,7 @@ class SampledLog:
     kept to the sample's `zones`, as any other shard would have only travellers.
     """
 
-    def __init__(self, log: Log, sample: Sample, advance: Callable[[float], None] = lambda _: None) -> None:
+    def __init__(self, log: Log, sample: LogSample, advance: Callable[[float], None] = lambda _: None) -> None:
         """`advance` is called with each finished share of the search for those visitors."""
         self.days = [day for day in log.days if day >= sample.first_day]
         self._log, self._has_everyone = log, sample.has_all_shards

@@ -15,7 +15,7 @@ _MOST_ROWS = 500_000
 _HASH_RANGE = 2**64
 
 
-class SiteSize:
+class SiteCounts:
     """Counts the clicks that any set of shards would hold: all those of each visitor that clicked from their zones.
 
     On a large log the counts are estimates. Only the visitors with the smallest hashes are followed, and their share is

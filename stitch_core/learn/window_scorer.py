@@ -14,8 +14,8 @@ from stitch_core.learn.training_pairs import TrainingPairs
 from stitch_core.learn.tuning import ScoredWindow, ShardOfMoment
 from stitch_core.learn.windows import Window, prefer_late
 from stitch_core.match.layer import GroupLinks, as_scores
+from stitch_core.match.pair_values import ranks_of
 from stitch_core.match.score import measure_pairs, predicates_that_matter
-from stitch_core.match.scored_pairs import ranks_of
 from stitch_core.match.stack import Stack
 from stitch_core.model.model import Cut, Model
 

@@ -17,7 +17,7 @@ from stitch_core.browsing.reader import Browsing, TrailReader
 from stitch_core.features.tokens import Kind, days_a_bit
 from stitch_core.graph import GraphStage
 from stitch_core.graph.people import People
-from stitch_core.learn.sampling import WHOLE_SITE, Sample
+from stitch_core.learn.sampling import WHOLE_SITE, LogSample
 from stitch_core.match import MatchStage
 from stitch_core.match.block import Blocker
 from stitch_core.match.neighbours import Neighbours
@@ -137,7 +137,7 @@ def windows_of(
     settings: Settings,
     today: int,
     open_disk: OpenDisk | None = None,
-    sample: Sample = WHOLE_SITE,
+    sample: LogSample = WHOLE_SITE,
     advance: Callable[[float], None] = lambda _: None,
 ) -> list[Window]:
     """Replay the log, and return each shard's window at several moments, in order of time and then of size.

@@ -7,7 +7,7 @@ Start at `stage`, which gives each `shard` its turn. Their state is in `shard_ta
   profiles lie in a `profile_store`, as `packed_terms` and `packed_traits`.
 - `block` proposes pairs, helped by `neighbours`.
 - `score` gives pairs their scores and predicates, helped by `places` and `user_predicates`.
-- `stack` holds the scores in `scored_pairs`. Each `layer` on it scores groups of visitors, which `grouping` forms and
+- `stack` holds the scores in `pair_values`. Each `layer` on it scores groups of visitors, which `grouping` forms and
   whose profiles `pooling` adds up.
 """
 

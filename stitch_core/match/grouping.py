@@ -8,7 +8,7 @@ from stitch_core.base.pauses import Pausable, pieces
 from stitch_core.base.types import Counts, Indices, Mask, Slots
 from stitch_core.features.group import LEAST_SCORE, SCORE_SCALE
 from stitch_core.infer.linkage import Links, link
-from stitch_core.match.scored_pairs import ScoredPairs
+from stitch_core.match.pair_values import PairValues
 from stitch_core.model.model import Cut
 from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.lists import ListView
@@ -16,14 +16,14 @@ from stitch_core.state.lists import ListView
 _NODES_A_PIECE = 1 << 13
 
 
-class Grouping:
+class LayerGroups:
     """Clusters the nodes below by mean linkage on their scores. A node that joins no other is a group of one.
 
     A node on any level is named by the slot of its visitor with the lowest key. So a group has the slot of its first
     part, and a group of one is nothing but its visitor.
     """
 
-    def __init__(self, profiles: Index, below: ScoredPairs, cut: Cut) -> None:
+    def __init__(self, profiles: Index, below: PairValues, cut: Cut) -> None:
         self._profiles, self._below, self._cut = profiles, below, cut
         # Both are by node below, and hold a slot plus 1, or 0 for none.
         self.parents: Slots = np.zeros(0, np.int32)  # its group

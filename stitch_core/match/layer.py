@@ -13,10 +13,10 @@ from stitch_core.base.types import Counts, FeatureRows, Floats, Indices, Integer
 from stitch_core.features.group import GROUP_FEATURES, LEAST_SCORE, LINK, SCORE_SCALE, describe_links, group_rows
 from stitch_core.features.pair import describe
 from stitch_core.features.population import population_of
-from stitch_core.match.grouping import Grouping
+from stitch_core.match.grouping import LayerGroups
+from stitch_core.match.pair_values import PairValues, ranks_of
 from stitch_core.match.pooling import pool_terms, pool_traits
 from stitch_core.match.profile_index import ProfileIndex, numbered_sides
-from stitch_core.match.scored_pairs import ScoredPairs, ranks_of
 from stitch_core.model.model import Cut
 from stitch_core.state.lists import ListView
 
@@ -53,7 +53,7 @@ class Layer:
     Two cookies may each say too little to be matched with a third, and enough once their profiles are added up. When
     nodes below change, `follow` brings the layer up to date:
 
-    1. `Grouping` dissolves the groups that the changes can reach, and clusters their nodes again.
+    1. `LayerGroups` dissolves the groups that the changes can reach, and clusters their nodes again.
     2. The pairs below add up to one link for each pair of groups.
     3. It scores all links of the new groups and of the groups linked to them, since a link's features depend on the
        other links of both its ends.
@@ -65,12 +65,12 @@ class Layer:
     out for the links that are being scored.
     """
 
-    def __init__(self, profile_index: ProfileIndex, below: ScoredPairs, lower: list[Grouping], cut: Cut) -> None:
+    def __init__(self, profile_index: ProfileIndex, below: PairValues, lower: list[LayerGroups], cut: Cut) -> None:
         """`lower` has the groupings of the layers below, from the top down."""
         self._profile_index, self._below, self._cut = profile_index, below, cut
-        self.grouping = Grouping(profile_index.profiles, below, cut)
+        self.grouping = LayerGroups(profile_index.profiles, below, cut)
         self.groupings = [self.grouping, *lower]
-        self.pairs = ScoredPairs(profile_index.profiles, np.uint16)
+        self.pairs = PairValues(profile_index.profiles, np.uint16)
 
     def follow(self, below: Moves, score: Callable[[FeatureRows], Floats]) -> Pausable[Moves]:
         """Apply the changes `below`, and return this layer's. `score` turns GROUP_FEATURES into probabilities."""
@@ -149,7 +149,7 @@ class Layer:
         return Ragged(bounds, links[: bounds[-1]])
 
 
-def unfold(nodes: Slots, groupings: list[Grouping]) -> tuple[Ragged, list[Ragged]]:
+def unfold(nodes: Slots, groupings: list[LayerGroups]) -> tuple[Ragged, list[Ragged]]:
     """The visitors of each node and, for each grouping from the top down, the parts of the items of the one before."""
     visitors, levels = Ragged(np.arange(len(nodes) + 1), nodes), []
     for grouping in groupings:

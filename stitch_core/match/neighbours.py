@@ -10,7 +10,7 @@ from stitch_core.base.arrays import Ragged, grown
 from stitch_core.base.compiling import compiled
 from stitch_core.base.pauses import Pausable, pieces
 from stitch_core.base.types import Floats, Indices, Integers, Keys, Mask, Rows, Slots
-from stitch_core.features.population import COUNT_STEPS, Site
+from stitch_core.features.population import COUNT_STEPS, SiteCounts
 from stitch_core.features.tokens import Kind
 from stitch_core.match.profile_index import ProfileIndex
 from stitch_core.state.lists import Lists, ListView, Members
@@ -76,7 +76,7 @@ class Neighbours:
 @compiled
 def _nearest(
     terms: Ragged,
-    site: Site,
+    site: SiteCounts,
     members: ListView,
     keys: Keys,
     slots: Slots,
@@ -109,7 +109,7 @@ def _nearest(
 
 
 @compiled
-def _overlaps(terms: Rows, site: Site, members: ListView, a: int, sums: Integers, met: Slots) -> int:
+def _overlaps(terms: Rows, site: SiteCounts, members: ListView, a: int, sums: Integers, met: Slots) -> int:
     """Add to `sums` the dot product of `a`, which has these terms, with each other profile that shares a URL token.
 
     Lists those profiles in `met`, and returns their number.

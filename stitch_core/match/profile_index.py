@@ -11,7 +11,7 @@ from stitch_core.features.pair import describe
 from stitch_core.features.population import (
     COUNT_STEPS,
     Population,
-    Site,
+    SiteCounts,
     blank_places,
     clear_places,
     note_places,
@@ -117,7 +117,7 @@ class ProfileIndex:
         """The site's age: its days of evidence, as one of `AGE_STEPS`."""
         return self._site_size[0]
 
-    def site(self) -> Site:
+    def site(self) -> SiteCounts:
         """The keys and totals, as compiled code reads them. It is valid only until the next `put`."""
         crowds, total = self._crowds, 4 * max(self._site_size[1], _LEAST_VISITORS)
         if self._totals_everyone and (everyone := crowds.index.find(_EVERYONE)[0]) != ABSENT:

@@ -13,9 +13,9 @@ from stitch_core.features.tokens import Kind
 from stitch_core.match.block import Blocker
 from stitch_core.match.layer import Moves, as_scores
 from stitch_core.match.neighbours import Neighbours
+from stitch_core.match.pair_values import PairValues, ValueChanges, ranks_of
 from stitch_core.match.profile_index import ProfileIndex
 from stitch_core.match.score import Scorer, measure_pairs, predicates_that_matter
-from stitch_core.match.scored_pairs import ScoredPairs, ValueChanges, ranks_of
 from stitch_core.match.stack import Stack
 from stitch_core.model.forest import predict, prepare
 from stitch_core.model.model import Model
@@ -47,7 +47,7 @@ class ShardScorer:
         self._blocker = Blocker(index, model.caps, model.reach, self._neighbours)
         self._stack = Stack(index, layered=bool(model.layers))
         self._layers = [(self._stack.add(layer.cut), prepare(layer.forest, GROUP_FEATURES)) for layer in model.layers]
-        self._mattering = ScoredPairs(index.profiles, (np.uint16, len(PREDICATES)))  # with their predicates
+        self._mattering = PairValues(index.profiles, (np.uint16, len(PREDICATES)))  # with their predicates
 
     def refresh(self) -> Pausable[Slots]:
         """Index what was put, and recount the crowds. Returns all profiles whose features may have changed."""

@@ -8,11 +8,11 @@ from stitch_core.base.arrays import Ragged, bounds_of, distinct
 from stitch_core.base.pauses import pieces
 from stitch_core.base.types import Counts, Floats, Integers, Slots
 from stitch_core.features.group import LEAST_SCORE, SCORE_SCALE
-from stitch_core.match.grouping import Grouping
+from stitch_core.match.grouping import LayerGroups
 from stitch_core.match.layer import Layer, unfold
+from stitch_core.match.pair_values import PairValues
 from stitch_core.match.profile_index import ProfileIndex
 from stitch_core.match.score import HOPELESS
-from stitch_core.match.scored_pairs import ScoredPairs
 from stitch_core.model.model import Cut
 
 _PAIRS_A_PIECE = 1 << 15
@@ -30,7 +30,7 @@ class Stack:
     """
 
     def __init__(self, profile_index: ProfileIndex, *, layered: bool) -> None:
-        self.base = ScoredPairs(profile_index.profiles, np.uint16)
+        self.base = PairValues(profile_index.profiles, np.uint16)
         self.layers: list[Layer] = []
         self.least_score = least_score(layered=layered)
         self._profile_index = profile_index
@@ -78,11 +78,11 @@ class Stack:
         return first, second, scores / SCORE_SCALE
 
     @property
-    def _top(self) -> ScoredPairs:
+    def _top(self) -> PairValues:
         return self.layers[-1].pairs if self.layers else self.base
 
     @property
-    def _groupings(self) -> list[Grouping]:
+    def _groupings(self) -> list[LayerGroups]:
         return self.layers[-1].groupings if self.layers else []
 
 

@@ -19,7 +19,7 @@ from stitch_core.profile.fingerprints import Fingerprints
 from stitch_core.profile.login_book import LoginBook
 from stitch_core.profile.logins import logins_in
 from stitch_core.profile.resending import Resending
-from stitch_core.profile.visitors import NO_DAY, Visitors
+from stitch_core.profile.visitors import NO_DAY, VisitorStore
 from stitch_core.profile.visits import VisitLog
 from stitch_core.settings import Settings
 from stitch_core.state.disk_table import LAST_KEY, release_all
@@ -62,7 +62,7 @@ class ProfileStage:
         self._clock, self._closer = Clock(), DayCloser(partition, partitions)
         self._resending = Resending(shards, partition, partitions)
         self._erased, self._fingerprints, self._logins = Erased(key), Fingerprints(), LoginBook()
-        self._visitors = Visitors(on_removed=self._drop_logins)
+        self._visitors = VisitorStore(on_removed=self._drop_logins)
         self._accounts = AccountConsent(self._logins)
         self._visits = VisitLog(settings.visit_gap_s * SECOND_US, self._logins)
         self._expiry = Expiry(

@@ -32,7 +32,7 @@ _VISITOR = np.dtype(
 )
 
 
-class Visitors:
+class VisitorStore:
     """Buckets and trails leave with the window, and the row with the retention."""
 
     def __init__(self, on_removed: Callable[[Keys], None]) -> None:

@@ -1,7 +1,7 @@
 """Chooses the shards and the sample for `stitch train` and `stitch backtest`, and tells the user."""
 
-from stitch_core.learn.sampling import SMALL_SITE_CLICKS, Sample, SampledLog, choose_sample, choose_shards
-from stitch_core.learn.site_size import SiteSize
+from stitch_core.learn.sampling import SMALL_SITE_CLICKS, LogSample, SampledLog, choose_sample, choose_shards
+from stitch_core.learn.site_size import SiteCounts
 from stitch_core.replay.pipeline import Log
 from stitch_core.settings import Settings
 from streams.cli.open_logs import today
@@ -18,10 +18,10 @@ _REASONS = {
 
 def sample_log(
     log: Log, settings: Settings, shards: int | None, max_clicks: int, source: str = "--shards asks"
-) -> tuple[Sample, SampledLog]:
+) -> tuple[LogSample, SampledLog]:
     """The sample, and the log cut down to it. `source` says where `shards` comes from, if it is given."""
     with progress("Sizing the site", 1) as advance:
-        size = SiteSize(log, today(), advance)
+        size = SiteCounts(log, today(), advance)
     count, reason, clicks = choose_shards(size, settings.window_days, shards)
     largest = f" The largest holds {size.largest_share(count):.0%} of the clicks." if count > 1 else ""
     print(f"Shards: {count}, {_REASONS[reason].format(source=source, clicks=clicks)}.{largest}")

@@ -11,7 +11,7 @@ from stitch_core.clicks.spelling import respell_login
 from stitch_core.profile.fingerprints import Fingerprints
 from stitch_core.profile.login_book import LoginBook
 from stitch_core.profile.visit_lists import VisitLists
-from stitch_core.profile.visitors import Visitors
+from stitch_core.profile.visitors import VisitorStore
 from stitch_core.state.table import Patch, Table
 from streams.formats.migration import current_patch
 
@@ -34,8 +34,8 @@ def with_profile_indexes(tables: dict[str, Patch]) -> dict[str, Patch]:
     return kept | {name: table.export_all() for name, table in built.items()}
 
 
-def _visitors(stored: Patch, trails: Patch | None) -> Visitors:
-    visitors = Visitors(on_removed=lambda _: None)
+def _visitors(stored: Patch, trails: Patch | None) -> VisitorStore:
+    visitors = VisitorStore(on_removed=lambda _: None)
     visitors.table.load(current_patch("visitors", stored, visitors.table.layout))
     if trails:
         visitors.trails.table.load(current_patch("trails", trails, visitors.trails.table.layout))

@@ -8,8 +8,8 @@ from stitch_core.clicks.hashes import id_hashes
 from stitch_core.features.zones import ZONES
 from stitch_core.learn import sampling, site_size
 from stitch_core.learn.bias import Propensity
-from stitch_core.learn.sampling import Sample, SampledLog, choose_sample, choose_shards
-from stitch_core.learn.site_size import SiteSize
+from stitch_core.learn.sampling import LogSample, SampledLog, choose_sample, choose_shards
+from stitch_core.learn.site_size import SiteCounts
 from stitch_core.learn.tuning import ScoredWindow, ShardOfMoment, whole_moments
 from stitch_core.learn.windows import windows_of
 from stitch_core.model.model import LOGINS_ONLY
@@ -39,7 +39,7 @@ def log_of(records):
 
 
 def size_of(records):
-    return SiteSize(log_of(records), TODAY)
+    return SiteCounts(log_of(records), TODAY)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_a_large_log_is_counted_from_a_bounded_share_of_its_visitors(monkeypatch
 )
 def test_a_sample_leaves_out_shards_first_and_then_the_oldest_days(shards, max_clicks, kept, days):
     log = log_of(crowd(0, 40, range(10)) + crowd(1, 20, range(10)) + crowd(2, 10, range(10)))
-    sample = choose_sample(SiteSize(log, TODAY), shards, WINDOW_DAYS, max_clicks)
+    sample = choose_sample(SiteCounts(log, TODAY), shards, WINDOW_DAYS, max_clicks)
     sampled = SampledLog(log, sample)
     clicks = sum(len(batch) for day in sampled.days for batch in sampled.batches(day))
     assert (sample.kept, sampled.days, sample.is_whole) == (kept, log.days[-days:], clicks == 1400)
@@ -102,11 +102,11 @@ def test_a_sampled_shard_is_just_as_it_is_in_the_whole_site():
     refusal = click(None, 2, minute=600, user_id="account-1", consent=False)
     login = click("city1-2", user_id="account-1", **CITIES[1])
     log = log_of([*crowd(0, 30, range(3)), *crowd(1, 20, range(3)), *trip, login, refusal])
-    sample = Sample(3, (1,))
+    sample = LogSample(3, (1,))
     (alone,) = (
         each for each in windows_of(SampledLog(log, sample), Settings(), TODAY, sample=sample) if not each.early
     )
-    within, _ = (each for each in windows_of(log, Settings(), TODAY, sample=Sample(3, (0, 1, 2))) if not each.early)
+    within, _ = (each for each in windows_of(log, Settings(), TODAY, sample=LogSample(3, (0, 1, 2))) if not each.early)
 
     def profiles(window):
         table = window.profile_index.profiles
@@ -127,7 +127,7 @@ def test_copies_of_earlier_moments_stay_within_the_budget_and_the_youngest_are_k
     )
     unbounded, bounded = (
         [window.days for window in windows_of(log, Settings(), TODAY, sample=sample)]
-        for sample in (Sample(), Sample(max_clicks=14 * 40))
+        for sample in (LogSample(), LogSample(max_clicks=14 * 40))
     )
     assert unbounded == [0, 0.75, 1.5, 2.5, 3.5, 5.5, 8.5, 12.5]
     assert bounded == [0, 0.75, 1.5, 2.5, 3.5, 12.5]

@@ -24,7 +24,7 @@ from stitch_core.evaluate.backtest.roster import Roster
 from stitch_core.evaluate.backtest.runs import ModelRun, Replayer
 from stitch_core.evaluate.backtest.signals import signal_losses
 from stitch_core.evaluate.backtest.timeline import timeline
-from stitch_core.learn.sampling import Sample
+from stitch_core.learn.sampling import LogSample
 from stitch_core.learn.train import LEAST_ACCOUNTS
 from stitch_core.learn.windows import Window, windows_of
 from stitch_core.model.model import LOGINS_ONLY, Model
@@ -168,7 +168,7 @@ def _result(replayer: Replayer, replayed: _Replayed, weights: estimates.LoginWei
     )
 
 
-def _sampled_part(sample: Sample) -> SampledPart | None:
+def _sampled_part(sample: LogSample) -> SampledPart | None:
     from_date = str(np.datetime64(sample.first_day, "D")) if sample.first_day else None
     return None if sample.is_whole else SampledPart(len(sample.kept), sample.shards, from_date, round(sample.share, 4))
 

@@ -20,7 +20,7 @@ from stitch_core.graph import GraphStage
 from stitch_core.graph.rollout import site_age
 from stitch_core.infer.groups import Grouping, infer_groups
 from stitch_core.learn.holdout import PairCounts, hidings
-from stitch_core.learn.sampling import WHOLE_SITE, Sample
+from stitch_core.learn.sampling import WHOLE_SITE, LogSample
 from stitch_core.messages import Message, Sightings
 from stitch_core.model.model import Model
 from stitch_core.replay.pipeline import Log, Pipeline
@@ -70,7 +70,7 @@ class Replayer:
     step_s: int | None
     owners: pl.DataFrame | None = None  # visitor_id and person_id, for scoring only
     disks: TemporaryDisks = NO_DISKS
-    sample: Sample = WHOLE_SITE  # what `log` was cut down to
+    sample: LogSample = WHOLE_SITE  # what `log` was cut down to
 
     def run(self, model: Model, held_out: Mask, *, timed: bool) -> ModelRun:
         """Replay the log with `model`. `held_out` marks the nodes whose accounts it never learned from.

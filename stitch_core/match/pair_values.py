@@ -32,7 +32,7 @@ def ranks_of(nodes: Slots, span: int) -> Counts:
     return ranks
 
 
-class ScoredPairs:
+class PairValues:
     """For each slot of `nodes`, a list of records: the `other` end of a pair, and the pair's `value`.
 
     A pair is in the lists of both its ends. Lists are short, so a pair is found by reading one, and there is no index.
