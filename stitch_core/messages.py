@@ -255,6 +255,11 @@ class Arrival:
     time_s: float
 
 
+@dataclass(frozen=True)
+class CatchingUp:
+    """From match's host, with a step: the input is a backlog, so most scores would soon be out of date again."""
+
+
 VISIT = np.dtype([("id", "u8"), ("start_us", "i8"), ("end_us", "i8"), ("clicks", "i8")])
 
 
@@ -310,6 +315,7 @@ Message = (
     | Receipt
     | Erasure
     | Arrival
+    | CatchingUp
 )
 
 

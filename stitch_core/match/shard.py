@@ -94,6 +94,9 @@ class Shard:
         everyone = len(self.scorer.index.profiles) if self.is_in_long_job or self.needs_long_job else 0
         return max(everyone, sum(map(len, self._changed)) + len(self._stale), self.has_work)
 
+    def has_days_before(self, day: int) -> bool:
+        return self._oldest_changed_day < day or len(self._seen_before(day)) > 0
+
     def oldest_owed_step(self, default: int) -> int:
         """The earliest step whose messages have not had their full effect, or 0 if it may be any."""
         if self.needs_long_job or (len(self._outbox.erased) and not self._changed):
@@ -162,7 +165,7 @@ class Shard:
 
     def _move(self, move: WindowMove) -> Job:
         last_day, first_day = move.open_day - 1, self._first_day
-        has_old = self._oldest_changed_day < move.first_day or len(self._seen_before(move.first_day))
+        has_old = self.has_days_before(move.first_day)
         # Clicks of the new day that were already scored must be taken out again, and put back afterwards.
         if len(early := self._seen_after(last_day) if has_old else _NOBODY):
             yield from self._send_or_withhold((yield from self._score(whole_queue=True)))

@@ -16,6 +16,7 @@ from stitch_core.match.shard_tables import ShardTables
 from stitch_core.match.window_moves import Senders, WindowMove, WindowMoves
 from stitch_core.messages import (
     Adopt,
+    CatchingUp,
     DayClosed,
     Erasure,
     GraphModel,
@@ -33,6 +34,7 @@ from stitch_core.state.table import Table
 from stitch_core.window.ordering import in_order_of_day
 
 STEP_S = 0.5  # a step with a timer stops working after this long, or after PAIRS_A_MESSAGE pairs
+_REST_S = 5  # on a backlog, the time between two steps that do more than store evidence and move the window
 
 
 class MatchStage:
@@ -63,12 +65,13 @@ class MatchStage:
         `functions` are the user's predicates by name. `kinds` are indexed even if the model does not read them.
         """
         self._partition, self._partitions, self._timer, self._kinds = partition, partitions, timer, kinds
-        self._days_a_bit = days_a_bit(settings.window_days)
+        self._window_days, self._days_a_bit = settings.window_days, days_a_bit(settings.window_days)
         self._adoption, self._tables = Adoption(model, functions), ShardTables()
         self._senders, self._moves = Senders(), WindowMoves()
         self._shards: deque[Shard] | None = None  # built at the first step, when the tables are loaded
         self._sweep: Iterator[None] | None = None
         self._step, self._stop_s, self._pairs_sent, self._clock_day = 0, 0.0, 0, 0
+        self._rest_until_s = 0.0
 
     @property
     def tables(self) -> dict[str, Table]:
@@ -106,8 +109,11 @@ class MatchStage:
     def step(self, messages: list[Message]) -> list[Message]:
         self._step, self._pairs_sent = self._step + 1, 0
         self._stop_s = self._timer() + STEP_S if self._timer else 0
+        rests = any(isinstance(message, CatchingUp) for message in messages) and self._stop_s < self._rest_until_s
+        if not rests:
+            self._rest_until_s = self._stop_s + _REST_S
         # Catch up with the stored evidence first, as the graph has the scores of that.
-        outputs = [] if all(shard.is_loaded for shard in self.shards) else self._work()
+        outputs = [] if all(shard.is_loaded for shard in self.shards) else self._work(moves_only=rests)
         self._sweep_a_batch()  # also on a site so busy that the shards use up every step
         for message in in_order_of_day(messages):
             if isinstance(message, Profiles):
@@ -118,7 +124,9 @@ class MatchStage:
                 # When the clock moves, the graph expires visitors and holds their identities together. So it should
                 # have the old day's scores first.
                 if not len(message.visitors) and message.clock_day > self._clock_day:
-                    outputs += self._work()
+                    first_day = message.clock_day - self._window_days
+                    if not rests or any(shard.has_days_before(first_day) for shard in self.shards):
+                        outputs += self._work()
                     self._clock_day = message.clock_day
                 outputs.append(replace(message, source=self._partition))
             elif isinstance(message, Erasure):
@@ -129,7 +137,7 @@ class MatchStage:
                 outputs += self._hear(message)
             elif isinstance(message, Adopt):
                 outputs += [*self._work(), *self._adopt(message)]
-        return outputs + self._work()
+        return outputs + self._work(moves_only=rests)
 
     def _new_shards(self) -> deque[Shard]:
         model, sharding = self._adoption.model, self._adoption.sharding

@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 
 from aiokafka import ConsumerRecord
 
-from stitch_core.messages import Arrival, Demotion, Erasure, Feed, Message, Stage, Tally
+from stitch_core.messages import Arrival, CatchingUp, Demotion, Erasure, Feed, Message, Stage, Tally
 from streams.formats import wire
 from streams.formats.fragments import Assembler
 from streams.kafka.cluster import NEVER
@@ -22,6 +22,7 @@ Route = Callable[[Task, list[Message]], list[Records]]
 PULSE_INTERVAL_S = 3600  # how often `routes.compaction_nudge` is sent
 # Input older than this is a backlog, where throughput matters more than the delay of one click.
 _BEHIND_S = 2
+_FAR_BEHIND_S = 10  # from here on, match is told that it is `CatchingUp`
 _GATHER_S, _GATHER_BYTES = 3, 4 * CHUNK_BYTES
 _log = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ async def run_stage(
     offsets = deque([0, start.offset])
     # A task counts as behind until it has read something, so work that holds the input, like an upgrade, comes first.
     owed, is_behind = await asyncio.to_thread(lambda: stage.owed), True
+    is_far_behind = False
     is_erasing = start.erasures > 0  # whether the work that is owed may be the rest of an erasure
 
     def unpack(records: list[ConsumerRecord]) -> list[Message]:
@@ -59,13 +61,15 @@ async def run_stage(
         return messages
 
     async def read(reader: Reader) -> list[Message]:
-        nonlocal is_behind
+        nonlocal is_behind, is_far_behind
         messages: list[Message] = []
         size, until_s = 0, time.monotonic() + _GATHER_S
-        while records := await reader.read(wait_s=0.5 if size else 0 if owed.work else WAIT_S):
+        wait_s, is_far_behind = 1 if is_far_behind else 0 if owed.work else WAIT_S, False
+        while records := await reader.read(wait_s=0.5 if size else wait_s):
             messages += await asyncio.to_thread(unpack, records)
             size += sum(len(record.value) for record in records)
-            is_behind = time.time() - (_arrival_s(messages) or time.time()) >= _BEHIND_S
+            age_s = time.time() - (_arrival_s(messages) or time.time())
+            is_behind, is_far_behind = age_s >= _BEHIND_S, merge_chunks and age_s >= _FAR_BEHIND_S
             if not merge_chunks or not is_behind or size >= _GATHER_BYTES or time.monotonic() >= until_s:
                 break
         return messages
@@ -76,7 +80,8 @@ async def run_stage(
         arrival_s, begun_s = _arrival_s(messages), time.monotonic()
         results: list[Message] = []
         if messages or owed.work:
-            results, owed = stage.step([it for it in messages if not isinstance(it, Arrival)]), stage.owed
+            given = [message for message in messages if not isinstance(message, Arrival)]
+            results, owed = stage.step([CatchingUp(), *given] if is_far_behind else given), stage.owed
             offsets.append(offset)
             while len(offsets) > owed.steps + 1:
                 offsets.popleft()

@@ -10,11 +10,13 @@ from msgspec.structs import replace
 from stitch_core.decode import decode
 from stitch_core.match import MatchStage
 from stitch_core.match.stage import STEP_S
+from stitch_core.messages import CatchingUp, Scores
 from stitch_core.model.model import LOGINS_ONLY
+from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
 from stitch_core.simulate import SITES, simulate
 from streams.models.files import load_model
-from tests.support.clicks import CAFE, CITIES, HOME, click, passers
+from tests.support.clicks import CAFE, CITIES, HOME, address, click, decoded, passers
 from tests.support.disks import everything
 from tests.support.feed import groups_of, table_of
 from tests.support.models import ip_model
@@ -135,3 +137,20 @@ def test_a_click_that_arrives_after_midnight_still_meets_the_leaving_day():
     site.send(click("late", 1, minute=1430, ip=HOME))
     site.wait(2)
     assert site.groups == [["late", "old"]]
+
+
+def test_on_a_backlog_match_scores_only_now_and_then():
+    now_s, profile = [0.0], ProfileStage(Settings())
+    match = MatchStage(ip_model(), Settings(), timer=lambda: now_s[0])
+
+    def scores_a_pair(number, *more):
+        profiled = profile.step([decoded([click(f"{side}{number}", ip=address(number)) for side in "ab"])])
+        return any(isinstance(it, Scores) and len(it.first) for it in match.step([*more, *for_match(profiled)]))
+
+    assert scores_a_pair(0)
+    assert not scores_a_pair(1, CatchingUp())
+    assert match.owed.work
+    now_s[0] = 60
+    assert scores_a_pair(2, CatchingUp())
+    assert scores_a_pair(3)
+    assert not match.owed.work

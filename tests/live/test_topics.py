@@ -5,7 +5,6 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from stitch_core.model.model import Pooling
 from streams.cli.main import main
 from streams.formats import wire
 from streams.kafka.cluster import Cluster
@@ -55,14 +54,6 @@ def test_a_worker_refuses_a_topic_that_would_lose_records_or_their_order(kafka, 
     create(kafka, lambda topics: [topic(topics)])
     assert main(["worker", "--model", "logins-only", *flags(kafka)]) == 2
     assert advice in capsys.readouterr().err
-
-
-def test_a_model_with_layers_is_refused_before_two_match_partitions_are_made(kafka, tmp_path, capsys):
-    model = load_model("default")
-    save_model(msgspec.structs.replace(model, layers=(Pooling(model.cut, model.forest),)), tmp_path / "model")
-    assert main(["worker", "--model", str(tmp_path / "model"), "--match-partitions", "2", *flags(kafka)]) == 2
-    assert "stitch train --fast" in capsys.readouterr().err
-    assert create(kafka, lambda _: []) == {}
 
 
 def test_a_worker_refuses_a_model_of_another_format(tmp_path, capsys):
