@@ -23,7 +23,10 @@ def compiled(function: Function, **options: Any) -> Function:
     """
     dispatcher: Any = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-        dispatcher._cache._cache_file._source_stamp = sources_stamp(function.__module__)
+        # The version is checked before the cache is unpickled, which would fail on a class that has been renamed.
+        cache_file = dispatcher._cache._cache_file
+        cache_file._source_stamp = sources_stamp(function.__module__)
+        cache_file._version += f" {cache_file._source_stamp}"
     return cast(Function, dispatcher)
 
 

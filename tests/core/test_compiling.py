@@ -1,8 +1,12 @@
 """Cached machine code is discarded when anything that it may hold has changed, and only then."""
 
+import pickle
+from pathlib import Path
+
+import numba
 import pytest
 
-from stitch_core.base.compiling import sources_stamp
+from stitch_core.base.compiling import compiled, sources_stamp
 
 FILES = {
     "loop.py": "from stitch_core.limits import (\n    MOST,\n)\nfrom stitch_core.parts import helper\n",
@@ -23,3 +27,11 @@ def test_the_stamp_follows_exactly_the_files_that_a_module_imports(tmp_path, cha
             path.write_text(text + "# edited\n" * (copy == "new" and name == changed))
     old, new = (sources_stamp("stitch_core.loop", tmp_path / copy) for copy in ("old", "new"))
     assert (old == new) == (changed == "unrelated.py")
+
+
+def test_a_cache_that_names_a_class_which_is_gone_is_passed_over():
+    function = compiled(lambda: 7)
+    index = Path(function._cache._cache_file._index_path)
+    index.parent.mkdir(exist_ok=True)
+    index.write_bytes(pickle.dumps(numba.__version__) + b"cstitch_core.arrays\nRagged\n.")
+    assert function() == 7
