@@ -159,6 +159,7 @@ class Shard:
 
     def _round(self, *, whole_queue: bool) -> Job:
         visitors = self._take_changed()
+        whole_queue |= not len(visitors)  # with no click waiting, one large round costs much less than many small ones
         yield from self._put_all(visitors, self._first_day, LAST_DAY)
         yield from self._send_or_withhold((yield from self._score(visitors, whole_queue=whole_queue)))
         self._store_peaks()
