@@ -80,7 +80,7 @@ async def run_stage(
         arrival_s, begun_s = _arrival_s(messages), time.monotonic()
         results: list[Message] = []
         if messages or owed.work:
-            given = [message for message in messages if not isinstance(message, Arrival)]
+            given: list[Message] = [message for message in messages if not isinstance(message, Arrival)]
             results, owed = stage.step([CatchingUp(), *given] if is_far_behind else given), stage.owed
             offsets.append(offset)
             while len(offsets) > owed.steps + 1:
