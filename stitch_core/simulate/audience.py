@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from stitch_core.base.arrays import bounds_of
-from stitch_core.base.types import Integers
+from stitch_core.base.types import Floats, Integers
+from stitch_core.simulate.activity import Activity
 from stitch_core.simulate.agents import user_agents
 from stitch_core.simulate.browsers import Browsers, draw_browsers
 from stitch_core.simulate.cookies import draw_cookies, draw_logins
@@ -26,8 +27,7 @@ CONSENT_GRANTS = 0.3  # of browsers; the rest, unless they refuse, state no cons
 PLACEHOLDERS = ("undefined", "null", "guest", "anonymous", "0")
 
 
-def audience_clicks(site: Site, count: int, days: int, dice: Dice) -> pl.DataFrame:
-    """The canonical fields but for the event id, with `day`, `arrival_day`, `person` and `logged_in`."""
+def audience_clicks(site: Site, count: int, days: int, dice: Dice) -> Activity:
     cities = draw_cities(site, dice)
     people = draw_people(site, cities, count, dice)
     browsers = draw_browsers(site, people, dice)
@@ -35,21 +35,29 @@ def audience_clicks(site: Site, count: int, days: int, dice: Dice) -> pl.DataFra
     cookie = draw_cookies(site, browsers, visits, dice)
     lengths = dice.rng.geometric(1 / (1 + (site.clicks_a_visit - 1) * dice.skewed(VISIT_LENGTH_SPREAD, len(visits))))
     visit = np.repeat(np.arange(len(visits)), lengths)
-    first_click = bounds_of(lengths)[visit]
-    step = np.arange(len(visit)) - first_click
-    elapsed_s = np.cumsum(np.minimum(MEAN_PAUSE_S * dice.skewed(1.0, len(visit)), LONGEST_PAUSE_S))
-    day = visits.day[visit] + (elapsed_s - elapsed_s[first_click]) / DAY_S
+    step = (np.arange(len(visit)) - bounds_of(lengths)[visit]).astype(np.int32)
+    day = visits.day[visit] + _seconds_into_visit(step, dice) / DAY_S
     lateness_days = dice.chance(site.late, len(visits)) * dice.rng.exponential(MEAN_LATENESS_DAYS, len(visits))
     signs_in, signed_in = draw_logins(site, people, visits, cookie, dice)
     login_step = np.select([signed_in, signs_in], [0, dice.rng.integers(lengths)], lengths)
-    clicks = _visit_fields(site, cities, people, browsers, visits, cookie, dice)[visit].with_columns(
-        day=day,
-        arrival_day=day + lateness_days[visit],
-        logged_in=step >= login_step[visit],
-        url=url_texts(site, draw_views(site, people, visits, visit, dice), step == 0, dice),
+    fields = _visit_fields(site, cities, people, browsers, visits, cookie, dice)
+    url = url_texts(site, draw_views(site, people, visits, visit, dice), step == 0, dice)
+    clicks = pl.DataFrame(
+        {
+            "visit": visit.astype(np.uint32),
+            "day": day,
+            "arrival_day": day + lateness_days[visit],
+            "logged_in": step >= login_step[visit],
+            "url": url,
+        }
     )
-    user_id = pl.when("logged_in").then("account").otherwise("placeholder")
-    return clicks.with_columns(user_id=user_id).drop("account", "placeholder").filter(pl.col("day") < days)
+    return Activity(fields, clicks.filter(pl.col("day") < days))
+
+
+def _seconds_into_visit(step: Integers, dice: Dice) -> Floats:
+    """`step` numbers each visit's clicks from 0."""
+    elapsed_s = np.cumsum(np.minimum(MEAN_PAUSE_S * dice.skewed(1.0, len(step)), LONGEST_PAUSE_S))
+    return np.asarray(elapsed_s - elapsed_s[np.arange(len(step)) - step])
 
 
 def _visit_fields(

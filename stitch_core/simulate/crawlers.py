@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from stitch_core.base.types import Floats, Integers
+from stitch_core.simulate.activity import Activity
 from stitch_core.simulate.addresses import ipv4_texts
 from stitch_core.simulate.dice import Dice
 from stitch_core.simulate.geography import COUNTRIES
@@ -24,7 +25,7 @@ MOST_BOT_AGENTS = 1000
 DATA_CENTRE = COUNTRIES[0, 2]
 
 
-def crawler_clicks(site: Site, count: int, days: int, dice: Dice) -> pl.DataFrame:
+def crawler_clicks(site: Site, count: int, days: int, dice: Dice) -> Activity:
     """Hits from a data centre, by crawlers that mostly name themselves in their user agent."""
     crawler = dice.pick(list(AGENT_SHARES.values()), count)
     host = dice.rng.integers(ADDRESSES_A_CRAWLER, size=count)
@@ -33,33 +34,28 @@ def crawler_clicks(site: Site, count: int, days: int, dice: Dice) -> pl.DataFram
     return _hits(site, "crawler", crawler, host, agents, points, days, dice)
 
 
-def bot_clicks(site: Site, human: pl.DataFrame, days: int, dice: Dice) -> pl.DataFrame:
+def bot_clicks(site: Site, human: Activity, days: int, dice: Dice) -> Activity:
     """Hits that pose as people: they send agents that the site's visitors send, from where its visitors are."""
     count = round(site.bot_clicks * len(human))
     address = dice.rng.integers(site.bot_addresses, size=count)
     disguise = dice.rng.integers(MOST_BOT_AGENTS ** dice.rng.random(), size=count)
-    agents = human["user_agent"].gather(dice.below(len(human), "bot agent", disguise))
-    points = human.select("lat", "lon")[dice.below(len(human), "bot position", address)].to_numpy()
+    agents = human.rows(dice.below(len(human), "bot agent", disguise))["user_agent"]
+    points = human.rows(dice.below(len(human), "bot position", address)).select("lat", "lon").to_numpy()
     return _hits(site, "bot", address, np.zeros_like(address), agents, points, days, dice)
 
 
 def _hits(
     site: Site, kind: str, network: Integers, host: Integers, agents: pl.Series, points: Floats, days: int, dice: Dice
-) -> pl.DataFrame:
+) -> Activity:
     """One click, with a new cookie, for each row. `points` are GeoIP's, and kept only on a site that uses it."""
     count = len(network)
     views = Views(np.full(count, PageKind.ITEM), dice.rng.integers(site.items, size=count))
     lat, lon = np.where(site.positions == "geoip", points, np.nan).T
     day = dice.rng.uniform(0, days, count)
-    return pl.DataFrame(
-        {
-            "day": day,
-            "arrival_day": day,
-            "visitor_id": dice.ids(f"{kind} cookie", np.arange(count)),
-            "ip": ipv4_texts(dice.hash(kind, network), host, dice, masked=site.masks_ip),
-            "user_agent": agents,
-            "lat": lat,
-            "lon": lon,
-            "url": url_texts(site, views, np.zeros(count, np.bool_), dice),
-        }
+    cookie = dice.ids(f"{kind} cookie", np.arange(count))
+    ip = ipv4_texts(dice.hash(kind, network), host, dice, masked=site.masks_ip)
+    url = url_texts(site, views, np.zeros(count, np.bool_), dice)
+    return Activity(
+        pl.DataFrame({"visitor_id": cookie, "ip": ip, "user_agent": agents, "lat": lat, "lon": lon}),
+        pl.DataFrame({"visit": np.arange(count, dtype=np.uint32), "day": day, "arrival_day": day, "url": url}),
     )

@@ -1,13 +1,16 @@
 """A site's whole log as a collector would receive it, and the truth behind it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from stitch_core.base.types import Indices, Mask
 from stitch_core.errors import StitchError
+from stitch_core.simulate.activity import Activity, joined
 from stitch_core.simulate.addresses import hashed_texts
 from stitch_core.simulate.audience import audience_clicks
 from stitch_core.simulate.crawlers import bot_clicks, crawler_clicks
@@ -23,8 +26,22 @@ CLICKS_A_CHUNK = 50_000
 
 @dataclass(frozen=True)
 class Traffic:
-    clicks: pl.DataFrame  # FIELDS, in order of arrival; null where absent
+    """A click's fields are put together only when it is asked for, so `chunks` needs far less memory than `clicks`."""
+
     truth: pl.DataFrame  # visitor_id, person_id and logged_in (0 or 1), for each cookie that just one person used
+    _site: Site
+    _dice: Dice
+    _activity: Activity
+    _is_complete: Mask  # for each click of `_activity`: recorded with its agent and position
+    _arrivals: Indices  # clicks of `_activity` in order of arrival, some of them twice
+
+    def __len__(self) -> int:
+        return len(self._arrivals)
+
+    @cached_property
+    def clicks(self) -> pl.DataFrame:
+        """FIELDS, in order of arrival; null where absent."""
+        return self._recorded(self._arrivals)
 
     def lines(self) -> bytes:
         """The clicks as JSON lines, with absent fields left out."""
@@ -32,14 +49,23 @@ class Traffic:
 
     def chunks(self) -> Iterator[bytes]:
         """The same bytes as `lines`, some whole lines at a time."""
-        # No simulated text holds a character that JSON escapes.
-        members = [
-            pl.format(f'"{name}":"{{}}"' if dtype == pl.String else f'"{name}":{{}}', name)
-            for name, dtype in self.clicks.schema.items()
-        ]
-        line = pl.concat_str(pl.lit("{"), pl.concat_str(members, separator=",", ignore_nulls=True), pl.lit("}\n"))
-        for chunk in self.clicks.iter_slices(CLICKS_A_CHUNK):
-            yield chunk.select(line.str.join("").cast(pl.Binary)).item()
+        for start in range(0, len(self), CLICKS_A_CHUNK):
+            yield _json_lines(self._recorded(self._arrivals[start : start + CLICKS_A_CHUNK]))
+
+    def _recorded(self, rows: Indices) -> pl.DataFrame:
+        site = self._site
+        time_ms = (pl.col("day") * DAY_MS).cast(pl.Int64) + int(START.timestamp() * 1000)
+        recorded = {"ip": site.has_ip, "user_agent": site.has_agent, "url": site.has_url}
+        clicks = self._activity.rows(rows).with_columns(
+            pl.when(pl.Series(self._is_complete[rows])).then(pl.col("user_agent", "lat", "lon"))
+        )
+        return clicks.with_columns(
+            pl.col("lat", "lon").fill_nan(None),
+            *(pl.lit(None, pl.String).alias(name) for name, present in recorded.items() if not present),
+            event_id=self._dice.ids("event", rows),
+            timestamp=time_ms.cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ"),
+            user_id=pl.when("logged_in").then("account").otherwise("placeholder"),
+        ).select(FIELDS)
 
 
 def simulate(site: Site, people: int, days: int, seed: int) -> Traffic:
@@ -50,42 +76,38 @@ def simulate(site: Site, people: int, days: int, seed: int) -> Traffic:
     dice = Dice(seed)
     human = audience_clicks(site, people, days, dice)
     crawled = crawler_clicks(site, round(site.crawler_clicks * len(human)), days, dice)
-    generated = pl.concat([human, crawled, bot_clicks(site, human, days, dice)], how="diagonal")
-    clicks = _delivered(site, _obscured(site, generated, dice), dice)
-    return Traffic(_as_recorded(site, clicks), _truth(human, dice))
-
-
-def _obscured(site: Site, clicks: pl.DataFrame, dice: Dice) -> pl.DataFrame:
-    """The clicks with their IPs hashed, if the site does that, and some without their agent and position."""
+    activity = joined(human, crawled, bot_clicks(site, human, days, dice))
     if site.hashes_ip:
-        clicks = clicks.with_columns(ip=hashed_texts(clicks["ip"], dice))
-    is_complete = pl.Series(~dice.chance(site.bare_clicks, len(clicks)))
-    return clicks.with_columns(pl.when(is_complete).then(pl.col("user_agent", "lat", "lon")))
+        activity = replace(activity, visits=activity.visits.with_columns(ip=hashed_texts(activity.visits["ip"], dice)))
+    is_complete = ~dice.chance(site.bare_clicks, len(activity))
+    return Traffic(_truth(human, dice), site, dice, activity, is_complete, _arrivals(site, activity, dice))
 
 
-def _delivered(site: Site, clicks: pl.DataFrame, dice: Dice) -> pl.DataFrame:
-    """The clicks in order of arrival, some of them twice."""
-    count = len(clicks)
-    arrival_ms = clicks["arrival_day"].to_numpy() * DAY_MS + dice.rng.exponential(MEAN_TRANSIT_MS, count)
+def _arrivals(site: Site, activity: Activity, dice: Dice) -> Indices:
+    count = len(activity)
+    arrival_ms = activity.clicks["arrival_day"].to_numpy() * DAY_MS + dice.rng.exponential(MEAN_TRANSIT_MS, count)
     resent = np.flatnonzero(dice.chance(site.resent, count))
     retry_ms = arrival_ms[resent] + dice.rng.exponential(MEAN_RETRY_MS, len(resent))
-    rows = np.concatenate([np.arange(count), resent])[np.argsort(np.concatenate([arrival_ms, retry_ms]), kind="stable")]
-    return clicks.drop("arrival_day", "person", "logged_in")[rows].with_columns(event_id=dice.ids("event", rows))
+    return np.concatenate([np.arange(count), resent])[np.argsort(np.concatenate([arrival_ms, retry_ms]), kind="stable")]
 
 
-def _as_recorded(site: Site, clicks: pl.DataFrame) -> pl.DataFrame:
-    time_ms = (pl.col("day") * DAY_MS).cast(pl.Int64) + int(START.timestamp() * 1000)
-    recorded = {"ip": site.has_ip, "user_agent": site.has_agent, "url": site.has_url}
-    return clicks.with_columns(
-        pl.col("lat", "lon").fill_nan(None),
-        *(pl.lit(None, pl.String).alias(name) for name, present in recorded.items() if not present),
-        timestamp=time_ms.cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%S%.3fZ"),
-    ).select(FIELDS)
+def _json_lines(clicks: pl.DataFrame) -> bytes:
+    # No simulated text holds a character that JSON escapes.
+    members = [
+        pl.format(f'"{name}":"{{}}"' if dtype == pl.String else f'"{name}":{{}}', name)
+        for name, dtype in clicks.schema.items()
+    ]
+    line = pl.concat_str(pl.lit("{"), pl.concat_str(members, separator=",", ignore_nulls=True), pl.lit("}\n"))
+    lines: bytes = clicks.select(line.str.join("").cast(pl.Binary)).item()
+    return lines
 
 
-def _truth(human: pl.DataFrame, dice: Dice) -> pl.DataFrame:
+def _truth(human: Activity, dice: Dice) -> pl.DataFrame:
     """The owner of each cookie that just one person used."""
-    cookies = human.group_by("visitor_id").agg(
+    logged_in = np.zeros(len(human.visits), np.bool_)
+    logged_in[human.clicks["visit"].filter(human.clicks["logged_in"]).to_numpy()] = True
+    visits = human.visits.with_columns(logged_in=logged_in)
+    cookies = visits.group_by("visitor_id").agg(
         pl.col("person").min(), pl.col("logged_in").any().cast(pl.Int8), last_person=pl.col("person").max()
     )
     owned = cookies.filter(pl.col("person") == pl.col("last_person")).sort("visitor_id")

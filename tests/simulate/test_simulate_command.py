@@ -2,9 +2,11 @@
 
 import gzip
 
+import polars as pl
 import pytest
 
 from stitch_core.simulate import SITES, random_site, simulate
+from streams.cli.commands.simulate import write
 from streams.cli.main import COMMANDS, main
 
 
@@ -37,6 +39,16 @@ def test_a_bad_argument_exits_2_with_its_fix_and_writes_nothing(tmp_path, capsys
     assert main(["simulate", "--out", str(tmp_path / "out"), *flags]) == 2
     assert advice in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_run_of_several_chunks_is_written_without_holding_every_field_of_every_click(tmp_path, monkeypatch):
+    traffic = simulate(SITES["shop"], 100, 3, 0)
+    monkeypatch.setattr("stitch_core.simulate.traffic.CLICKS_A_CHUNK", 100)
+    write(traffic, tmp_path)
+    assert "clicks" not in vars(traffic)
+    written = pl.read_ndjson(gzip.decompress((tmp_path / "clicks.jsonl.gz").read_bytes()), schema=traffic.clicks.schema)
+    assert len(written) > 300
+    assert written.equals(traffic.clicks)
 
 
 def test_the_help_names_every_site():

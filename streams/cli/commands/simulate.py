@@ -8,7 +8,7 @@ from stitch_core.simulate import SITES, Site, Traffic, random_site, simulate
 from stitch_core.simulate.people import mean_visits_a_day
 from streams.results.folder import make_folder
 
-MOST_CLICKS = 20_000_000
+MOST_CLICKS = 60_000_000
 MOST_DAYS = 3650
 GZIP_LEVEL = 2
 
@@ -18,7 +18,7 @@ def run(out: Path, site: str, people: int, days: int, seed: int) -> None:
     _check_size(rates, people, days)
     traffic = simulate(rates, people, days, seed)
     write(traffic, out)
-    print(f"Wrote {len(traffic.clicks):,} clicks to {out / 'clicks.jsonl.gz'}.")
+    print(f"Wrote {len(traffic):,} clicks to {out / 'clicks.jsonl.gz'}.")
     print(f"Wrote the owners of {len(traffic.truth):,} visitors to {out / 'truth.csv'}.")
 
 
