@@ -3,21 +3,23 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import compress, count, repeat
 
 import numpy as np
 
-from stitch_core.decode.columns import UNUSABLE, Columns
+from stitch_core.base.types import Indices
+from stitch_core.decode.columns import Columns, text_column
 from stitch_core.decode.field_map import FieldMap
 from stitch_core.decode.fields import dates, ips
 from stitch_core.decode.fields.geoip import Locator
 from stitch_core.decode.normalise import normalise
 from stitch_core.decode.objects import object_tables
 from stitch_core.decode.record_table import RecordTable
+from stitch_core.decode.records import Records
 from stitch_core.decode.results import Decoded, Reject
 from stitch_core.decode.source import Fields
 from stitch_core.decode.sources import canonical
 from stitch_core.decode.text_lines import line_tables
+from stitch_core.decode.utf8 import UNUSABLE
 from stitch_core.settings import CLICK_FIELDS, InputSettings
 
 # In `Decoded.counters`, the prefix of a source's name. The count is of the clicks from that source.
@@ -42,24 +44,22 @@ class Decoder:
         `positions` are their line numbers or offsets, which stand in where a source has no event id.
         """
         positions = range(len(records)) if positions is None else positions
-        is_object = list(map(bytes.startswith, records, repeat(b"{")))
-        objects: Sequence[int] = range(len(records))
-        lines = []
-        if not all(is_object):
-            objects = list(compress(count(), is_object))
-            lines = [index for index, flag in enumerate(is_object) if not flag]
-        tables, rejects, unparsed = line_tables(records, lines, self.field_map.line_formats)
+        packed = Records.of(records)
+        is_object = packed.bytes_at(packed.starts) == ord("{")
+        objects = np.flatnonzero(is_object)
+        tables, rejects, unparsed = line_tables(packed, np.flatnonzero(~is_object), self.field_map.line_formats)
         parts = []
         # Canonical JSON has a fast path. All that it does not take goes through the general JSON parser.
-        if self.field_map.allows_canonical_fast_path:
-            fields, indices, faults, others = canonical.read(records, objects)
-            parts.append(self._normalise(fields, RecordTable((), list, indices), canonical.SOURCE.names[0]))
+        if self.field_map.allows_canonical_fast_path and len(objects):
+            found, faults, others = canonical.read(packed, objects)
+            name = canonical.SOURCE.names[0]
+            parts += [self._normalise(fields, RecordTable((), list, indices), name) for fields, indices in found]
             rejects += faults
             unparsed += others
         else:
-            unparsed += objects
+            unparsed += objects.tolist()
         if unparsed:
-            json_tables, faults = object_tables(records, sorted(unparsed), self.field_map.is_read)
+            json_tables, faults = object_tables(list(records), sorted(unparsed), self.field_map.is_read)
             tables += json_tables
             rejects += faults
         parts += [self.decode_table(table, positions) for table in tables]
@@ -73,11 +73,11 @@ class Decoder:
         binding = self.field_map.bind(table.names)
         if not len(table.indices):
             return self._normalise(Fields({name: [] for name in CLICK_FIELDS}, []), table, binding.source.names[0])
-        fields = binding.read(table, [positions[index] for index in table.indices])
+        indices = _as_array(table.indices)
+        fields = binding.read(table, _as_array(positions)[indices].tolist())
         if table.from_spreadsheet:
             for name in ("visitor_id", "user_id"):
-                rounded = [type(text) is str and "+" in text and _ROUNDED_ID.fullmatch(text) for text in fields[name]]
-                fields.clear([name], rounded, to=UNUSABLE)
+                _drop_rounded_ids(fields, name)
         return self._normalise(fields, table, binding.source.names[0])
 
     def _normalise(self, fields: Fields, table: RecordTable, source: str) -> Decoded:
@@ -86,10 +86,10 @@ class Decoder:
         if self.locator:
             self.locator.fill(fields, ips.reader(self.settings))
         times_us, date_orders = dates.read(
-            fields["timestamp"], self.settings.date_order, serial_days=table.from_spreadsheet
+            fields.columns["timestamp"], self.settings.date_order, serial_days=table.from_spreadsheet
         )
         times_us[list(fields.rejected)] = 0
-        columns = Columns(*map(fields.__getitem__, CLICK_FIELDS))
+        columns = Columns(*map(fields.columns.__getitem__, CLICK_FIELDS))
         clicks, accepted, reasons, ignored = normalise(columns, times_us, self.settings)
         rejects = [
             Reject(int(table.indices[row]), fields.rejected.get(row, reason).value, table.item(row))
@@ -97,8 +97,19 @@ class Decoder:
         ]
         ignored += Counter({what: int(accepted[rows].sum()) for what, rows in fields.ignored.items()})
         counters = fields.counters + date_orders + Counter({SOURCE + source: len(clicks)})
-        raw_fields = columns.take(np.flatnonzero(accepted).tolist()) if reasons else columns
-        return Decoded(clicks, np.asarray(table.indices, np.int64)[accepted], rejects, ignored, counters, raw_fields)
+        raw_fields = columns.take(np.flatnonzero(accepted)) if reasons else columns
+        sources = _as_array(table.indices)[accepted]
+        return Decoded(clicks, sources, rejects, ignored, counters, [(sources, raw_fields)])
+
+
+def _as_array(numbers: Sequence[int] | Indices) -> Indices:
+    return np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else np.asarray(numbers, np.int64)
+
+
+def _drop_rounded_ids(fields: Fields, name: str) -> None:
+    ids = text_column(fields.columns[name])
+    if any(map(_ROUNDED_ID.fullmatch, ids.take(ids.rows_with("+")))):
+        fields.clear([name], [text and _ROUNDED_ID.fullmatch(text) for text in ids], to=UNUSABLE)
 
 
 def decode(records: Sequence[bytes], placeholders: tuple[str, ...] = ()) -> Decoded:

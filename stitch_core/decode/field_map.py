@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from stitch_core.decode.columns import count_filled
 from stitch_core.decode.record_table import ANY_KEY, Header, RecordTable, Values, fold, heads
 from stitch_core.decode.results import MAPPED
 from stitch_core.decode.source import Fields, LineFormat, Source
@@ -46,15 +47,15 @@ class Binding:
         """Read the fields from a table and apply the source's rules. Values found through --map take priority."""
         values = Values(table, self.header)
         fields = Fields({name: values.first_of(paths) for name, paths in self.paths.items()}, positions, self.settings)
-        mapped = {name: fields[name] for name in self.mapped}
+        mapped = {name: fields.columns[name] for name in self.mapped}
         self.source.refine(fields)
         for name, column in mapped.items():
-            fields.counters[MAPPED + name] = sum(value not in (None, "") for value in column)
+            fields.counters[MAPPED + name] = count_filled(column)
             # A field mapped to NOWHERE stays empty. Only a visitor id may still be derived, since a click needs one.
-            refined = fields[name] if self.mapped[name] or name == "visitor_id" else column
-            fields[name] = [
-                fallback if value is None else value for value, fallback in zip(column, refined, strict=True)
-            ]
+            refined = fields.columns[name] if self.mapped[name] or name == "visitor_id" else column
+            if refined is not column:
+                column = [fallback if value is None else value for value, fallback in zip(column, refined, strict=True)]
+            fields[name] = column
         self.source.final_check(fields)
         return fields
 

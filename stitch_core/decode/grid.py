@@ -1,12 +1,12 @@
 """Finds the cells of delimited records, and makes text of only the columns that are asked for."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from stitch_core.base.compiling import compiled, lean
 from stitch_core.base.types import Bytes, Indices
-from stitch_core.decode.spans import QUOTE, Escape, find, join_records, span_texts
+from stitch_core.decode.records import Records
+from stitch_core.decode.spans import QUOTE, Escape, find, span_texts
+from stitch_core.decode.text_column import TextColumn
 
 _SPACE = ord(" ")
 
@@ -18,26 +18,29 @@ class Grid:
     gives one cell for each of these records.
     """
 
-    def __init__(self, records: Sequence[bytes], separator: str, width: int, escape: Escape) -> None:
-        self._text, bounds = join_records(records)
-        self._escape = escape
-        self.rows, self._starts = _find_cells(self._text, bounds, ord(separator), width, escape.value)
+    def __init__(self, records: Records, separator: str, width: int, escape: Escape) -> None:
+        self._text, self._escape = records.text, escape
+        self.rows, self._starts = _find_cells(
+            self._text, records.starts, records.ends, ord(separator), width, escape.value
+        )
 
-    def column(self, at: int) -> list[str]:
+    def column(self, at: int) -> TextColumn:
         return span_texts(self._text, self._starts[:, at], self._starts[:, at + 1] - 1, self._escape)
 
 
 @compiled
-def _find_cells(text: Bytes, bounds: Indices, separator: int, width: int, escape: int) -> tuple[Indices, Indices]:
+def _find_cells(
+    text: Bytes, record_starts: Indices, record_ends: Indices, separator: int, width: int, escape: int
+) -> tuple[Indices, Indices]:
     """The indices of the well-formed records, and for each the offsets at which its cells start.
 
     A last offset, where one more cell would start, marks the end of the last cell.
     """
     # Only records with room for the separators get a row, which bounds the memory by the size of the text.
-    long_enough = np.flatnonzero(bounds[1:] - bounds[:-1] >= width - 1)
+    long_enough = np.flatnonzero(record_ends - record_starts >= width - 1)
     rows, starts, found = np.empty(len(long_enough), np.int64), np.empty((len(long_enough), width + 1), np.int64), 0
     for record in long_enough:
-        at, end, cells = bounds[record], bounds[record + 1], 0
+        at, end, cells = record_starts[record], record_ends[record], 0
         is_filled = _is_filled(text[at:end], separator)
         while at <= end and cells < width:
             starts[found, cells], cells = at, cells + 1

@@ -10,9 +10,10 @@ import msgspec
 import numpy as np
 
 from stitch_core.base.types import Indices
-from stitch_core.decode.columns import UNUSABLE, Column
+from stitch_core.decode.columns import Column
 from stitch_core.decode.limits import over_limits
 from stitch_core.decode.results import Reject, RejectReason
+from stitch_core.decode.utf8 import UNUSABLE
 
 Row = TypeVar("Row")
 

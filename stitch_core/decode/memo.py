@@ -1,36 +1,123 @@
 """Runs a normaliser once for each distinct text, and returns its results as a column."""
 
 import struct
+import threading
 from collections.abc import Callable
+from itertools import starmap
+from secrets import randbits
 
 import numpy as np
 
-from stitch_core.base.types import Rows
+from stitch_core.base.arrays import copy_bytes, joined, mix, whole
+from stitch_core.base.compiling import compiled, lean
+from stitch_core.base.types import Bytes, Counts, Indices, Keys, Rows
+from stitch_core.decode.spans import are_equal, word_at
+from stitch_core.decode.text_column import TextColumn
 
-_BUDGET_BYTES = 32 << 20
-_ENTRY_BYTES = 200  # about what a dict slot, a key and a result take, beside the key's characters
+# With results of at most 41 bytes, these keep a memo under 15 MB.
+MOST_TEXTS = 1 << 17
+MOST_BYTES = 6 << 20
+# The table's hash starts from a secret, so that nobody can choose texts for one slot. No result depends on it.
+_SEED = randbits(63)
+_ENTRY_BITS = np.uint64(0xFFFF_FFFF)
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Memo(dict[str, bytes]):
-    """A cache of a pure function's results, kept between batches. It is emptied when it outgrows its memory budget.
+class Memo:
+    """A cache of a pure function's results, kept between batches. It has a fixed size, and is emptied when full.
 
-    The function returns a tuple. `fields` names the tuple's parts, each with its `struct` code. Results are kept
-    packed, so `column` only has to join bytes to make a structured array with those fields.
+    The function takes a text, which is empty for an absent value, and returns a tuple. `fields` names the tuple's
+    parts, each with its `struct` code, and `column` returns a structured array with those fields.
+
+    Texts are found in a compiled hash table and compared byte by byte, so only a new text becomes a Python string.
     """
 
     def __init__(self, normalise: Callable[[str], tuple[float, ...]], **fields: str) -> None:
         self._normalise = normalise
         self._pack = struct.Struct("=" + "".join(fields.values())).pack
-        self._dtype = np.dtype(list(fields.items()))
-        self._held_bytes = 0
+        self._lock = threading.Lock()
+        # Entry `i` has the text `_texts[_bounds[i] : _bounds[i + 1]]`, and the result `_results[i]`.
+        self._texts = np.empty(MOST_BYTES, np.uint8)
+        self._bounds = np.zeros(MOST_TEXTS + 1, np.int64)
+        self._results = np.empty(MOST_TEXTS, list(fields.items()))
+        # A used slot holds the high half of a text's hash, and below it the number of the entry plus 1.
+        self._slots = np.zeros(2 * MOST_TEXTS, np.uint64)
+        self._count = 0
 
-    def __missing__(self, text: str) -> bytes:
-        if self._held_bytes > _BUDGET_BYTES:
-            self.clear()
-            self._held_bytes = 0
-        self._held_bytes += _ENTRY_BYTES + len(text)
-        result = self[text] = self._pack(*self._normalise(text))
-        return result
+    def __len__(self) -> int:
+        return self._count
 
-    def column(self, texts: list[str]) -> Rows:
-        return np.frombuffer(b"".join(map(self.__getitem__, texts)), self._dtype)
+    def column(self, texts: TextColumn) -> Rows:
+        with self._lock:
+            parts = [self._until_full(texts)]
+            while len(parts[-1]) < len(texts):
+                texts = texts[len(parts[-1]) :]
+                self._clear()
+                part = self._until_full(texts)
+                parts.append(part if len(part) else self._computed(texts[:1]))  # that text alone is too long to keep
+        return parts[0] if len(parts) == 1 else joined(parts)
+
+    def _until_full(self, texts: TextColumn) -> Rows:
+        """The results for the rows before the first whose text is new and finds no room."""
+        table = self._slots, self._bounds, self._texts, self._count
+        try:
+            entries, new_rows = _find_or_add(*table, _SEED, texts.text, texts.starts, texts.sizes)
+            if len(new_rows):
+                start, self._count = self._count, self._count + len(new_rows)
+                whole(self._results)[start : self._count] = whole(self._computed(texts.take(new_rows)))
+        except BaseException:
+            self._clear()  # it has entries without a result
+            raise
+        return self._results.take(entries)
+
+    def _computed(self, texts: TextColumn) -> Rows:
+        results = map(self._normalise, texts.without_absent().tolist())
+        return np.frombuffer(bytearray().join(starmap(self._pack, results)), self._results.dtype)
+
+    def _clear(self) -> None:
+        self._slots[:], self._count = 0, 0
+
+
+@compiled
+def _find_or_add(
+    slots: Keys, bounds: Indices, kept: Bytes, count: int, seed: int, text: Bytes, starts: Indices, sizes: Counts
+) -> tuple[Indices, Indices]:
+    """The entry of each row's text, and the rows that added one. Stops at the first text that finds no room."""
+    entries, new_rows, added = np.empty(len(sizes), np.int64), np.empty(len(sizes), np.int64), 0
+    last_slot = np.uint64(len(slots) - 1)
+    # Hashing first lets the processor fetch the slots of several rows at once.
+    hashes = np.empty(len(sizes), np.uint64)
+    for row in range(len(sizes)):
+        hashes[row] = _hash(text, starts[row], max(sizes[row], 0), seed)
+    for row in range(len(sizes)):
+        start, size, slot, entry = starts[row], max(sizes[row], 0), hashes[row] & last_slot, -1
+        while slots[slot] and entry < 0:
+            if (slots[slot] ^ hashes[row]) <= _ENTRY_BITS:
+                at = int(np.int64(slots[slot] & _ENTRY_BITS)) - 1
+                if bounds[at + 1] - bounds[at] == size and are_equal(kept, bounds[at], text, start, size):
+                    entry = at
+            slot = (slot + np.uint64(1)) & last_slot
+        if entry < 0:
+            entry = count + added
+            if entry + 1 == len(bounds) or bounds[entry] + size > len(kept):
+                return entries[:row], new_rows[:added]
+            copy_bytes(text, start, kept, bounds[entry], size)
+            bounds[entry + 1] = bounds[entry] + size
+            slots[slot] = hashes[row] & ~_ENTRY_BITS | np.uint64(entry + 1)
+            new_rows[added], added = row, added + 1
+        entries[row] = entry
+    return entries, new_rows[:added]
+
+
+@lean
+def _hash(text: Bytes, start: int, size: int, seed: int) -> np.uint64:
+    state, last = np.uint64(seed), np.uint64(0)
+    for at in range(start, start + size - 8, 8):
+        state = (state ^ word_at(text, at)) * _ODD
+        state ^= state >> np.uint64(29)
+    if size >= 8:
+        last = word_at(text, start + size - 8)
+    else:
+        for at in range(start, start + size):
+            last = last << np.uint64(8) | np.uint64(text[at])
+    return np.uint64(mix(state + np.uint64(size), last))

@@ -9,7 +9,7 @@ from stitch_core.base.compiling import compiled
 from stitch_core.base.types import Keys, Mask, Rows, TimesUs
 from stitch_core.clicks.batch import CLICK, Clicks
 from stitch_core.clicks.hashes import text_hashes
-from stitch_core.decode.columns import Columns, texts
+from stitch_core.decode.columns import Columns, text_column, texts
 from stitch_core.decode.fields import agents, consent, dates, ids, ips, positions, times, urls
 from stitch_core.decode.results import IgnoreReason, RejectReason
 from stitch_core.settings import InputSettings
@@ -50,9 +50,9 @@ def normalise(
     - the reason for each entry that did not, by its index;
     - how many of the clicks had a field ignored, by "field: reason".
     """
-    visitor_ids, user_ids = ids.visitor_texts(columns.visitor_id), texts(columns.user_id, int)
+    visitor_ids, user_ids = text_column(columns.visitor_id, int), text_column(columns.user_id, int)
     visitor_reader, login_reader = ids.readers(settings.placeholders)
-    visitors = visitor_reader.normalise(visitor_ids)
+    visitors = ids.with_empty_as_placeholder(visitor_reader.normalise(visitor_ids), visitor_ids)
     logins = ids.without_cookies(login_reader.normalise(user_ids), visitors)
     # Each result has `whole`, a hash of all that was decoded, and `note`, which says why any of it is ignored.
     results = {

@@ -8,14 +8,17 @@ from itertools import repeat
 from typing import Any
 
 from stitch_core.base.types import Indices
-from stitch_core.decode.columns import Column
+from stitch_core.decode.columns import Column, RawColumn, as_list
 from stitch_core.decode.json_records import embedded
 from stitch_core.decode.source import Cells
+from stitch_core.decode.spans import stripped
+from stitch_core.decode.text_column import TextColumn
 
 _LONGEST_NAME = 200
 _PUNCTUATION = re.compile(r"[\W_]")
 # What databases write for a missing value counts as missing where another field can stand in.
 _NULLS = ("\\N", "NULL")
+_LONGEST_NULL = max(map(len, _NULLS))
 _ABSENT = (None, "", *_NULLS)
 # Ends the path to an object whose keys the site chooses. A warehouse flattens such an object into a column a key.
 ANY_KEY = ".*"
@@ -26,19 +29,21 @@ class RecordTable:
     """Records that have the same field names. A column is built only when it is asked for."""
 
     names: Sequence[str]
-    column: Callable[[str], Column]  # by name, one value a row
+    column: Callable[[str], RawColumn]  # by name, one value a row
     indices: Sequence[int] | Indices  # the record of each row, ascending
     from_spreadsheet: bool = False  # true for any format that a spreadsheet may have saved, such as CSV
     item: Callable[[int], bytes | None] = lambda _: None  # a row's text, if its record holds several events
 
     @staticmethod
     def of_cells(
-        names: Sequence[str], cells: Cells, indices: Sequence[int], *, from_spreadsheet: bool = False
+        names: Sequence[str], cells: Cells, indices: Sequence[int] | Indices, *, from_spreadsheet: bool = False
     ) -> "RecordTable":
         """A table from columns of text, numbered as `names` are. An empty cell becomes `None`."""
 
-        def column(name: str) -> Column:
+        def column(name: str) -> RawColumn:
             found = cells(names.index(name))
+            if isinstance(found, TextColumn):
+                return (stripped(found) if from_spreadsheet else found).without_empty()
             found = list(map(str.strip, found)) if from_spreadsheet else found
             return found if all(found) else [cell or None for cell in found]
 
@@ -93,10 +98,13 @@ class Values:
         self._table, self._header = table, header
         self._parsed: dict[tuple[str, ...], tuple[Column, set[type]]] = {}
 
-    def first_of(self, paths: Iterable[str]) -> Column:
+    def first_of(self, paths: Iterable[str]) -> RawColumn:
         """For each row, the value at the first path that has one."""
-        found: Column | None = None
+        found: RawColumn | None = None
         for read in filter(None, map(self._reader, paths)):
+            if isinstance(found, TextColumn) and (found.sizes > _LONGEST_NULL).all():
+                break
+            found = found and as_list(found)
             if not found or (found[0] is None and found.count(None) == len(found)):
                 found = read()
             elif not all(found) or any(word in found for word in _NULLS):
@@ -104,7 +112,7 @@ class Values:
                 found = [new if new is not None and old in _ABSENT else old for old, new in pairs]
         return [None] * len(self._table.indices) if found is None else found
 
-    def _reader(self, path: str) -> Callable[[], Column] | None:
+    def _reader(self, path: str) -> Callable[[], RawColumn] | None:
         if path.endswith(ANY_KEY) and (columns := self._header.keys_under(path)):
             return partial(self._unflattened, columns)
         steps = self._header.find(path.removesuffix(ANY_KEY))
@@ -117,7 +125,7 @@ class Values:
             {key: cell for key, cell in zip(columns, row, strict=True) if cell not in _ABSENT} or None for row in rows
         ]
 
-    def _at(self, steps: tuple[str, ...]) -> Column:
+    def _at(self, steps: tuple[str, ...]) -> RawColumn:
         if len(steps) == 1:
             return self._table.column(steps[0])
         (parents, kinds), key = self._parents(steps[:-1]), steps[-1]
@@ -132,7 +140,7 @@ class Values:
     def _parents(self, steps: tuple[str, ...]) -> tuple[Column, set[type]]:
         """The values at a path, with JSON text parsed, and their types before that parsing. Cached."""
         if steps not in self._parsed:
-            kinds = set(map(type, column := self._at(steps)))
+            kinds = set(map(type, column := as_list(self._at(steps))))
             self._parsed[steps] = embedded(column) if str in kinds else column, kinds
         return self._parsed[steps]
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum, StrEnum
+from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
@@ -83,7 +84,15 @@ class Decoded:
     rejects: list[Reject]  # by ascending index
     ignored: Counter[str]  # accepted clicks, by what was ignored in them and why
     counters: Counter[str]  # other counts for the summary: sources, day and month orders, derived visitor ids
-    raw_fields: Columns  # the clicks' fields as the source had them
+    raw_parts: list[tuple[Indices, Columns]]  # `raw_fields` in parts, each with its share of `sources`
+
+    @cached_property
+    def raw_fields(self) -> Columns:
+        """The clicks' fields as the source had them."""
+        sources, parts = zip(*self.raw_parts, strict=True)
+        if len(parts) == 1:
+            return self.raw_parts[0][1]
+        return Columns.concat(parts).take(np.argsort(np.concatenate(sources), kind="stable"))
 
     @property
     def read(self) -> int:
@@ -109,7 +118,7 @@ class Decoded:
         order = np.argsort(sources, kind="stable")
         clicks = Clicks.concat([part.clicks for part in filled])
         ignored = sum((part.ignored for part in filled), Counter[str]())
-        raw_fields = Columns.concat([part.raw_fields for part in filled]).take(order.tolist())
+        raw_parts = [raw for part in filled for raw in part.raw_parts]
         return Decoded(
-            replace(clicks, rows=clicks.rows.take(order)), sources[order], rejects, ignored, counters, raw_fields
+            replace(clicks, rows=clicks.rows.take(order)), sources[order], rejects, ignored, counters, raw_parts
         )

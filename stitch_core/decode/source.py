@@ -7,7 +7,8 @@ from itertools import compress, count
 from typing import Any
 
 from stitch_core.base.types import Indices
-from stitch_core.decode.columns import Column
+from stitch_core.decode.columns import Column, RawColumn, as_list
+from stitch_core.decode.records import Records
 from stitch_core.decode.results import RejectReason
 from stitch_core.settings import InputSettings
 
@@ -16,14 +17,14 @@ ENVELOPE = "stitch_envelope"
 # In `Fields.counters`: the clicks whose visitor id is not a cookie, but derived from the IP and the user agent.
 SYNTHETIC_VISITORS = "made visitors"
 
-Cells = Callable[[int], Column]  # a column by its number
+Cells = Callable[[int], RawColumn]  # a column by its number
 
 
 @dataclass
 class Fields:
     """The columns that were read from a source's paths, by field name. The source's `refine` edits them in place."""
 
-    columns: dict[str, Column]
+    columns: dict[str, RawColumn]
     positions: Sequence[int]  # each row's line or offset
     settings: InputSettings = field(default_factory=InputSettings)
     ignored: dict[str, list[int]] = field(default_factory=dict)  # rows, by what was ignored in them
@@ -31,9 +32,11 @@ class Fields:
     counters: Counter[str] = field(default_factory=Counter)
 
     def __getitem__(self, name: str) -> Column:
-        return self.columns[name]
+        """A column as a list. One that no rule asks for stays in `columns` as it was read, which is cheaper."""
+        column = self.columns[name] = as_list(self.columns[name])
+        return column
 
-    def __setitem__(self, name: str, column: Column) -> None:
+    def __setitem__(self, name: str, column: RawColumn) -> None:
         self.columns[name] = column
 
     def rows(self, *names: str) -> Iterable[tuple[Any, ...]]:
@@ -62,7 +65,7 @@ class LineFormat:
 
     names: Sequence[str]
     # Returns the cells of the records that are in this format, and the indices of these records.
-    read: Callable[[Sequence[bytes]], tuple[Cells, Indices]]
+    read: Callable[[Records], tuple[Cells, Indices]]
     # For a record that `read` did not take: a reason if it is a broken line of this format, and otherwise `None`.
     fault: Callable[[bytes], RejectReason | None]
 

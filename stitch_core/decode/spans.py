@@ -1,21 +1,19 @@
-"""Helpers for compiled parsers: join records into one buffer, and turn spans of that buffer into columns of text."""
+"""Helpers for compiled parsers: search a buffer, and turn its spans into columns of text."""
 
-from collections.abc import Sequence
 from enum import IntEnum
 
-import msgspec
 import numpy as np
 
-from stitch_core.base.arrays import bounds_of
+from stitch_core.base.arrays import bit_count
 from stitch_core.base.compiling import compiled, lean
-from stitch_core.base.types import Bytes, Indices
-from stitch_core.decode.columns import as_text
+from stitch_core.base.types import Bytes, Counts, Indices, Mask
+from stitch_core.decode.text_column import TextColumn
 
 QUOTE, BACKSLASH = b'"\\'
-# MessagePack's type bytes. A header is one of these, followed by a size in four bytes.
-_LIST, _TEXT, _BYTES = 0xDD, 0xDB, 0xC6
-_HEADER_BYTES = 5
-_decode = msgspec.msgpack.Decoder().decode
+_SPACE, _TAB, _RETURN, _FILE_SEPARATOR = b" \t\r\x1c"
+_FIRST_NOT_ASCII = 0x80
+_EACH_BYTE = np.uint64(0x0101_0101_0101_0101)
+_HIGH_BITS = np.uint64(0x8080_8080_8080_8080)
 
 
 class Escape(IntEnum):
@@ -24,64 +22,70 @@ class Escape(IntEnum):
     BACKSLASHES = BACKSLASH
 
 
-def join_records(records: Sequence[bytes]) -> tuple[Bytes, Indices]:
-    """The records' bytes end to end, and their bounds: record `i` is `text[bounds[i] : bounds[i + 1]]`."""
-    sizes = np.fromiter(map(len, records), np.int64, len(records))
-    return np.frombuffer(b"".join(records), np.uint8), bounds_of(sizes)
+def span_texts(text: Bytes, starts: Indices, ends: Indices, escape: Escape = Escape.NONE) -> TextColumn:
+    """The text of each span, without its quotes and escapes."""
+    starts, sizes = starts.astype(np.int64), (ends - starts).astype(np.int64)
+    if escape != Escape.NONE and (escaped := _unquote(text, starts, sizes, escape.value)).any():
+        text = _unescape(text, starts, sizes, escaped, escape.value)
+    return TextColumn(text, starts, sizes)
 
 
-def span_texts(text: Bytes, starts: Indices, ends: Indices, escape: Escape = Escape.NONE) -> list[str]:
-    """The text of each span, without its quotes and escapes.
-
-    The spans are packed as a MessagePack list, whose reader makes strings several times faster than slicing or
-    splitting.
-    """
-    spans = text, starts.astype(np.int64), ends.astype(np.int64), escape.value
-    try:
-        texts: list[str] = _decode(_pack(*spans, _TEXT).data)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        texts = list(map(as_text, _decode(_pack(*spans, _BYTES).data)))
-    return texts
+def stripped(column: TextColumn) -> TextColumn:
+    """The column without the white space around its texts, as `str.strip` defines it."""
+    starts, sizes = column.starts.copy(), column.sizes.copy()
+    # Unicode has more kinds of space, which are left to Python.
+    if len(rows := _strip(column.text, starts, sizes)):
+        texts = column.take(rows).tolist()
+        if texts != list(map(str.strip, texts)):
+            return TextColumn.of([text and text.strip() for text in column]) or column
+    return TextColumn(column.text, starts, sizes)
 
 
 @compiled
-def _pack(text: Bytes, starts: Indices, ends: Indices, escape: int, kind: int) -> Bytes:
-    packed = np.empty((ends - starts).sum() + _HEADER_BYTES * (len(starts) + 1), np.uint8)
-    _write_header(packed, _LIST, len(starts))
-    at = _HEADER_BYTES
+def _unquote(text: Bytes, starts: Indices, sizes: Counts, escape: int) -> Mask:
+    """Narrow each span in CSV's quotes to its inside. Returns which spans hold an escape."""
+    escaped = np.zeros(len(starts), np.bool_)
     for row in range(len(starts)):
-        size = _copy(text[starts[row] : ends[row]], packed[at + _HEADER_BYTES :], escape)
-        _write_header(packed[at:], kind, size)
-        at += _HEADER_BYTES + size
-    return packed[:at]
+        if escape == QUOTE:
+            if not sizes[row] or text[starts[row]] != QUOTE:
+                continue
+            starts[row], sizes[row] = starts[row] + 1, sizes[row] - 2
+        end = starts[row] + sizes[row]
+        escaped[row] = find(text, starts[row], end, escape, -1) < end
+    return escaped
+
+
+@compiled
+def _unescape(text: Bytes, starts: Indices, sizes: Counts, escaped: Mask, escape: int) -> Bytes:
+    """A copy of the spans without their escapes. `starts` and `sizes` are changed to point into it."""
+    copy, used = np.empty(sizes.sum(), np.uint8), 0
+    for row in range(len(starts)):
+        at, end = starts[row], starts[row] + sizes[row]
+        starts[row] = used
+        while at < end:
+            at += escaped[row] and text[at] == escape
+            copy[used], at, used = text[at], at + 1, used + 1
+        sizes[row] = used - starts[row]
+    return copy
+
+
+@compiled
+def _strip(text: Bytes, starts: Indices, sizes: Counts) -> Indices:
+    """Narrow each span past ASCII's white space. Returns the rows that then start or end outside ASCII."""
+    rows, found = np.empty(len(sizes), np.int64), 0
+    for row in range(len(sizes)):
+        while sizes[row] > 0 and _is_space(text[starts[row]]):
+            starts[row], sizes[row] = starts[row] + 1, sizes[row] - 1
+        while sizes[row] > 0 and _is_space(text[starts[row] + sizes[row] - 1]):
+            sizes[row] -= 1
+        if sizes[row] > 0 and (text[starts[row]] | text[starts[row] + sizes[row] - 1]) >= _FIRST_NOT_ASCII:
+            rows[found], found = row, found + 1
+    return rows[:found]
 
 
 @lean
-def _write_header(packed: Bytes, kind: int, size: int) -> None:
-    packed[0] = kind
-    for place in range(1, _HEADER_BYTES):
-        packed[place] = size >> 8 * (4 - place) & 0xFF
-
-
-@lean
-def _copy(span: Bytes, target: Bytes, escape: int) -> int:
-    """Copy a span to `target` without its quotes and escapes. Returns the number of bytes written."""
-    if escape == QUOTE:
-        if len(span) and span[0] == QUOTE:
-            span = span[1:-1]
-        else:
-            escape = -1
-    escapes = 0
-    for at in range(len(span)):
-        target[at] = span[at]
-        escapes += span[at] == escape
-    if not escapes:
-        return len(span)
-    at = size = 0
-    while at < len(span):
-        at += span[at] == escape
-        target[size], at, size = span[at], at + 1, size + 1
-    return size
+def _is_space(byte: int) -> bool:
+    return byte <= _SPACE and (byte >= _FILE_SEPARATOR or _TAB <= byte <= _RETURN)
 
 
 @lean
@@ -90,13 +94,54 @@ def find(text: Bytes, at: int, end: int, wanted: int, escape: int) -> int:
 
     `escape` is the byte that escapes the next one, or -1 for none.
     """
-    while at < end:
-        byte = text[np.uint64(at)]  # an unsigned index skips numba's check for a negative one
-        if byte == wanted:
-            break
-        if byte == escape:
-            at += 1
-            if at == end:
-                return end + 1
+    at = find_either(text, at, end, wanted, wanted if escape < 0 else escape)
+    while at < end and text[at] != wanted:
+        if at + 1 == end:
+            return end + 1
+        at = find_either(text, at + 2, end, wanted, escape)
+    return at
+
+
+@lean
+def find_either(text: Bytes, at: int, end: int, one: int, other: int) -> int:
+    """The offset of the first of these two bytes from `at` on, or at least `end` if there is none."""
+    while at < end and at + 8 <= len(text):
+        word = word_at(text, at)
+        marks = _mark(word, one) | _mark(word, other)
+        if marks:
+            return min(at + (bit_count(~marks & (marks - np.uint64(1))) >> 3), end)
+        at = min(at + 8, end)
+    while at < end and text[at] != one and text[at] != other:
         at += 1
     return at
+
+
+@lean
+def word_at(text: Bytes, at: int) -> np.uint64:
+    """Eight bytes as one number. LLVM compiles this loop to a single load."""
+    word = np.uint64(0)
+    for place in range(8):
+        # An unsigned index skips numba's check for a negative one.
+        word |= np.uint64(text[np.uint64(at + place)]) << np.uint64(8 * place)
+    return word
+
+
+@lean
+def _mark(word: np.uint64, byte: int) -> np.uint64:
+    """A word whose lowest set bit is in the first of the eight bytes that equals `byte`. It is 0 if none does."""
+    # The matching bytes become 0, and only a 0 gains its high bit when 1 is subtracted.
+    differences = word ^ _EACH_BYTE * np.uint64(byte)
+    return (differences - _EACH_BYTE) & ~differences & _HIGH_BITS
+
+
+@lean
+def are_equal(first: Bytes, first_start: int, second: Bytes, second_start: int, size: int) -> bool:
+    differences = np.uint64(0)
+    if size >= 8:
+        for at in range(0, size - 8, 8):
+            differences |= word_at(first, first_start + at) ^ word_at(second, second_start + at)
+        differences |= word_at(first, first_start + size - 8) ^ word_at(second, second_start + size - 8)
+    else:
+        for at in range(size):
+            differences |= np.uint64(first[first_start + at] ^ second[second_start + at])
+    return not differences

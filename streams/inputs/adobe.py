@@ -3,7 +3,7 @@
 import re
 import tarfile
 from collections.abc import Iterable, Iterator, Sequence
-from operator import methodcaller
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +11,16 @@ import numpy as np
 from stitch_core.decode import MAX_RECORD_BYTES, Reject, RejectReason
 from stitch_core.decode.grid import Grid
 from stitch_core.decode.record_table import RecordTable
-from stitch_core.decode.spans import Escape
+from stitch_core.decode.records import Records
+from stitch_core.decode.spans import BACKSLASH, Escape
 from stitch_core.errors import StitchError
 from streams.inputs.chunks import Chunk
-from streams.inputs.lines import split_lines
+from streams.inputs.lines import blank_lines, split_lines
 
 ENCODING = "iso-8859-1"
 _HEADERS = "column_headers.tsv"
 _LOOKUP = "lookup_data.tar.gz"
 _HIT_FILE = re.compile(r"hit_data.*|\d+-.*\.tsv(?:\.gz|\.zst)?")
-_ends_in_backslash = methodcaller("endswith", b"\\")
 
 
 def is_feed_folder(entries: Iterable[Path]) -> bool:
@@ -64,7 +64,7 @@ def read(name: str, blocks: Iterable[bytes], names: Sequence[str]) -> Iterator[C
     parts: list[bytes] = []
     start = size = 0
     for lines in split_lines(blocks, keep_blank=True):
-        if not parts and all(map(bytes.strip, lines.records)) and not any(map(_ends_in_backslash, lines.records)):
+        if not (parts or blank_lines(lines.records) or BACKSLASH in lines.records.bytes_at(lines.records.ends - 1)):
             yield _chunk(name, lines.numbers, lines.records, names)
             continue
         numbers, records = [], []
@@ -85,11 +85,14 @@ def read(name: str, blocks: Iterable[bytes], names: Sequence[str]) -> Iterator[C
         yield _chunk(name, [start], [b"\n".join(parts)], names)
 
 
-def _chunk(name: str, numbers: Sequence[int], records: list[bytes], names: Sequence[str]) -> Chunk:
-    allowed = [record if len(record) <= MAX_RECORD_BYTES else b"" for record in records]
-    grid = Grid(allowed, "\t", len(names), Escape.BACKSLASHES)
+def _chunk(name: str, numbers: Sequence[int], records: Sequence[bytes], names: Sequence[str]) -> Chunk:
+    records = Records.of(records)
+    is_allowed = records.sizes <= MAX_RECORD_BYTES
+    grid = Grid(
+        replace(records, ends=np.where(is_allowed, records.ends, records.starts)), "\t", len(names), Escape.BACKSLASHES
+    )
     faults = [
-        Reject(index, (RejectReason.COLUMNS if allowed[index] else RejectReason.TOO_LARGE).value)
+        Reject(index, (RejectReason.COLUMNS if is_allowed[index] else RejectReason.TOO_LARGE).value)
         for index in np.delete(np.arange(len(records)), grid.rows).tolist()
     ]
-    return Chunk(name, numbers, records, RecordTable.of_cells(names, grid.column, grid.rows.tolist()), faults)
+    return Chunk(name, numbers, records, RecordTable.of_cells(names, grid.column, grid.rows), faults)

@@ -7,16 +7,18 @@ Python's `csv`, which handles cells that span lines and rows that need repair.
 import csv
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import repeat
-from operator import contains
 from typing import Any
 
+import numpy as np
+
 from stitch_core.decode import MAX_RECORD_BYTES, Reject, RejectReason
-from stitch_core.decode.columns import as_text
 from stitch_core.decode.grid import Grid
 from stitch_core.decode.record_table import RecordTable
+from stitch_core.decode.records import Records
 from stitch_core.decode.source import Cells
-from stitch_core.decode.spans import Escape
+from stitch_core.decode.spans import Escape, stripped
+from stitch_core.decode.text_column import TextColumn
+from stitch_core.decode.utf8 import as_text
 from stitch_core.errors import StitchError
 from streams.inputs.chunks import Chunk
 from streams.inputs.headers import Layout, listed
@@ -28,11 +30,11 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
 
 def read(name: str, blocks: Iterable[bytes], layout: Layout) -> Iterator[Chunk]:
     parser = _RowParser(name, layout)
-    pending: list[bytes] = []
+    pending = Records.of([])
     number, ended = layout.line + 1, True  # `number` is the line number of `pending[0]`
     for lines in split_lines(blocks, keep_blank=True):
-        pending += lines.records[max(layout.line + 1 - lines.numbers[0], 0) :]
-        ended = lines.ended
+        new = lines.records[max(layout.line + 1 - lines.numbers[0], 0) :]
+        pending, ended = Records.of([*pending, *new]) if pending else new, lines.ended
         chunk, used = parser.take(Lines(pending, range(number, number + len(pending)), ended), is_last=not ended)
         pending, number = pending[used:], number + used
         yield chunk
@@ -44,6 +46,7 @@ class _RowParser:
     def __init__(self, name: str, layout: Layout) -> None:
         self._name, self._names, self._separator = name, layout.names, layout.separator
         self._width, self._named = len(layout.names), frozenset(filter(None, layout.names))
+        self._name_shapes = [len(name) << 8 | name[0] for name in map(str.encode, self._named)]
         self._named_width = max(at for at, column in enumerate(layout.names, 1) if column)
 
     def take(self, lines: Lines, *, is_last: bool) -> tuple[Chunk, int]:
@@ -53,13 +56,14 @@ class _RowParser:
         """
         if grid := self._regular_grid(lines.records):
             return self._chunk(lines.numbers, lines.records, grid.column, range(len(grid.rows)), []), len(grid.rows)
-        texts = [as_text(line.removeprefix(BOM_UTF8)) for line in lines.records]
+        written = lines.records.tolist()
+        texts = [as_text(line.removeprefix(BOM_UTF8)) for line in written]
         numbers, records, rows, indices, faults = [], list[bytes](), [], [], []
         at = 0
         while at < len(texts) and (found := self._row_at(texts, at, is_last)):
             cells, size = found
             if isinstance(cells, RejectReason) or not self._is_filler(cells, lines.numbers[at]):
-                record = b"\n".join(lines.records[at : at + size])
+                record = b"\n".join(written[at : at + size])
                 row = self._fit_to_header(cells, record, may_be_cut=not lines.ended and at + size == len(texts))
                 if isinstance(row, RejectReason):
                     faults.append(Reject(len(records), row.value))
@@ -74,7 +78,7 @@ class _RowParser:
     def _chunk(
         self,
         numbers: Sequence[int],
-        records: list[bytes],
+        records: Sequence[bytes],
         cells: Cells,
         indices: Sequence[int],
         faults: list[Reject],
@@ -85,15 +89,22 @@ class _RowParser:
     def _reader(self, texts: Iterable[str], **options: Any) -> Any:
         return csv.reader(texts, delimiter=self._separator, skipinitialspace=True, **options)
 
-    def _regular_grid(self, records: list[bytes]) -> Grid | None:
+    def _regular_grid(self, records: Records) -> Grid | None:
         """The fast path: the cells, if every line is a whole row and none may be a repeated header."""
-        if max(map(len, records), default=0) > MAX_RECORD_BYTES or any(map(contains, records, repeat(ord("\r")))):
+        if records.sizes.max(initial=0) > MAX_RECORD_BYTES or BOM_UTF8[0] in records.bytes_at(records.starts):
+            return None
+        if b"\r" in records.block and len(TextColumn(records.text, records.starts, records.sizes).rows_with("\r")):
             return None
         grid = Grid(records, self._separator, self._width, Escape.QUOTES)
-        if len(grid.rows) < len(records) or any(map(bytes.startswith, records, repeat(BOM_UTF8))):
+        if len(grid.rows) < len(records):
             return None
-        edges = (map(str.strip, grid.column(at)) for at in (0, self._named_width - 1))
-        return grid if all(map(self._named.isdisjoint, edges)) else None
+        edges = (stripped(grid.column(at)) for at in (0, self._named_width - 1))
+        return grid if all(self._named.isdisjoint(self._like_names(cells)) for cells in edges) else None
+
+    def _like_names(self, cells: TextColumn) -> TextColumn:
+        """The cells that have the size and the first byte of one of the header's names."""
+        first_bytes = cells.text.take(cells.starts, mode="clip")
+        return cells.take(np.flatnonzero(np.isin(cells.sizes << 8 | first_bytes, self._name_shapes)))
 
     def _row_at(self, texts: list[str], at: int, is_last: bool) -> tuple[list[str] | RejectReason, int] | None:
         """The row that starts at line `at`: its cells or the reason to reject it, and how many lines it takes.

@@ -7,10 +7,11 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from stitch_core.decode import Decoder
-from stitch_core.decode.columns import UNUSABLE, as_text
 from stitch_core.decode.field_map import Binding, FieldMap
+from stitch_core.decode.records import Records
 from stitch_core.decode.sources import canonical
 from stitch_core.decode.sources.log_line import LINE
+from stitch_core.decode.utf8 import UNUSABLE, as_text
 from stitch_core.errors import StitchError
 
 _SEPARATORS = ",;\t|"
@@ -79,7 +80,7 @@ def _is_headerless_record(text: str, field_map: FieldMap) -> bool:
     if text.lstrip().startswith(("{", '[{"')):
         return True
     # Snowplow's TSV is sometimes saved with a header.
-    is_line = any(len(line_format.read([text.encode()])[1]) for line_format in field_map.line_formats)
+    is_line = any(len(line_format.read(Records.of([text.encode()]))[1]) for line_format in field_map.line_formats)
     return is_line and "collector_tstamp" not in text.lower()
 
 

@@ -2,17 +2,19 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress
 from typing import NamedTuple
 
+import numpy as np
+
 from stitch_core.decode import MAX_RECORD_BYTES
+from stitch_core.decode.records import Records
 
 # An overlong line is cut to this size, at which it is still too large without a byte-order mark and a carriage return.
 _KEPT_BYTES = MAX_RECORD_BYTES + len(BOM_UTF8) + 2
 
 
 class Lines(NamedTuple):
-    records: list[bytes]
+    records: Records
     numbers: Sequence[int]  # the line of each record, from 1
     ended: bool = True  # whether a line end follows the last
 
@@ -21,24 +23,30 @@ def split_lines(blocks: Iterable[bytes], *, keep_blank: bool = False) -> Iterato
     """The lines, without their endings. One far past the size limit is cut short."""
     first, unfinished = 1, b""
     for block in blocks:
-        lines = block.split(b"\n")
-        has_returns = b"\r" in block or unfinished.endswith(b"\r")
-        lines[0] = (unfinished + lines[0])[:_KEPT_BYTES]
-        unfinished = lines.pop()
-        if lines:
-            yield _records(lines, first, has_returns, keep_blank)
-            first += len(lines)
+        if (first_end := block.find(b"\n")) < 0:
+            unfinished = (unfinished + block)[:_KEPT_BYTES]
+            continue
+        if len(unfinished) + first_end > _KEPT_BYTES:
+            unfinished, block = (unfinished + block[:first_end])[:_KEPT_BYTES], block[first_end:]
+        records = _records(unfinished + block, first)
+        unfinished = block[block.rindex(b"\n") + 1 :]
+        yield _numbered(records, first, keep_blank)
+        first += len(records)
     if unfinished:
-        yield _records([unfinished], first, has_returns=True, keep_blank=keep_blank)._replace(ended=False)
+        yield _numbered(_records(unfinished + b"\n", first), first, keep_blank)._replace(ended=False)
 
 
-def _records(lines: list[bytes], first: int, has_returns: bool, keep_blank: bool) -> Lines:
-    if first == 1:
-        lines[0] = lines[0].removeprefix(BOM_UTF8)
-    if has_returns:
-        lines = [line.removesuffix(b"\r") for line in lines]
-    numbers = range(first, first + len(lines))
-    if keep_blank or all(map(bytes.strip, lines)):
-        return Lines(lines, numbers)
-    filled = [len(line) > MAX_RECORD_BYTES or bool(line.strip()) for line in lines]
-    return Lines(list(compress(lines, filled)), list(compress(numbers, filled)))
+def _records(block: bytes, first: int) -> Records:
+    return Records.of_lines(block, len(BOM_UTF8) if first == 1 and block.startswith(BOM_UTF8) else 0)
+
+
+def _numbered(records: Records, first: int, keep_blank: bool) -> Lines:
+    if keep_blank or not len(blank := blank_lines(records)):
+        return Lines(records, range(first, first + len(records)))
+    filled = np.delete(np.arange(len(records)), blank)
+    return Lines(records.take(filled), (first + filled).tolist())
+
+
+def blank_lines(records: Records) -> list[int]:
+    suspects = np.flatnonzero((records.bytes_at(records.starts) <= ord(" ")) & (records.sizes <= MAX_RECORD_BYTES))
+    return [row for row, line in zip(suspects.tolist(), records.take(suspects), strict=True) if not line.strip()]

@@ -43,7 +43,7 @@ def read_logs(
 ) -> Iterator[DecodedChunk]:
     """Decode the logs, and count what they hold in `survey`. Raises `StitchError` at the end if none held a click.
 
-    With several `cores`, `Decoded.raw_fields` may hold only the IPs: see `DecodingPool`.
+    With several `cores`, `Decoded.raw_parts` may hold only the IPs: see `DecodingPool`.
     """
     decoder = open_decoder(settings)
     with closing(DecodingPool(cores)) as pool:

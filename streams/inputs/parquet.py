@@ -7,12 +7,16 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 
-from stitch_core.decode.columns import UNUSABLE, Column, as_text
+from stitch_core.base.arrays import bounds_of
+from stitch_core.decode.columns import RawColumn
 from stitch_core.decode.field_map import FieldMap
 from stitch_core.decode.json_records import digits
 from stitch_core.decode.record_table import RecordTable
+from stitch_core.decode.text_column import ABSENT, TextColumn
+from stitch_core.decode.utf8 import UNUSABLE, as_text
 from stitch_core.errors import StitchError
 from streams.inputs.chunks import Chunk
 from streams.inputs.files import STDIN, name_of
@@ -56,8 +60,10 @@ def _seekable(path: Path, blocks: Iterable[bytes]) -> Iterator[IO[bytes]]:
         yield copy
 
 
-def _values(series: pl.Series, *, is_coordinate: bool) -> Column:
+def _values(series: pl.Series, *, is_coordinate: bool) -> RawColumn:
     """A column's values in the types that parsed JSON would have, which the normalisers expect."""
+    if series.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return _text_column(series.cast(pl.String))
     if series.dtype in (pl.Datetime, pl.Date):
         return series.dt.epoch("us").to_list()
     if series.dtype == pl.Binary:
@@ -67,6 +73,12 @@ def _values(series: pl.Series, *, is_coordinate: bool) -> Column:
     if series.dtype.is_float() and not is_coordinate:
         return list(map(_float_as_text, series.fill_nan(None).to_list()))
     return series.cast(_with_text_types(series.dtype)).to_list()
+
+
+def _text_column(series: pl.Series) -> TextColumn:
+    sizes = series.str.len_bytes().cast(pl.Int64).fill_null(ABSENT).to_numpy(writable=True)
+    text = series.str.join().cast(pl.Binary).item()
+    return TextColumn(np.frombuffer(text, np.uint8), bounds_of(np.maximum(sizes, 0))[:-1], sizes)
 
 
 def _with_text_types(kind: Any) -> Any:
@@ -91,7 +103,7 @@ def _float_as_text(value: float | None) -> str | None:
 class _JsonRows(Sequence[bytes]):
     """Rows as JSON, made only for those that are rejected."""
 
-    def __init__(self, columns: dict[str, Column], size: int) -> None:
+    def __init__(self, columns: dict[str, RawColumn], size: int) -> None:
         self._columns, self._size = columns, size
 
     def __len__(self) -> int:

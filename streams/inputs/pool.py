@@ -24,7 +24,7 @@ _MOST_PROCESSES = 4  # the one process that reads the file cannot keep more busy
 class DecodingPool:
     """Decodes chunks in this process at first, and in a pool of processes once the input proves long.
 
-    Results are the same either way, except that those from the pool keep only the `ip` column of `raw_fields`.
+    Results are the same either way, except that those from the pool keep only the `ip` columns of `raw_parts`.
     """
 
     def __init__(self, cores: int) -> None:
@@ -94,4 +94,5 @@ _decoder = lru_cache(maxsize=2)(open_decoder)
 
 def _decode(chunk: Chunk, settings: InputSettings) -> Decoded:
     decoded = chunk.decode(_decoder(settings))
-    return replace(decoded, raw_fields=replace(decoded.raw_fields.take([]), ip=decoded.raw_fields.ip))
+    only_ips = [(sources, replace(raw.take(sources[:0]), ip=raw.ip)) for sources, raw in decoded.raw_parts]
+    return replace(decoded, raw_parts=only_ips)

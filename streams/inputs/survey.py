@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from stitch_core.decode import Decoded, RejectReason
-from stitch_core.decode.columns import UNUSABLE, as_text
+from stitch_core.decode.columns import RawColumn, as_list
 from stitch_core.decode.decoder import SOURCE
 from stitch_core.decode.field_map import NOWHERE
 from stitch_core.decode.json_records import DOCUMENTS
 from stitch_core.decode.record_table import fold
 from stitch_core.decode.results import MAPPED
 from stitch_core.decode.sources import canonical
+from stitch_core.decode.utf8 import UNUSABLE, as_text
 from stitch_core.errors import StitchError
 from stitch_core.settings import CLICK_FIELDS, InputSettings
 from streams.inputs.chunks import Chunk
@@ -65,7 +66,9 @@ def _unread_names(chunk: Chunk) -> set[str]:
     """The field names in a chunk of canonical records that decoding does not read."""
     if chunk.table:
         return {name for name in chunk.table.names if fold(name) not in map(fold, CLICK_FIELDS)}
-    clicks = [document for document in DOCUMENTS.parse(chunk.records[:_NAME_SAMPLE])[0] if isinstance(document, dict)]
+    clicks = [
+        document for document in DOCUMENTS.parse(list(chunk.records[:_NAME_SAMPLE]))[0] if isinstance(document, dict)
+    ]
     return {name for click in clicks if {"timestamp", "visitor_id"} <= click.keys() for name in click} - {*CLICK_FIELDS}
 
 
@@ -114,11 +117,14 @@ class Survey:
         rows = decoded.clicks.rows
         for signal, columns in _SIGNALS.items():
             self.signals[signal] += int(np.count_nonzero(rows[columns[0]] | rows[columns[-1]]))
-        ips = decoded.raw_fields.ip
+        for _, fields in decoded.raw_parts:
+            self._count_busy_ip(fields.ip)
+
+    def _count_busy_ip(self, ips: RawColumn) -> None:
         sample = Counter(ip for ip in ips[:: len(ips) // _IP_SAMPLE + 1] if ip and type(ip) is str)
         for ip, count in sample.most_common(1):
             if 4 * count > sample.total() and (ip in self.busy_ips or len(self.busy_ips) < _MOST_IPS):
-                self.busy_ips[ip] += ips.count(ip)
+                self.busy_ips[ip] += as_list(ips).count(ip)
 
     def unmatched_paths(self, settings: InputSettings) -> dict[str, str]:
         """The paths of --map at which no record had a value, by field."""

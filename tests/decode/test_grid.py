@@ -5,13 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stitch_core.decode.grid import Grid
+from stitch_core.decode.records import Records
 from stitch_core.decode.spans import Escape
 
 WIDTH = 3
 
 
 def cells_by_record(lines, separator, escape):
-    grid = Grid([line.encode() for line in lines], separator, WIDTH, escape)
+    grid = Grid(Records.of([line.encode() for line in lines]), separator, WIDTH, escape)
     return dict(zip(grid.rows.tolist(), map(list, zip(*map(grid.column, range(WIDTH)), strict=True)), strict=True))
 
 

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stitch_core.clicks.hashes import text_hash
-from stitch_core.decode import MAX_RECORD_BYTES, Reject, decode, memo
+from stitch_core.decode import MAX_RECORD_BYTES, Reject, decode
 from stitch_core.decode.limits import MAX_NESTING
 from tests.decode.records import CHROME, TIME, TIME_US, reasons, record, row, spliced
 
@@ -139,14 +138,6 @@ def test_spelling_does_not_change_the_fingerprint():
 )
 def test_every_field_counts_whole_in_the_fingerprint(field, one, other):
     assert row(**FULL | {field: one})["fingerprint"] != row(**FULL | {field: other})["fingerprint"]
-
-
-def test_a_memo_stays_bounded_and_right(monkeypatch):
-    monkeypatch.setattr(memo, "_BUDGET_BYTES", 2000)
-    hashes = memo.Memo(lambda text: (text_hash(text),), whole="Q")
-    texts = [str(number % 300) for number in range(1000)]
-    assert hashes.column(texts)["whole"].tolist() == list(map(text_hash, texts))
-    assert len(hashes) <= 11
 
 
 VALUES = st.one_of(

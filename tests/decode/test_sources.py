@@ -35,7 +35,7 @@ def rows(*records, **options):
 
 
 def field(name, *records, **options):
-    return getattr(decoded(*records, **options).raw_fields, name)
+    return list(getattr(decoded(*records, **options).raw_fields, name))
 
 
 def ids(record, **options):
@@ -343,3 +343,9 @@ def test_any_mix_of_sources_decodes_alike_in_any_batch_and_after_conversion(reco
     converted = list(canonical.write(together.raw_fields, together.clicks.rows["time_us"]))
     worker = Decoder(InputSettings(source="adobe", field_map=(("visitor_id", "other"),)))
     assert worker.decode(converted).clicks.rows.tolist() == together.clicks.rows.tolist()
+
+
+def test_a_bad_byte_in_a_logs_ipv6_address_loses_only_the_address():
+    line = b'2605:27\xff00::1 - - [02/Mar/2026:04:00:00 +0000] "GET /a HTTP/1.1" 200 1 "-" "Firefox/143.0"'
+    found = decode([line])
+    assert (len(found.clicks), found.ignored) == (1, {"ip: unusable": 1})

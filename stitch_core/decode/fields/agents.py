@@ -9,10 +9,11 @@ from stitch_core.base.types import Rows
 from stitch_core.clicks.batch import Device
 from stitch_core.clicks.hashes import text_hash
 from stitch_core.clicks.null_words import is_null_word
-from stitch_core.decode.columns import UNUSABLE, Column, texts
+from stitch_core.decode.columns import RawColumn, text_column
 from stitch_core.decode.fields.robots import is_crawler, is_server_library
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import IgnoreReason
+from stitch_core.decode.utf8 import UNUSABLE
 
 MAX_VERSION = 4095
 _PARSED_CHARACTERS = 1000
@@ -21,9 +22,9 @@ _TELEVISION = re.compile(r"TV\b|BRAVIA|; AFT")
 _COMPUTERS = {"Windows": Device.WINDOWS, "Mac OS X": Device.MAC}
 
 
-def normalise(column: Column) -> Rows:
+def normalise(column: RawColumn) -> Rows:
     """A row for each user agent, with the fields that `_MEMO` names."""
-    return _MEMO.column(texts(column))
+    return _MEMO.column(text_column(column))
 
 
 def _read(text: str) -> tuple[int, ...]:

@@ -2,7 +2,7 @@
 
 from stitch_core.base.types import Rows
 from stitch_core.clicks.batch import Consent
-from stitch_core.decode.columns import Column, texts
+from stitch_core.decode.columns import RawColumn, text_column
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import IgnoreReason
 
@@ -13,9 +13,9 @@ _SPELLINGS = {
 }
 
 
-def normalise(column: Column) -> Rows:
+def normalise(column: RawColumn) -> Rows:
     """A row for each value, whose field `consent` is a `Consent`."""
-    return _MEMO.column(texts(column, bool, int))
+    return _MEMO.column(text_column(column, bool, int))
 
 
 def _read(text: str) -> tuple[int, int, int]:

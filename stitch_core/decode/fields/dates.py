@@ -10,7 +10,7 @@ import numpy as np
 
 from stitch_core.base.types import TimesUs
 from stitch_core.base.units import DAY_US, SECOND_US
-from stitch_core.decode.columns import Column, texts
+from stitch_core.decode.columns import RawColumn, taken, texts
 from stitch_core.decode.fields import times
 
 AMBIGUOUS = -2
@@ -36,7 +36,7 @@ _SERIAL_DAYS, _SERIAL_1970 = (36_526, 73_051), 25_569
 _COMPACT_US = (19_700_101_000_000_000, 21_000_101_000_000_000)
 
 
-def read(column: Column, order: str, *, serial_days: bool) -> tuple[TimesUs, Counter[str]]:
+def read(column: RawColumn, order: str, *, serial_days: bool) -> tuple[TimesUs, Counter[str]]:
     """Parse a column of times in any known form.
 
     `order` is `DAY_FIRST`, `MONTH_FIRST` or empty. With `serial_days`, small numbers are a spreadsheet's day numbers.
@@ -53,7 +53,7 @@ def read(column: Column, order: str, *, serial_days: bool) -> tuple[TimesUs, Cou
         (times_us == times.UNREADABLE) | ((times_us >= _COMPACT_US[0]) & (times_us < _COMPACT_US[1]))
     )
     if len(retry):
-        pairs = list(map(_iso, texts(list(map(column.__getitem__, retry.tolist())), int), repeat(order)))
+        pairs = list(map(_iso, texts(taken(column, retry), int), repeat(order)))
         iso_texts, proved_orders = (list(map(itemgetter(at), pairs)) for at in (0, 1))
         times_us[retry] = times.normalise(iso_texts)
         if _EITHER in proved_orders:

@@ -10,23 +10,14 @@ from stitch_core.base.types import Rows
 from stitch_core.clicks.batch import Names
 from stitch_core.clicks.ids import IdRules
 from stitch_core.clicks.spelling import respell_login, respell_visitor
-from stitch_core.decode.columns import ANONYMOUS, HEARTBEAT, UNUSABLE, Column, texts
+from stitch_core.decode.columns import ANONYMOUS, HEARTBEAT
 from stitch_core.decode.limits import MAX_ID_CHARACTERS
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import IgnoreReason
+from stitch_core.decode.text_column import TextColumn
+from stitch_core.decode.utf8 import UNUSABLE
 
 _SPECIAL_IDS = {"": IgnoreReason.NONE, HEARTBEAT: IgnoreReason.HEARTBEAT, ANONYMOUS: IgnoreReason.ANONYMOUS_TRACKING}
-
-
-def visitor_texts(column: Column) -> list[str]:
-    """A column of visitor ids as text.
-
-    An empty id is a placeholder, whose click is kept, but a missing id is not. `texts` would make both "", so an empty
-    id becomes a space first.
-    """
-    if "" in column:
-        column = [" " if value == "" else value for value in column]
-    return texts(column, int)
 
 
 class IdReader:
@@ -36,17 +27,17 @@ class IdReader:
         self._rules = IdRules(respell, placeholders)
         self._memo = Memo(self._read, whole="Q", cookie="Q", as_sent="Q", note="B")
 
-    def normalise(self, ids: list[str]) -> Rows:
+    def normalise(self, ids: TextColumn) -> Rows:
         """A row for each id: `whole`, `cookie` and `as_sent` are the three hashes of `IdRules.keys`."""
         return self._memo.column(ids)
 
-    def names(self, results: Rows, ids: list[str]) -> Names:
+    def names(self, results: Rows, ids: TextColumn) -> Names:
         """The standard spelling of each key other than 0. `results` is what `normalise` returned for `ids`."""
         keys = results["whole"]
         present = np.flatnonzero(keys)
         order = present[np.argsort(keys[present])]
         chosen = order[run_bounds(keys[order])[:-1]]
-        spellings = np.fromiter(map(ids.__getitem__, chosen.tolist()), object, len(chosen))
+        spellings = np.array(ids.take(chosen).tolist(), object)
         for at in np.flatnonzero(results["as_sent"][chosen]).tolist():
             spellings[at] = self._rules.respell(spellings[at])
         respelled = present[results["as_sent"][present] != 0]
@@ -62,6 +53,12 @@ class IdReader:
         return key, cookie, as_sent, IgnoreReason.NONE if key else IgnoreReason.PLACEHOLDER
 
 
+def with_empty_as_placeholder(visitors: Rows, ids: TextColumn) -> Rows:
+    """Note each empty visitor id as a placeholder. Its click is kept, which one with no id at all is not."""
+    visitors["note"][ids.sizes == 0] = IgnoreReason.PLACEHOLDER
+    return visitors
+
+
 @lru_cache(maxsize=2)
 def readers(placeholders: tuple[str, ...]) -> tuple[IdReader, IdReader]:
     """The reader for visitor ids and the reader for logins. They are shared, so that their caches last."""
@@ -71,6 +68,5 @@ def readers(placeholders: tuple[str, ...]) -> tuple[IdReader, IdReader]:
 def without_cookies(logins: Rows, visitors: Rows) -> Rows:
     """Clear each login that is just its visitor's cookie, which some sites send until the visitor logs in."""
     if (cookies := (logins["cookie"] == visitors["cookie"]) & (logins["cookie"] != 0)).any():
-        logins = logins.copy()
         logins["whole"][cookies], logins["note"][cookies] = 0, IgnoreReason.SAME_AS_THE_VISITOR_ID
     return logins

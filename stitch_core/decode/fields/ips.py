@@ -8,10 +8,11 @@ from socket import AF_INET, AF_INET6, inet_pton  # only parses, and many times f
 from stitch_core.base.types import Mask, Rows
 from stitch_core.clicks.hashes import number_hash, text_hash
 from stitch_core.clicks.null_words import is_null_word
-from stitch_core.decode.columns import UNUSABLE, Column, texts
+from stitch_core.decode.columns import Column, RawColumn, text_column, texts
 from stitch_core.decode.fields.ranges import Ranges
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import IgnoreReason
+from stitch_core.decode.utf8 import UNUSABLE
 from stitch_core.settings import InputSettings
 
 _Address = tuple[int, int, IgnoreReason]  # ip, network, note
@@ -39,7 +40,7 @@ def _reader(proxies: tuple[str, ...], relays: tuple[str, ...]) -> "AddressReader
     return AddressReader(Ranges(proxies, relays))
 
 
-def hop_from_right(column: Column, hop: int) -> Column:
+def hop_from_right(column: RawColumn, hop: int) -> Column:
     """From each list of forwarded addresses, the one that is `hop` from the right. A shorter list gives its first.
 
     When the number of proxies is known, this is the address that they vouch for.
@@ -66,8 +67,8 @@ class AddressReader:
         self._ranges = ranges
         self._memo = Memo(self._read, whole="Q", ip="Q", network="Q", note="B")
 
-    def normalise(self, column: Column) -> Rows:
-        return self._memo.column(texts(column, int))
+    def normalise(self, column: RawColumn) -> Rows:
+        return self._memo.column(text_column(column, int))
 
     def client_address(self, text: str) -> str | None:
         """The client's public address as plain text, or `None`. A masked one counts if its /24 or /48 is known."""
@@ -158,7 +159,7 @@ class AddressReader:
         unmasked, masked_groups = _unmasked(host)
         try:
             packed = inet_pton(AF_INET6, unmasked)
-        except OSError:
+        except (OSError, ValueError):  # the second is for a NUL
             return None
         return self._from_ipv6(int.from_bytes(packed), 128 - 16 * masked_groups)
 

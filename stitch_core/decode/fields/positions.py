@@ -8,7 +8,7 @@ from stitch_core.base.arrays import mix
 from stitch_core.base.compiling import compiled
 from stitch_core.base.types import Floats, Rows
 from stitch_core.clicks.batch import POSITION_UNITS_A_DEGREE
-from stitch_core.decode.columns import Column, texts
+from stitch_core.decode.columns import RawColumn, text_column
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import IgnoreReason
 
@@ -40,17 +40,17 @@ _UNREADABLE = math.inf
 _RESULT = np.dtype([("whole", "u8"), ("lat", "i4"), ("lon", "i4"), ("note", "u1")], align=True)
 
 
-def normalise(lats: Column, lons: Column) -> Rows:
+def normalise(lats: RawColumn, lons: RawColumn) -> Rows:
     results = np.zeros(len(lats), _RESULT)
     _fill(results, _degrees(lats), _degrees(lons), _DEFAULTS)
     return results
 
 
-def _degrees(column: Column) -> Floats:
+def _degrees(column: RawColumn) -> Floats:
     """A column as floats: NaN where there is no value, and `_UNREADABLE` where the value is no number."""
-    if set(map(type, column)) <= {float, type(None)}:
+    if type(column) is list and set(map(type, column)) <= {float, type(None)}:
         return np.array(column, np.float64)
-    return _NUMBERS.column(texts(column, float, int))["degrees"].copy()
+    return _NUMBERS.column(text_column(column, float, int))["degrees"].copy()
 
 
 def _number(text: str) -> tuple[float]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stitch_core.base.compiling import compiled
-from stitch_core.base.types import Bytes, TimesUs
+from stitch_core.base.compiling import compiled, lean
+from stitch_core.base.types import Bytes, Counts, Indices, TimesUs
 from stitch_core.base.units import SECOND_US
-from stitch_core.decode.columns import Column, texts
+from stitch_core.decode.columns import RawColumn, text_column
 
 ABSENT = 0
 UNREADABLE = -1
@@ -17,38 +17,37 @@ _MOST_MILLISECONDS = 10**14
 _MOST_DIGITS = 18
 
 _END, _SPACE, _PLUS, _COMMA, _DASH, _DOT, _SLASH, _ZERO, _NINE, _COLON = b"\n +,-./09:"
-_C, _T, _U, _Z = b"CTUZ"
+_C, _T, _U, _Z, _SMALL_A, _SMALL_Z = b"CTUZaz"
+_TO_UPPER = 32
 _DAYS_BEFORE_MONTH = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 
 
-def normalise(column: Column) -> TimesUs:
+def normalise(column: RawColumn) -> TimesUs:
     """Parse ISO 8601 times and epoch numbers. Each result is a time above 0, `ABSENT` or `UNREADABLE`."""
-    values = texts(column, int)
-    lines = "\n".join([*values, ""])
-    if lines.count("\n") != len(values):
-        lines = "".join([value.replace("\n", " ") + "\n" for value in values])
-    return _read_lines(np.frombuffer(lines.encode().upper(), np.uint8), len(values))
+    values = text_column(column, int)
+    return _read_all(values.text, values.starts, values.sizes, np.empty(values.sizes.max(initial=0) + 1, np.uint8))
 
 
-# No reader below steps over the `_END` that closes each value, which keeps them all inside `text`.
 @compiled
-def _read_lines(text: Bytes, count: int) -> TimesUs:
-    times_us = np.full(count, ABSENT, np.int64)
-    at = 0
-    for i in range(count):
-        at = _skip_blanks(text, at)
+def _read_all(source: Bytes, starts: Indices, sizes: Counts, text: Bytes) -> TimesUs:
+    """Each value is copied to `text` in upper case, and closed with an `_END`, which no reader below steps over."""
+    times_us = np.full(len(sizes), ABSENT, np.int64)
+    for row in range(len(sizes)):
+        size = max(sizes[row], 0)
+        for at in range(size):
+            byte = source[np.uint64(starts[row] + at)]
+            text[at] = _SPACE if byte == _END else byte - _TO_UPPER if _SMALL_A <= byte <= _SMALL_Z else byte
+        text[size] = _END
+        at = _skip_blanks(text, 0)
         if text[at] != _END:
             time_us = _iso(text, at)
             if time_us == UNREADABLE:
                 time_us = _epoch(text, at)
-            times_us[i] = time_us if 0 < time_us < _YEAR_10000_US else UNREADABLE
-        while text[at] != _END:
-            at += 1
-        at += 1
+            times_us[row] = time_us if 0 < time_us < _YEAR_10000_US else UNREADABLE
     return times_us
 
 
-@compiled
+@lean
 def _epoch(text: Bytes, at: int) -> int:
     whole, start = 0, at
     while _ZERO <= text[at] <= _NINE and at - start < _MOST_DIGITS:
@@ -61,7 +60,7 @@ def _epoch(text: Bytes, at: int) -> int:
     return whole * unit_us + millionths * unit_us // SECOND_US
 
 
-@compiled
+@lean
 def _iso(text: Bytes, at: int) -> int:
     year, at = _digits(text, at, 4)
     month, at = _digits(text, at + (text[at] == _DASH or text[at] == _SLASH), 2)
@@ -79,7 +78,7 @@ def _iso(text: Bytes, at: int) -> int:
     return ((_days_before(year, month) + day - 1) * 86_400 - offset_s) * SECOND_US + clock_us
 
 
-@compiled
+@lean
 def _days_before(year: int, month: int) -> int:
     """Days from 1970 to the first of a month. Month 13 is the next January."""
     last = year if month > 2 else year - 1
@@ -87,7 +86,7 @@ def _days_before(year: int, month: int) -> int:
     return 365 * (year - 1970) + leap_days + int(_DAYS_BEFORE_MONTH[month - 1])
 
 
-@compiled
+@lean
 def _clock(text: Bytes, at: int) -> tuple[int, int]:
     """Microseconds since midnight, or `UNREADABLE`, and where the time of day ends."""
     hour, at = _digits(text, at, 2)
@@ -103,7 +102,7 @@ def _clock(text: Bytes, at: int) -> tuple[int, int]:
     return clock_s * SECOND_US + millionths, at
 
 
-@compiled
+@lean
 def _zone(text: Bytes, at: int) -> tuple[int, int]:
     """Seconds east of UTC, and where the zone ends. Without a valid zone, 0 and `at`."""
     if text[at] == _Z:
@@ -121,7 +120,7 @@ def _zone(text: Bytes, at: int) -> tuple[int, int]:
     return (3600 * hours + 60 * minutes) * (1 if text[at] == _PLUS else -1), end
 
 
-@compiled
+@lean
 def _digits(text: Bytes, at: int, count: int) -> tuple[int, int]:
     """The number in exactly `count` digits, or -1, and where it ends."""
     number = 0
@@ -132,7 +131,7 @@ def _digits(text: Bytes, at: int, count: int) -> tuple[int, int]:
     return number, at + count
 
 
-@compiled
+@lean
 def _fraction(text: Bytes, at: int) -> tuple[int, int]:
     """The millionths in a decimal fraction, if one starts here, and where it ends."""
     millionths, weight = 0, 100_000
@@ -145,7 +144,7 @@ def _fraction(text: Bytes, at: int) -> tuple[int, int]:
     return millionths, at
 
 
-@compiled
+@lean
 def _skip_blanks(text: Bytes, at: int) -> int:
     while text[at] != _END and 0 < text[at] <= _SPACE:
         at += 1

@@ -5,9 +5,10 @@ import re
 from stitch_core.base.types import Rows
 from stitch_core.clicks.hashes import text_hash
 from stitch_core.clicks.null_words import is_null_word
-from stitch_core.decode.columns import UNUSABLE, Column, texts
+from stitch_core.decode.columns import RawColumn, text_column
 from stitch_core.decode.memo import Memo
 from stitch_core.decode.results import IgnoreReason
+from stitch_core.decode.utf8 import UNUSABLE
 
 # Without "//", only a dotted name is a host: anything else is a relative URL or an app's screen.
 _PARTS = re.compile(
@@ -25,8 +26,8 @@ _TRACKING = frozenset(
 )
 
 
-def normalise(column: Column) -> Rows:
-    return _MEMO.column(texts(column))
+def normalise(column: RawColumn) -> Rows:
+    return _MEMO.column(text_column(column))
 
 
 def _read(text: str) -> tuple[int, ...]:

@@ -1,18 +1,22 @@
 """The project's own format: one flat JSON object a click."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from stitch_core.base.types import Indices, TimesUs
-from stitch_core.decode.columns import UNUSABLE, Columns
+from stitch_core.decode.columns import Columns
+from stitch_core.decode.json_members import MemberReader
 from stitch_core.decode.json_records import JsonRecords
+from stitch_core.decode.records import Records
 from stitch_core.decode.results import Reject
 from stitch_core.decode.source import Fields, Source
+from stitch_core.decode.utf8 import UNUSABLE
 from stitch_core.settings import CLICK_FIELDS
 
 # Marks a click that `publish` made from another source, so that a worker's --format and --map leave it alone.
@@ -25,53 +29,47 @@ _Coordinate = float | str | bool | list[Any] | dict[str, Any] | None
 
 
 class _Click(msgspec.Struct, gc=False):
-    event_id: Any = ""
-    timestamp: Any = ""
+    event_id: Any = None
+    timestamp: Any = None
     visitor_id: Any = None
-    user_id: Any = ""
-    ip: Any = ""
-    user_agent: Any = ""
+    user_id: Any = None
+    ip: Any = None
+    user_agent: Any = None
     lat: _Coordinate = None
     lon: _Coordinate = None
-    url: Any = ""
-    consent: Any = ""
+    url: Any = None
+    consent: Any = None
 
 
 _RECORDS: JsonRecords[_Click] = JsonRecords(_Click)
+_MEMBERS = MemberReader(_Click.__annotations__, required=("timestamp", "visitor_id"))
+
+Part = tuple[Fields, Indices]  # the fields of some records, and the indices of these records
 
 
-def read(records: Sequence[bytes], indices: Sequence[int]) -> tuple[Fields, Indices, list[Reject], list[int]]:
+def read(records: Records, indices: Indices) -> tuple[list[Part], list[Reject], list[int]]:
     """A fast path for the JSON objects at `indices` that have `timestamp` and `visitor_id` under exactly these names.
 
-    Returns their fields, their indices, the rejects for records that cannot be parsed, and the indices of the other
-    objects, which need the general parser.
+    Returns their fields, the rejects for records that cannot be parsed, and the indices of the other objects, which
+    need the general parser.
     """
-    takes_all = len(indices) == len(records)
-    clicks, parsed, faults = _RECORDS.parse(records if takes_all else [records[index] for index in indices])
-    parsed = parsed if takes_all else np.array(indices, np.int64)[parsed]
-    rejects = [Reject(indices[fault.index], fault.reason) for fault in faults]
-    is_canonical = [click.visitor_id is not None and click.timestamp != "" for click in clicks]
-    if all(is_canonical):
-        return _fields(clicks), parsed, rejects, []
-    mask = np.array(is_canonical)
-    return _fields(list(compress(clicks, is_canonical))), parsed[mask], rejects, parsed[~mask].tolist()
+    members = _MEMBERS.read(records.take(indices))
+    parts = [(Fields(members.columns, ()), indices[members.found])] if len(members.found) else []
+    others, unsure = indices[members.lacking].tolist(), indices[members.unsure]
+    if not len(unsure):
+        return parts, [], others
+    clicks, parsed, faults = _RECORDS.parse(records.take(unsure).tolist())
+    is_canonical = np.array(
+        [click.visitor_id is not None and click.timestamp not in (None, "") for click in clicks], bool
+    )
+    if is_canonical.any():
+        parts.append((_fields(list(compress(clicks, is_canonical))), unsure[parsed[is_canonical]]))
+    rejects = [Reject(int(unsure[fault.index]), fault.reason) for fault in faults]
+    return parts, rejects, others + unsure[parsed[~is_canonical]].tolist()
 
 
 def _fields(clicks: list[_Click]) -> Fields:
-    # Python specialises a spelled-out attribute, which makes these faster than `map` with `attrgetter`.
-    columns = {
-        "event_id": [click.event_id for click in clicks],
-        "timestamp": [click.timestamp for click in clicks],
-        "visitor_id": [click.visitor_id for click in clicks],
-        "user_id": [click.user_id for click in clicks],
-        "ip": [click.ip for click in clicks],
-        "user_agent": [click.user_agent for click in clicks],
-        "lat": [click.lat for click in clicks],
-        "lon": [click.lon for click in clicks],
-        "url": [click.url for click in clicks],
-        "consent": [click.consent for click in clicks],
-    }
-    return Fields(columns, ())
+    return Fields({name: list(map(attrgetter(name), clicks)) for name in CLICK_FIELDS}, ())
 
 
 def write(columns: Columns, times_us: TimesUs) -> Iterator[bytes]:

@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 from itertools import repeat
 
-from stitch_core.decode.columns import as_text
+from stitch_core.decode.utf8 import as_text
 
 _FIELD = re.compile(r'([\w.-]++=)?"([^"\\]*+(?:\\.[^"\\]*+)*+)"|(\S++)')
 _ESCAPE = re.compile(rb"\\(?:x([\da-fA-F]{2})|(.))", re.DOTALL)

@@ -1,7 +1,6 @@
 """The cells of a combined log line: host ident user [time] "request" status size "referer" "agent" and any more."""
 
 import re
-from collections.abc import Sequence
 from functools import lru_cache
 from operator import itemgetter
 
@@ -9,11 +8,12 @@ import numpy as np
 
 from stitch_core.base.compiling import compiled, lean
 from stitch_core.base.types import Bytes, Indices, Mask
-from stitch_core.decode.columns import Column
+from stitch_core.decode.columns import RawColumn
+from stitch_core.decode.records import Records
 from stitch_core.decode.results import RejectReason
 from stitch_core.decode.source import Cells, LineFormat
 from stitch_core.decode.sources.log_extras import hops_and_cookies, read_extras, unescaped
-from stitch_core.decode.spans import BACKSLASH, QUOTE, find, join_records, span_texts
+from stitch_core.decode.spans import BACKSLASH, QUOTE, find, span_texts
 
 _HEAD_NAMES = ("remote_addr", "remote_user")
 _SPAN_NAMES = ("head", "time_local", "request_uri", "status", "http_referer", "http_user_agent", "tail")
@@ -32,20 +32,20 @@ _STAMPED = re.compile(rb" \[\d\d/\w{3}/\d{4}:")
 _SPACE, _OPEN, _CLOSE, _ZERO, _NINE = b" []09"
 
 
-def _read(records: Sequence[bytes]) -> tuple[Cells, Indices]:
-    text, bounds = join_records(records)
-    spans, has_escapes = _find_spans(text, bounds)
+def _read(records: Records) -> tuple[Cells, Indices]:
+    text = records.text
+    spans, has_escapes = _find_spans(text, records.starts, records.ends)
     rows = np.flatnonzero(spans[:, 0, 1])
-    spans += bounds[:-1, None, None]
+    spans += records.starts[:, None, None]
     heads = list(map(_read_head, span_texts(text, *spans[rows, 0].T)))
     if not all(heads):
         rows, heads = rows[np.array(list(map(bool, heads)))], list(filter(None, heads))
     spans, escaped = spans[rows], np.flatnonzero(has_escapes[rows]).tolist()
     starts, ends = spans[:, -1].T
-    tails = span_texts(text, starts, ends) if (ends > starts).any() else []
+    tails = span_texts(text, starts, ends).tolist() if (ends > starts).any() else []
     extras = hops_and_cookies(tails)
 
-    def cells(at: int) -> Column:
+    def cells(at: int) -> RawColumn:
         name = _NAMES[at]
         if name in _HEAD_NAMES:
             return list(map(itemgetter(at), heads))
@@ -53,9 +53,12 @@ def _read(records: Sequence[bytes]) -> tuple[Cells, Indices]:
             found = map(read_extras, tails) if name == "extra" else extras
             return list(map(itemgetter(_TAIL_NAMES.index(name)), found)) or [None] * len(rows)
         column = span_texts(text, *spans[:, _SPAN_NAMES.index(name)].T)
+        if not escaped:
+            return column
+        values = column.tolist()
         for row in escaped:
-            column[row] = unescaped(column[row])
-        return column
+            values[row] = unescaped(values[row])
+        return values
 
     return cells, rows
 
@@ -68,14 +71,14 @@ def _read_head(head: str) -> tuple[str, ...]:
 
 
 @compiled
-def _find_spans(text: Bytes, bounds: Indices) -> tuple[Indices, Mask]:
+def _find_spans(text: Bytes, starts: Indices, ends: Indices) -> tuple[Indices, Mask]:
     """The start and end of each of `_SPAN_NAMES` within each record, and whether each record has a backslash.
 
     The spans have the shape (records, spans, 2). A record that is no log line gets an empty head span.
     """
-    spans, has_escapes = np.zeros((len(bounds) - 1, _SPANS, 2), np.int64), np.zeros(len(bounds) - 1, np.bool_)
+    spans, has_escapes = np.zeros((len(starts), _SPANS, 2), np.int64), np.zeros(len(starts), np.bool_)
     for record in range(len(spans)):
-        line = text[bounds[record] : bounds[record + 1]]
+        line = text[starts[record] : ends[record]]
         if _fill_spans(line, spans[record]):
             backslashes = 0
             for at in range(len(line)):

@@ -1,15 +1,13 @@
 """Snowplow's enriched events: the TSV of its topics, and JSON or tables with the same names."""
 
 import re
-from collections.abc import Sequence
-from itertools import repeat
-from operator import contains
 from typing import Any
 
 from stitch_core.base.types import Indices
 from stitch_core.clicks.null_words import is_null_word
 from stitch_core.decode.columns import ANONYMOUS, HEARTBEAT
 from stitch_core.decode.grid import Grid
+from stitch_core.decode.records import Records
 from stitch_core.decode.results import RejectReason
 from stitch_core.decode.source import Cells, Fields, LineFormat, Source
 from stitch_core.decode.sources.shared import drop_country_points
@@ -45,8 +43,8 @@ _SESSION = "contexts_com_snowplowanalytics_snowplow_client_session_1"
 _ANONYMOUS_SESSION = re.compile(r"""user_?id['"]: ?['"]00000000-0000-0000-0000-0{12}""", re.IGNORECASE)
 
 
-def _read(records: Sequence[bytes]) -> tuple[Cells, Indices]:
-    grid = Grid(records if any(map(contains, records, repeat(ord("\t")))) else [], "\t", _WIDTH, Escape.NONE)
+def _read(records: Records) -> tuple[Cells, Indices]:
+    grid = Grid(records if b"\t" in records.block else records[:0], "\t", _WIDTH, Escape.NONE)
     return lambda at: grid.column(_COLUMN_NUMBERS[at]), grid.rows
 
 
