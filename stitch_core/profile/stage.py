@@ -93,6 +93,7 @@ class ProfileStage:
         )
         self.trails = self._visitors.trails
         self._unsent: list[Keys] = []  # the visitors whose profiles changed and are not yet sent
+        self._day = 0  # the clock's, but only once the clicks that came before its move are taken
         self._first_day = 0  # the oldest day in the window
 
     @property
@@ -115,6 +116,11 @@ class ProfileStage:
     def owed(self) -> Owed:
         resending = self._resending.owed
         return resending._replace(work=resending.work + self._expiry.is_owed)
+
+    @property
+    def is_at_retention(self) -> bool:
+        """Whether the site is old enough for visitors to expire when the clock moves to its next day."""
+        return self._expiry.may_hold_before(self._clock.day + 1 - self._settings.retention_days)
 
     def restore(self) -> None:
         self._clock.restore()
@@ -203,7 +209,7 @@ class ProfileStage:
         return [*self.flush_profiles(), *self._resending.passed(keys, is_last=len(keys) < _PROFILES_A_MESSAGE)]
 
     def _follow_clock(self) -> None:
-        self._first_day = max(self._clock.day - self._settings.window_days, 0)
+        self._day, self._first_day = self._clock.day, max(self._clock.day - self._settings.window_days, 0)
 
     def _advance(self, seen: Census) -> bool:
         # A census cannot tell an erased click from a new one, so no visitor that was ever erased counts.
@@ -274,7 +280,7 @@ class ProfileStage:
         self._unsent.append(visitors.keys[changed])
         logins = logins_in(clicks.items)
         seen, accounts = self._sightings(slots, covers), batch.accounts.only(logins["account"]) if batch else _NO_NAMES
-        sightings = Sightings(seen, visitors.texts, logins, accounts, self._clock.day, self._partition)
+        sightings = Sightings(seen, visitors.texts, logins, accounts, self._day, self._partition)
         if batch and batch.identifiers:
             sightings = replace(sightings, identifiers=with_consent(batch.identifiers, visitors.keys, consented_us))
         if batch and batch.aliases:

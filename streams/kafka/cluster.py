@@ -34,6 +34,8 @@ class TaskProgress(msgspec.Struct, frozen=True):
     horizon: int = 0
     counts: dict[str, int] = {}
     settled: int = NEVER  # if this is before `offset`, the input from here on has not had its full effect yet
+    owed: int = 0  # as in `Owed.work`
+    is_at_retention: bool = False  # as in `ProfileStage`
 
 
 Offsets = dict[TopicPartition, int]

@@ -12,7 +12,10 @@ period 2d + 1 is the rest. Each period p takes two numbered steps, called *turns
 Before a task takes a new turn, it waits at a `DayBarrier` until no other input partition has an earlier turn left, and
 the profile partitions have committed all that was sent to them. So a day is closed only when all its clicks are in.
 
-This cannot deadlock. Profile tasks never wait, a decode task commits the number of its next turn before it waits, and
+Once visitors expire, it also waits for the match partitions. The graph keeps an expired visitor's identity together as
+it stands at midnight, so it must hear all of the old day before that, and nothing of the new one.
+
+This cannot deadlock. Later tasks never wait, a decode task commits the number of its next turn before it waits, and
 the task with the lowest number can always go. Clicks of a period whose turns were already taken do not wait, so live
 traffic passes straight through.
 """
@@ -32,6 +35,7 @@ from stitch_core.window.clock import census
 from streams.kafka.cluster import NEVER, Cluster, Offsets
 
 LOOKAHEAD = 256  # records to read before choosing the next period, so that a few stray clicks do not decide it
+_MOST_AWAITED = 5000  # profiles that a match partition has yet to score. For more, clicks would wait over seconds.
 
 
 @dataclass(frozen=True)
@@ -184,6 +188,7 @@ class DayBarrier:
         self._siblings = [other for other in cluster.inputs("decode") if other != partition]
         self._sibling_ends: Offsets | None = None
         self._profile_ends: Offsets | None = None
+        self._match_ends: Offsets | None = None
         self._polls = 0
 
     async def poll(self) -> bool:
@@ -200,7 +205,18 @@ class DayBarrier:
                 return False
             profiles = self._cluster.partitions(self._cluster.topics.input("profile"))
             self._profile_ends = await self._cluster.ends(profiles)
-        return await self._cluster.has_reached(self._profile_ends)
+        if self._match_ends is None:
+            progress = await self._cluster.progress(list(self._profile_ends))
+            if any(progress[profile].offset < end for profile, end in self._profile_ends.items()):
+                return False
+            if not any(profile.is_at_retention for profile in progress.values()):
+                return True
+            self._match_ends = await self._cluster.ends(self._cluster.inputs("match"))
+        progress = await self._cluster.progress(list(self._match_ends))
+        return all(
+            progress[match].offset >= end and (progress[match].settled >= end or progress[match].owed > _MOST_AWAITED)
+            for match, end in self._match_ends.items()
+        )
 
     async def _siblings_are_ready(self) -> bool:
         """Whether each other input partition is read to its end, or has only this turn and later ones left."""

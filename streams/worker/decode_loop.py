@@ -130,7 +130,7 @@ class _DecodeLoop:
         """Ask the barrier. While it is closed, commit this task's position, which other tasks may be waiting for."""
         if self._barrier is None or self._barrier.turn != self._backlog.next_turn:
             self._barrier = DayBarrier(self._task.cluster, self._task.input, self._backlog.next_turn)
-            self._task.waits_for = "earlier days to pass the other partitions and the profile stage"
+            self._task.waits_for = "earlier days to pass the other partitions and the stages"
         if await self._barrier.poll():
             return True
         if self._position() != self._committed_position:

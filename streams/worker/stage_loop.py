@@ -12,6 +12,7 @@ from aiokafka import ConsumerRecord
 
 from stitch_core.match import MatchStage
 from stitch_core.messages import Arrival, CatchingUp, Demotion, Erasure, Feed, Message, Stage, Tally, UnusedIdentifiers
+from stitch_core.profile import ProfileStage
 from streams.formats import wire
 from streams.formats.fragments import Assembler
 from streams.kafka.cluster import NEVER
@@ -103,7 +104,8 @@ async def run_stage(
         return replace(result, counts=_counts(results), arrival_s=arrival_s, begun_s=begun_s, erases=is_erasing)
 
     def result_at(offset: int, resume_offset: int, outputs: Sequence[Records] = ()) -> ChunkResult:
-        return ChunkResult(offset, resume_offset, outputs, settled=offsets[0] if owed.work else NEVER, owed=owed.work)
+        settled, is_old = offsets[0] if owed.work else NEVER, isinstance(stage, ProfileStage) and stage.is_at_retention
+        return ChunkResult(offset, resume_offset, outputs, settled=settled, owed=owed.work, is_at_retention=is_old)
 
     # Commit at once: Kafka drops a group's offsets after a week without workers, and decode tasks wait for them.
     await task.commit(result_at(start.offset, start.resume_offset))

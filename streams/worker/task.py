@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 class ChunkResult:
     """The result of processing the input up to `offset`, ready for `Task.commit`.
 
-    `Checkpoint` explains `resume_offset` and `turn`, and `TaskProgress` explains `next_turn`, `horizon` and `settled`.
+    `Checkpoint` explains `resume_offset` and `turn`, and `TaskProgress` explains the others that it has.
     """
 
     offset: int
@@ -44,7 +44,8 @@ class ChunkResult:
     horizon: int = 0
     arrival_s: float | None = None  # when the broker received the oldest click behind the outputs
     settled: int = NEVER
-    owed: int = 0  # as in `Owed.work`
+    owed: int = 0
+    is_at_retention: bool = False
     begun_s: float | None = None  # by `time.monotonic`, when the stage began its step
     erases: bool = False  # whether it removed data that must also leave the files
 
@@ -162,5 +163,8 @@ class Task:
             await self._transact(changes, msgspec.structs.replace(self.checkpoint, erasures=erasures))
 
     def _group_offsets(self, result: ChunkResult, checkpoint: Checkpoint) -> dict[TopicPartition, OffsetAndMetadata]:
-        progress = TaskProgress(result.offset, result.next_turn, result.horizon, checkpoint.counts, result.settled)
+        progress = TaskProgress(
+            *(result.offset, result.next_turn, result.horizon, checkpoint.counts),
+            *(result.settled, result.owed, result.is_at_retention),
+        )
         return {self.input: OffsetAndMetadata(result.offset, msgspec.json.encode(progress).decode())}

@@ -98,6 +98,36 @@ def test_separate_stages_take_another_producers_backfill_with_late_clicks(kafka,
     assert held[1] == {"profile-0", "profile-1", "graph-0", "commands-0"}
 
 
+def test_no_visitor_expires_before_match_has_scored_the_day_before(kafka, processes, tmp_path, sharded):
+    lines = [*shop_arrivals(1000, 9, checkouts=0.2), b"not json"]
+    settings = ["--model", sharded, "--window", "2d", "--retention", "4d"]
+    out = replayed(tmp_path, lines, settings)
+
+    def start(stages):
+        processes.start(*worker_command(kafka, tmp_path / stages), *settings, *PARTITIONS, "--stages", stages)
+
+    async def scenario():
+        async with Cluster.connect(kafka) as cluster, open_producer(cluster.servers) as producer:
+
+            async def profiles():
+                return (await cluster.progress(cluster.inputs("profile"))).values()
+
+            async def is_at_retention():
+                return any(task.is_at_retention for task in await profiles())
+
+            await cluster.ensure(cluster.topics.of_worker(OPTIONS))
+            await send(producer, [unkeyed(cluster.topics.clicks.name, 0, lines)])
+            start("decode,profile,graph")
+            await until(is_at_retention)
+            await asyncio.sleep(3)
+            assert sum(task.counts["accepted"] for task in await profiles()) < 0.6 * len(lines)
+            start("match")
+            await cluster.catch_up(STAGES)
+            return await agreement(cluster, out)
+
+    assert run(processes.alive_during(scenario())).inferred > 100
+
+
 def test_clicks_that_trickle_in_over_three_windows_give_the_groups_of_a_replay(kafka, processes, tmp_path):
     """In the three hours around midnight they come a few at a time, and each few is decoded before the next is sent."""
     lines, settings = [*clicks(9), b"not json"], ["--model", "default", "--window", "3d"]
