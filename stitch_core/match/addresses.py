@@ -105,10 +105,16 @@ class AddressClassifier:
         classes, is_network = self._rows["class"][addresses.items], _is_network(self._addresses.keys[addresses.items])
         only_gateways = addresses.where(classes == _GATEWAY).sizes == np.maximum(addresses.where(is_network).sizes, 1)
         useless = (classes == _FLOODED) | ((classes == _QUIET) & only_gateways[addresses.owners])
-        is_bot = is_one_click & (addresses.where(classes == _FLOODED).sizes > 0)
-        kept: Mask = np.repeat(~is_bot, tokens.sizes)
+        kept: Mask = np.repeat(~self._are_bots(addresses, is_one_click), tokens.sizes)
         kept[is_address(tokens.items)] &= ~useless
         return kept
+
+    def are_bots(self, tokens: Ragged, is_one_click: Mask) -> Mask:
+        """By counted profile, whether it is a bot in a flood."""
+        return self._are_bots(self._addresses_among(tokens), is_one_click)
+
+    def _are_bots(self, addresses: Ragged, is_one_click: Mask) -> Mask:
+        return is_one_click & (addresses.where(self._rows["class"][addresses.items] == _FLOODED).sizes > 0)
 
     def _addresses_among(self, tokens: Ragged) -> Ragged:
         """The slots of each profile's addresses. A new address gets one."""

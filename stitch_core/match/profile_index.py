@@ -135,6 +135,12 @@ class ProfileIndex:
         """The tokens that the profiles were put with."""
         return self.profiles.tokens(slots, self._crowds.index.keys)
 
+    def bots(self) -> Keys:
+        """The visitors that clicked once, from a flooded address."""
+        slots = self.profiles.slots()
+        slots = slots[self.profiles.rows["one_click"][slots]]
+        return self.profiles.keys.take(slots[self._addresses.are_bots(self.tokens(slots), np.ones(len(slots), bool))])
+
     def population(self, slots: Slots) -> Population:
         """These profiles, unpacked, in the order given."""
         return population_of(self.profiles.terms(slots), self.profiles.traits(slots), self.site())

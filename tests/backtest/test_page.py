@@ -55,7 +55,7 @@ def test_the_verdict_comes_first_and_the_answers_in_order(page, shop):
 
 
 def test_charts_are_drawn_to_scale(page, shop):
-    visitors, _, people = (bar.bounding_box()["width"] for bar in page.locator("#people .mark").all())
+    visitors, _, people, _ = (bar.bounding_box()["width"] for bar in page.locator("#people .mark").all())
     audience = shop.findings["audience"]
     share = shop.findings["results"][0]["outcome"]["identities"] / (audience["visitors"] - audience["crawlers"])
     assert people / visitors == pytest.approx(share, abs=0.01)

@@ -28,7 +28,7 @@ def verdict_on(by_logins, by_owners=None):
     days = [DayResult(f"2026-03-{number:02}", 0.8, 5000, *own) for number, own in enumerate(checks, 1)]
     outcome, estimates = IdentityCounts(1, 5000, 1, 1, {}), Estimates(None, None, None, None)
     result = ModelResult("Model", "tested", "learned", 2, 1, 0.8, outcome, estimates, [], days, None, None)
-    audience = Audience(len(days), 1, 0, 1, 1, 1, None, None)
+    audience = Audience(len(days), 1, 0, 0, None, 1, 1, 1, None, None)
     return recommend(BacktestFindings(None, None, None, None, audience, outcome, [result], [], {}, []), 0.9)
 
 

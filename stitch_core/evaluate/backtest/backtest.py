@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from stitch_core.evaluate.backtest.findings import (
     Origin,
     SampledPart,
 )
+from stitch_core.evaluate.backtest.headcount import headcount
 from stitch_core.evaluate.backtest.outcome import against_truth, outcome
 from stitch_core.evaluate.backtest.roster import Roster
 from stitch_core.evaluate.backtest.runs import ModelRun, Replayer
@@ -68,6 +70,7 @@ def backtest(replayer: Replayer, entries: list[ModelEntry], folds: int, advance:
             replayer.sample,
             part_of(advance, 0.05),
         )
+    replayer = replace(replayer, roster=(roster := roster.with_bots(windows)))
     replayed = [
         _replay_entry(replayer, entry, windows, folds, part_of(advance, 0.65 / len(entries))) for entry in entries
     ]
@@ -185,6 +188,8 @@ def _audience(replayer: Replayer, weights: estimates.LoginWeights | None) -> Aud
         days=len(days),
         visitors=len(roster.keys),
         crawlers=int(roster.crawlers.sum()),
+        bots=int(roster.bots.sum()),
+        people=headcount(roster, weights) if weights else None,
         logged_in=len(accounts),
         accounts=len(np.unique(accounts)),
         testable_accounts=roster.testable_accounts,

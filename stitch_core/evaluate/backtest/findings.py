@@ -106,12 +106,22 @@ class LinkExample(Struct, frozen=True):
     evidence: dict[str, float]  # by signal, its similarity
 
 
+class Headcount(Struct, frozen=True):
+    """An estimated number of people, and its 95% interval."""
+
+    value: int
+    low: int
+    high: int
+
+
 class Audience(Struct, frozen=True):
     """The size of the log, and how much of it has logins."""
 
     days: int  # days with clicks
     visitors: int
     crawlers: int  # among the visitors. They count as no identity.
+    bots: int  # visitors with one click, from an address that cookie-less bots flood
+    people: Headcount | None  # behind all other visitors. None with too few logins.
     logged_in: int
     accounts: int
     testable_accounts: int  # accounts that logged in on two visitors or more

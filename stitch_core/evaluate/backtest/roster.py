@@ -1,6 +1,6 @@
 """Who is in a log, and which accounts each fold holds out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -9,6 +9,7 @@ import polars as pl
 from stitch_core.base.types import Counts, Integers, Keys, Mask, Texts, TimesUs
 from stitch_core.base.units import HALF_HOUR_US
 from stitch_core.graph.people import ROWS_A_READ
+from stitch_core.learn.windows import Window, prefer_late
 from stitch_core.model.model import LOGINS_ONLY
 from stitch_core.replay.pipeline import Log, Pipeline
 from stitch_core.replay.progress import Advance, WatchedLog, unwatched
@@ -31,6 +32,13 @@ class Roster:
     first_us: TimesUs
     half_hours: Counts
     devices: Integers
+    bots: Mask  # none until `with_bots`
+
+    def with_bots(self, windows: list[Window]) -> "Roster":
+        """Mark the visitors that match takes for cookie-less bots. They never log in, and nobody stands for them."""
+        found = np.concatenate([window.profile_index.bots() for window in prefer_late(windows)])
+        bots = np.isin(self.keys, found) & (self.half_hours == 1) & (self.accounts == 0) & ~self.crawlers
+        return replace(self, bots=bots, linkable=self.linkable & ~bots)
 
     @property
     def labels(self) -> Keys:
@@ -66,8 +74,8 @@ def roster_of(
     ]
     keys, ids, accounts, linkable, crawlers = map(np.concatenate, zip(*parts, strict=True))
     activity = pl.DataFrame({"visitor": keys}).join(_activity(log), on="visitor", how="left", maintain_order="left")
-    columns = (activity[name].to_numpy() for name in ("first_us", "half_hours", "device"))
-    return Roster(keys, ids, accounts, linkable, crawlers, *columns)
+    first_us, half_hours, devices = (activity[name].to_numpy() for name in ("first_us", "half_hours", "device"))
+    return Roster(keys, ids, accounts, linkable, crawlers, first_us, half_hours, devices, np.zeros(len(keys), np.bool_))
 
 
 def _activity(log: Log) -> pl.DataFrame:
