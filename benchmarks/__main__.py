@@ -17,9 +17,10 @@ from streams.cli.threads import limit_threads
 from streams.kafka.log_levels import quiet_libraries
 
 BESIDE_PEERS = ("batch", "fresh", "kafka", "inference")
-USUAL = ("models", *BESIDE_PEERS, "daily", "latency", "growth", "train", "commands", "stages", "recovery", "scripts")
+WIDE = ("train", "commands", "recovery", "scripts")
+USUAL = ("models", *BESIDE_PEERS, "daily", "nights", "latency", "growth", "stages", *WIDE)
 JOBS = (*USUAL, "capacity", "cost", "parts")
-GROUPS = {"all": USUAL, "wide": ("train", "commands", "recovery", "scripts")}
+GROUPS = {"all": USUAL, "wide": WIDE}
 
 
 def main() -> None:

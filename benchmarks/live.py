@@ -7,8 +7,10 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
+
+import msgspec
 
 from benchmarks.bench import Bench
 from benchmarks.logs import Log
@@ -53,6 +55,10 @@ def new_prefix() -> str:
 def lines_of(log: Log) -> Iterator[bytes]:
     """In the order that `stitch publish` gives them."""
     return chain.from_iterable(raw_by_day([log.path]))
+
+
+def days_of(log: Log) -> Iterator[list[bytes]]:
+    return (list(day) for _, day in groupby(lines_of(log), lambda line: msgspec.json.decode(line)["timestamp"][:10]))
 
 
 def add(kafka: KafkaOptions, days: Iterator[list[bytes]]) -> int:

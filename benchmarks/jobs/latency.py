@@ -9,7 +9,7 @@ import asyncio
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
-from itertools import chain, cycle, groupby, islice
+from itertools import chain, cycle, islice
 
 import msgspec
 import numpy as np
@@ -32,7 +32,7 @@ Login = tuple[str, str]  # a visitor id and a user id
 
 def run(bench: Bench) -> Iterator[Row]:
     log = bench.simulated(bench.clicks * (DAYS + 1) // DAYS, days=DAYS + 1)
-    *history, eve, last = (list(day) for _, day in islice(groupby(live.lines_of(log), _day), DAYS + 1))
+    *history, eve, last = islice(live.days_of(log), DAYS + 1)
     cut = len(eve) * 3 // 4
     history, streamed = [*history, eve[:cut]], eve[cut:] + last[: len(last) // 2]
     known = _first_logins(list(chain.from_iterable(history)))
@@ -46,10 +46,6 @@ def run(bench: Bench) -> Iterator[Row]:
             for rank, target_s in ((50, None), (99, {FAST: 0.5, FULL: 1}.get(name))):
                 figure = f"{name}: p{rank} of {len(delays_s):,} logins {part}, s"
                 yield Row(figure, float(np.percentile(delays_s, rank)), at_most=target_s)
-
-
-def _day(line: bytes) -> str:
-    return str(msgspec.json.decode(line)["timestamp"][:10])
 
 
 def _heard_s(bench: Bench, model: str, history: list[list[bytes]], streamed: list[bytes]) -> dict[Login, float]:

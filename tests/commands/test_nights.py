@@ -108,8 +108,8 @@ def test_fourteen_nights_group_visitors_as_one_replay_does(stitch, nights, parti
     assert_as_one_replay(stitch, nights, rows, logs, flags)
 
 
-def test_nights_that_are_each_killed_once_lose_and_repeat_nothing(stitch, nights):
-    logs, flags, rng = shop_days(400, 6), ("--window", "3d"), random.Random(3)
+def test_fourteen_nights_that_are_each_killed_once_lose_and_repeat_nothing(stitch, nights):
+    logs, flags, rng = shop_days(400, 14), ("--window", "3d"), random.Random(3)
     # It dies in place of its n-th call to a function that moves or deletes a file, or of a write to a database.
     dying = (
         "import os, sys, shutil; from streams.cli.main import main; from streams.storage.database import Database\n"
@@ -125,7 +125,7 @@ def test_nights_that_are_each_killed_once_lose_and_repeat_nothing(stitch, nights
         "main()"
     )
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
-    for log, calls in zip(logs, rng.sample([2, 6, 7, 9, 13, 99], 6), strict=True):
+    for log, calls in zip(logs, rng.sample([*range(1, 14), 99], 14), strict=True):
         words = map(str, (calls, "replay", log, *STATE, "--out", f"night-{nights.number + 1}", *flags))
         ended = subprocess.run([sys.executable, "-c", dying, *words], env=environment, check=False)
         assert ended.returncode == (0 if calls == 99 else 9)
