@@ -4,14 +4,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from msgspec import structs
 
 from stitch_core.features.tokens import Kind
 from stitch_core.features.zones import ZONES
 from stitch_core.match.score import kinds_used
 from stitch_core.messages import Adopt, Sharding
 from stitch_core.model.model import Model, decode_model
-from stitch_core.model.rules import with_functions
 from stitch_core.state.table import Table
 
 _ROW = np.dtype(
@@ -48,7 +46,7 @@ class Adoption:
     def restore(self) -> None:
         if len(self.table):
             model = decode_model(self.table.texts[0].encode(), "the model in force")
-            self.model = structs.replace(model, rules=with_functions(model.rules, self._functions))
+            self.model = model.with_functions(self._functions)
             self.sharding = Sharding(self["sharding"], self["shards"], tuple(self.table.rows["layout"][0].tolist()))
             self.kinds = kinds_used(model) | {kind for kind in Kind if self["kinds"] >> kind & 1}
 

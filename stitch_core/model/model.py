@@ -2,6 +2,8 @@
 
 import hashlib
 from bisect import bisect_left
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,7 +17,14 @@ from stitch_core.features.pair import FEATURES
 from stitch_core.features.tokens import Kind
 from stitch_core.features.zones import ZONES, Layout, plain_layout
 from stitch_core.model.forest import TREES_A_CHECK, Forest
-from stitch_core.model.rules import GEO_VARIANTS, MAX_USER_PREDICATES, RULE_PREDICATES, Rules, UserPredicate
+from stitch_core.model.rules import (
+    GEO_VARIANTS,
+    MAX_USER_PREDICATES,
+    RULE_PREDICATES,
+    Rules,
+    UserPredicate,
+    with_functions,
+)
 
 # A model of format 1 is not converted, so it keeps its fingerprint. Its trees were trained with one-click visitors
 # counted in the site's total, so match counts them for such a model.
@@ -102,6 +111,10 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
         if shards == 1 or self.rules.is_logins_only:
             return msgspec.structs.replace(self, shards=UNSET, layout=UNSET)
         return msgspec.structs.replace(self, shards=shards, layout=layout or UNSET)
+
+    def with_functions(self, functions: Mapping[str, Callable[..., Any]]) -> "Model":
+        """A copy whose rules have the user's predicates, which a stored model only names."""
+        return msgspec.structs.replace(self, rules=with_functions(self.rules, functions))
 
     def at_age(self, days: float) -> "Model":
         """A copy whose cut has only the threshold that holds on a site with so many days of evidence."""

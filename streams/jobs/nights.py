@@ -12,6 +12,7 @@ import msgspec
 from stitch_core.errors import StitchError
 from stitch_core.graph.numbering import random_epoch
 from stitch_core.model.model import Model
+from streams.inputs.clicks import ClicksByDay
 from streams.inputs.id_lists import IdList, read_aliases
 from streams.inputs.logs import expand_folders
 from streams.inputs.options import LogInput
@@ -21,7 +22,7 @@ from streams.jobs.replaying import stitch, write_results
 from streams.kafka.options import WorkerOptions
 from streams.models.files import DEFAULT, read_model
 from streams.nightly import folder
-from streams.nightly.draft import UNDELIVERED, drafting
+from streams.nightly.draft import UNDELIVERED, Draft, drafting
 from streams.nightly.new_logs import new_logs
 from streams.nightly.record import StateRecord
 from streams.remote.paths import Location, locate
@@ -33,10 +34,7 @@ from streams.site.record import SettingTexts, SiteRecord
 
 
 class _NothingNewError(Exception):
-    """Leaves the results, which this summary is of, as they are: they may not have been loaded yet."""
-
-    def __init__(self, summary: ReplaySummary) -> None:
-        self.summary = summary
+    """Aborts the replacing of the last results, which may not have been loaded yet."""
 
 
 def replay_on(
@@ -71,37 +69,48 @@ def replay_on(
         record = replace(record, site=site.with_consent_at(site.unmatched_consent), uses_geoip=bool(given.get("geoip")))
         delete_unfinished(out)
         summary = _summary_in(out)
-        try:
+        with suppress(_NothingNewError):
             with (
                 replacing(out, last=SUMMARY) as results,
                 drafting(state, record, given, today()) as draft,
                 kept_rejects(results) as rejects,
                 open_logs(logs, draft.settings, rejects.add, is_continued=is_continued) as log,
             ):
-                undelivered, graph = draft.path / UNDELIVERED, draft.pipeline.graph
-                counts, listed = draft.writer.counts, IdList([], [], [], draft.settings, read_aliases(aliases))
-                draft.take(draft.adopt())
-                stitch(draft.pipeline, draft.writer, log, listed, step_s, time.time_ns() // 1000)
-                taken = {content for name, content in hashes.items() if name not in log.survey.useless_logs}
-                draft.record = replace(record, logs=tuple(sorted({*record.logs, *taken})))
-                counts["files"] += len(taken)
-                if summary and summary.epoch == record.epoch and not (counts["files"] or counts["accepted"]):
+                has_news = _take_in(draft, log, hashes, step_s, aliases)
+                if summary and summary.epoch == record.epoch and not has_news:
+                    counts = draft.writer.counts
                     counts["read"] = counts["rejected"] = counts["duplicate"] = 0
                     say(f"No log is new, so {out} stays as it is. A new --out gets any events that are waiting.")
                     draft.commit()
-                    raise _NothingNewError(summary)
-                rejects.write(undelivered / "rejected.jsonl", lambda _: False)
-                draft.writer.flush()
-                for name in ("merges.jsonl", "rejected.jsonl"):
-                    shutil.copyfile(undelivered / name, results / name)
-                draft.writer.write_removed_visits(results / "removed_visits.jsonl")
-                in_force = _name_of(record.site.model), record.site.model.fingerprint()
-                summary = write_results(results, graph, draft.writer, log, in_force, draft.settings)
+                    raise _NothingNewError
+                rejects.write(draft.path / UNDELIVERED / "rejected.jsonl", lambda _: False)
+                summary = _deliver(draft, log, results)
                 draft.commit()
-        except _NothingNewError as stopped:
-            return stopped.summary
-        folder.discard(folder.existing_version(state) / UNDELIVERED)
+            folder.discard(folder.existing_version(state) / UNDELIVERED)
+    assert summary
     return summary
+
+
+def _take_in(draft: Draft, log: ClicksByDay, hashes: dict[str, str], step_s: int | None, aliases: str) -> bool:
+    """Stitch tonight's log, and record its files by their `hashes`. Returns whether it had anything new."""
+    counts, listed = draft.writer.counts, IdList([], [], [], draft.settings, read_aliases(aliases))
+    draft.take(draft.adopt())
+    stitch(draft.pipeline, draft.writer, log, listed, step_s, time.time_ns() // 1000)
+    taken = {content for name, content in hashes.items() if name not in log.survey.useless_logs}
+    draft.record = replace(draft.record, logs=tuple(sorted({*draft.record.logs, *taken})))
+    counts["files"] += len(taken)
+    return bool(counts["files"] or counts["accepted"])
+
+
+def _deliver(draft: Draft, log: ClicksByDay, results: Path) -> ReplaySummary:
+    """Write the present rows, and all that no earlier run has delivered."""
+    draft.writer.flush()
+    for name in ("merges.jsonl", "rejected.jsonl"):
+        shutil.copyfile(draft.path / UNDELIVERED / name, results / name)
+    draft.writer.write_removed_visits(results / "removed_visits.jsonl")
+    model = draft.record.site.model
+    in_force = _name_of(model), model.fingerprint()
+    return write_results(results, draft.pipeline.graph, draft.writer, log, in_force, draft.settings)
 
 
 def _new(options: NightOptions, model: Model | None, given: SettingTexts) -> StateRecord:

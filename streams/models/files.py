@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 from importlib.resources import files
 
-from msgspec.structs import replace
-
 from stitch_core.errors import StitchError
 from stitch_core.model.model import LOGINS_ONLY, Model, decode_model
-from stitch_core.model.rules import with_functions
 from streams.models.rules import load_functions
 from streams.remote.paths import Location, RemotePath, locate
 
@@ -32,7 +29,7 @@ def load_model(
         )
     if min_precision and model.rules.evidence:
         model = _at_precision(model, name, min_precision)
-    return replace(model, rules=with_functions(model.rules, load_functions(predicates)))
+    return model.with_functions(load_functions(predicates))
 
 
 def _at_precision(model: Model, name: str, min_precision: float) -> Model:

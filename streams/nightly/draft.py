@@ -6,12 +6,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from msgspec import structs
-
 from stitch_core.errors import StitchError
 from stitch_core.match import MatchStage
 from stitch_core.messages import Adopt, Message, Stage
-from stitch_core.model.rules import with_functions
 from stitch_core.replay.pipeline import Pipeline, SiteShape
 from stitch_core.replay.spilling import BUDGET_BYTES
 from streams.models.rules import load_functions
@@ -42,7 +39,7 @@ class Draft:
         self.path, self.record, self._stack, site = path, record, stack, record.site
         self.settings = site.settings(given)
         functions = load_functions(self.settings.predicates)
-        model = structs.replace(site.in_force, rules=with_functions(site.in_force.rules, functions))
+        model = site.in_force.with_functions(functions)
         shape = SiteShape(record.profile_partitions, record.match_partitions, site.keeps_trails, functions)
         key = record.key.derived(given.get("hash-key", ""))
         self.pipeline = Pipeline(model, self.settings, today, key=key, epoch=record.epoch, shape=shape)

@@ -11,14 +11,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from aiokafka.errors import KafkaError
-from msgspec import structs
 
 from stitch_core.base.parallel import CORES
 from stitch_core.graph import GraphStage
 from stitch_core.graph.numbering import random_epoch
 from stitch_core.match import MatchStage
 from stitch_core.model.model import Model
-from stitch_core.model.rules import with_functions
 from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
 from streams.api.app import Backend, make_app
@@ -178,7 +176,7 @@ def _runners(
     run = partial(run_stage, scrub_after_s=options.scrub_after_s, is_stopping=stop.is_set, cores=cores)
 
     def match(partition: int) -> MatchStage:
-        model = structs.replace(site.in_force, rules=with_functions(site.in_force.rules, functions))
+        model = site.in_force.with_functions(functions)
         return MatchStage(model, settings, partition, matchers, functions=functions, timer=time.monotonic)
 
     def profile(partition: int) -> ProfileStage:
