@@ -139,7 +139,8 @@ class ProfileIndex:
         """The visitors that clicked once, from a flooded address."""
         slots = self.profiles.slots()
         slots = slots[self.profiles.rows["one_click"][slots]]
-        return self.profiles.keys.take(slots[self._addresses.are_bots(self.tokens(slots), np.ones(len(slots), bool))])
+        bots: Keys = self.profiles.keys[slots][self._addresses.are_bots(self.tokens(slots), np.ones(len(slots), bool))]
+        return bots
 
     def population(self, slots: Slots) -> Population:
         """These profiles, unpacked, in the order given."""
