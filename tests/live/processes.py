@@ -5,13 +5,14 @@ import os
 import re
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import pytest
 
 from deploy.local_broker import LocalBroker, local_cluster, missing_tools
+from stitch_core.errors import StitchError
 from streams.kafka.cluster import Cluster
 from streams.kafka.options import KafkaOptions, WorkerOptions
 from streams.kafka.topics import Topics
@@ -46,8 +47,9 @@ def own_cluster(folder: Path, size: int):
     }
 
     async def knows_all(broker):
-        async with Cluster.connect(KafkaOptions(broker.address)) as cluster:
-            return len((await cluster._admin.describe_cluster())["brokers"]) == size
+        with suppress(StitchError):  # a broker that has just started may not even know of itself
+            async with Cluster.connect(KafkaOptions(broker.address)) as cluster:
+                return len((await cluster._admin.describe_cluster())["brokers"]) == size
 
     with local_cluster(folder, size, quick) as brokers:
         for broker in brokers:  # or topics would get fewer replicas
