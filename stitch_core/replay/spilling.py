@@ -17,4 +17,4 @@ def spill(open_disk: OpenDisk | None, *stages: Stage) -> None:
     """From now on, a `release` may move these stages' rows to disks. None is opened while they fit the budget."""
     if open_disk:
         for stage in stages:
-            Pager(stage.tables, open_disk, BUDGET_BYTES)
+            Pager(stage.tables, open_disk, BUDGET_BYTES, BUDGET_BYTES // 4)

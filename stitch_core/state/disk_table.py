@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
+from stitch_core.base.pauses import pieces
 from stitch_core.base.types import Keys, Mask, Slots
 from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.key_order import KeyOrder
@@ -13,6 +14,7 @@ from stitch_core.state.table import Patch, Table
 
 LAST_KEY = 2**64 - 1
 _FETCHED_KEY_BYTES, _RANGE_BYTES = 24, 150
+_ROWS_A_WRITE = 1 << 13  # on their way to the disk, rows take several times their size
 
 
 class Disk(Protocol):
@@ -113,8 +115,9 @@ class DiskTable(Table):
 
     def flush(self) -> None:
         """Write the changed rows to the disk. They stay in memory too."""
-        if self.disk is not None and len(keys := self.take_journal()):
-            self.disk.write(self.export(keys))
+        if self.disk is not None:
+            for keys in pieces(self.take_journal(), _ROWS_A_WRITE):
+                self.disk.write(self.export(keys))
 
     def empty_memory(self) -> None:
         super().empty_memory()

@@ -14,11 +14,17 @@ class Pager:
 
     A table gets its disk when it is first evicted, so a small replay never opens one. A host whose disks already hold
     rows calls `attach_all` first.
+
+    With `least_bytes`, each eviction brings the budget nearer to that. A cache that must be emptied again and again
+    holds too little of the state to be worth its memory.
     """
 
-    def __init__(self, tables: Mapping[str, Table], open_disk: OpenDisk, budget_bytes: int) -> None:
+    def __init__(
+        self, tables: Mapping[str, Table], open_disk: OpenDisk, budget_bytes: int, least_bytes: int | None = None
+    ) -> None:
         self._names = {table: name for name, table in tables.items() if isinstance(table, DiskTable)}
         self._open_disk, self._budget_bytes = open_disk, budget_bytes
+        self._least_bytes = min(budget_bytes, least_bytes or budget_bytes)
         for table in self._names:
             table.on_release = partial(self._released, table)
 
@@ -48,6 +54,7 @@ class Pager:
         self._attach(table)
         table.flush()
         table.empty_memory()
+        self._budget_bytes = max(self._budget_bytes * 7 // 8, self._least_bytes)
 
     def _attach(self, table: DiskTable) -> None:
         if table.disk is None:

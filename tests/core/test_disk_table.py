@@ -89,3 +89,14 @@ def test_a_queue_is_read_from_the_disk_only_once_however_often_it_is_scanned_fro
     for _ in range(9):
         table.remove(table.find(table.scan(0, LAST_KEY, 4)))
     assert (read, everything(table).keys.tolist()) == ([0, 4, 8, 0], [])  # the last read is that of `everything`
+
+
+def test_a_cache_that_is_emptied_again_and_again_shrinks_to_its_least():
+    table, sizes = DiskTable([("size", "i8")]), []
+    Pager({"table": table}, lambda _, table: MemoryDisk(table), 400_000, least_bytes=100_000)
+    for start in range(0, 100_000, 200):
+        add(table, range(start, start + 200))
+        table.release()
+        sizes.append(table.memory_bytes)
+    assert max(sizes) > 200_000 and 50_000 < max(sizes[-30:]) <= 100_000
+    assert len(table.scan(0, LAST_KEY, 10**6)) == 100_000
