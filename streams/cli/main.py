@@ -168,6 +168,7 @@ COMMANDS = {
             },
         },
     ),
+    "compile": Subcommand("Compile the inner loops now, and not in the first command that needs them."),
     "worker": Subcommand(
         "Run the pipeline on Kafka. A site's first worker stores its model and settings there, for all later ones.",
         (ModelChoice, ModelTuning, KafkaOptions, WorkerOptions, Settings, HttpOptions, HandoverOptions),

@@ -1,9 +1,11 @@
 """The files in deploy/ agree with the program, and pass their own tools where those are installed."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
+import sys
 from dataclasses import fields
 from pathlib import Path
 
@@ -71,3 +73,23 @@ def test_the_compose_file_publishes_the_api_with_the_token_that_it_needs():
     worker = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]["worker"]
     assert (worker["ports"], worker["environment"]["STITCH_HTTP"]) == (["127.0.0.1:6066:6066"], "0.0.0.0:6066")
     assert re.fullmatch(r"\$\{STITCH_TOKEN:-\S+\}", worker["environment"]["STITCH_TOKEN"])
+
+
+def test_the_entrypoint_takes_each_builds_compiled_code_once_and_deletes_nothing_else(tmp_path):
+    built, cache, folder = tmp_path / "built", tmp_path / "cache", "base_" + "0" * 40
+    places = {"BUILT_CACHE_DIR": built, "NUMBA_CACHE_DIR": cache, "PATH": f"{Path(sys.executable).parent}:{os.defpath}"}
+
+    def start():
+        assert b"compile" in subprocess.check_output([ROOT / "deploy" / "entrypoint.sh", "--help"], env=places)
+        return {path.name: path.read_text() for path in cache.rglob("*") if path.is_file()}
+
+    (built / folder).mkdir(parents=True)
+    (built / folder / "loop").write_text("old")
+    (built / "build").write_text("1")
+    assert start() == {"build": "1", "loop": "old"}
+    (cache / folder / "compiled later").touch()
+    (cache / "notes").touch()
+    assert "compiled later" in start()
+    (built / folder / "loop").write_text("new")
+    (built / "build").write_text("2")
+    assert start() == {"build": "2", "loop": "new", "notes": ""}
