@@ -20,6 +20,7 @@ from streams.kafka.reader import CHUNK_BYTES, WAIT_S, Reader
 from streams.kafka.writer import Records
 from streams.worker import routes
 from streams.worker.backlog import Backlog
+from streams.worker.portion import Portion
 from streams.worker.task import ChunkResult, Task
 from streams.worker.warm_start import resume_shards, save_shards
 
@@ -47,7 +48,7 @@ async def run_stage(
 
     Stage code runs in a thread, so that other partitions go on while it computes or compiles. With `merge_chunks`,
     several chunks of a backlog go into one step, which suits a stage whose step costs about the same either way. A
-    step takes no more input once it has `step_bytes`, which is what bounds its time and memory.
+    step takes a `Portion` of at most `step_bytes`, which is what bounds its time and memory.
     `scrub_after_s` is how soon after an erasure the local files are rewritten without the erased data.
     `is_stopping` says whether the whole worker is, and so may well run this task again with the same folder.
     Steps on a backlog take turns at the worker's `cores`. If all ran at once, each would last as long as all together.
@@ -58,6 +59,7 @@ async def run_stage(
     # an earlier owner read counts as a step too, since a stage may owe work for it.
     offsets = deque([0, start.offset])
     owed, backlog = await asyncio.to_thread(lambda: stage.owed), Backlog()
+    portion = Portion(step_bytes)
     arrival_s: float | None = None  # of the last step's clicks, which also stands for the work that it put off
     is_erasing = start.erasures > 0  # whether the work that is owed may be the rest of an erasure
 
@@ -75,14 +77,14 @@ async def run_stage(
         messages: list[Message] = []
         size, until_s = 0, time.monotonic() + _GATHER_S
         wait_s = 1 if is_catching_up() else 0 if owed.work else WAIT_S
-        while records := await reader.read_up_to(step_bytes - size, 0.5 if size else wait_s):
+        while records := await reader.read_up_to(portion.bytes - size, 0.5 if size else wait_s):
             messages += await asyncio.to_thread(unpack, records)
             size += sum(len(record.value) for record in records)
             if arrived_s := _arrival_s(messages):
                 backlog.read_clicks(time.time() - arrived_s, owed.work, time.monotonic())
             elif messages:
                 backlog.is_behind = False
-            if not merge_chunks or not backlog.is_behind or size >= step_bytes or time.monotonic() >= until_s:
+            if not merge_chunks or not backlog.is_behind or size >= portion.bytes or time.monotonic() >= until_s:
                 break
         backlog.end_reading(time.monotonic(), has_more=reader.has_backlog)
         return messages
@@ -120,7 +122,10 @@ async def run_stage(
             if has_read or owed.work:
                 async with cores if cores and backlog.is_behind and has_read else nullcontext():
                     if not ended.is_set():
+                        begun_s = time.monotonic()
                         await task.commit(await asyncio.to_thread(step, messages, *offsets_now))
+                        if messages:
+                            portion.follow(time.monotonic() - begun_s)
             if time.monotonic() >= pulse_s:
                 pulse_s = time.monotonic() + PULSE_INTERVAL_S
                 await task.commit(

@@ -1,6 +1,7 @@
 import pytest
 
 from streams.worker.backlog import Backlog
+from streams.worker.portion import Portion
 
 
 @pytest.mark.parametrize(
@@ -20,3 +21,14 @@ def test_a_fresh_click_ends_a_backlog_at_once():
     backlog.read_clicks(age_s=0.1, owed_work=10**6, now_s=1)
     backlog.end_reading(1, has_more=True)
     assert not backlog.is_far_behind and not backlog.is_behind
+
+
+def test_steps_take_less_input_while_they_are_slow_and_all_again_afterwards():
+    portion = Portion(8000)
+
+    def settled(bytes_a_second):
+        for _ in range(20):
+            portion.follow(portion.bytes / bytes_a_second)
+        return portion.bytes
+
+    assert [settled(speed) for speed in (10**6, 1500, 1, 10**6)] == [8000, pytest.approx(3000, abs=2), 1000, 8000]
