@@ -6,6 +6,7 @@ import numpy as np
 
 from stitch_core.base.arrays import mix_columns
 from stitch_core.base.types import Keys, Slots
+from stitch_core.graph.allowance import Allowance, Timer
 from stitch_core.graph.causes import Causes
 from stitch_core.graph.evidence import PairEvidence
 from stitch_core.graph.feed import EventReason
@@ -41,11 +42,13 @@ class OwedSweeps:
         removal: VisitorRemoval,
         publisher: Publisher,
         rows_a_step: int,
+        timer: Timer | None,
     ) -> None:
         self._revisions, self._retention, self._pairs = revisions, retention, evidence.pairs
         self._regions, self._removal, self._publisher = regions, removal, publisher
         self._evidence, self._visitors, self._rows_a_step = evidence, evidence.pairs.left.table, rows_a_step
-        self._pairs_left = self._visitors_left = self._logins_left = 0  # what this step may still do
+        self._timer, self._revising = timer, Allowance(0, timer)
+        self._visitors_left = self._logins_left = 0  # what this step may still do
 
     @property
     def concerns_visitors(self) -> bool:
@@ -57,7 +60,7 @@ class OwedSweeps:
         return not (self.concerns_visitors or self._retention.owes_uses or self._retention.owes_aliases)
 
     def start_step(self) -> None:
-        self._pairs_left = self._logins_left = self._rows_a_step
+        self._revising, self._logins_left = Allowance(self._rows_a_step, self._timer), self._rows_a_step
         self._visitors_left = max(self._rows_a_step // _ROWS_A_VISITOR, 1)
 
     def catch_up(self, visitors: Slots, causes: Causes) -> list[Event]:
@@ -93,15 +96,16 @@ class OwedSweeps:
         if not self._revisions.are_pending:
             return []
         sweep, count = self._revisions.sweep, _first_count(self._rows_a_step)
-        while sweep.is_running and self._pairs_left > 0:
+        while sweep.is_running and self._revising.left > 0:
+            self._revising.begin()
             keys, applied = sweep.take(max(self._rows_a_step // _PARTS_A_STEP, 1))[1], self._revisions.applied
             stale = self._revisions.stale(self._pairs.table.find(keys))
             if len(stale) > count:
                 sweep.go_to(0, next_key := int(self._pairs.table.keys[stale[count]]))
                 keys, stale = keys[keys < next_key], stale[:count]
             self._revise(self._pairs.firsts(stale), causes, self._regions.components)
-            self._pairs_left -= (work := max(len(keys), self._revisions.applied - applied, 1))
-            count = _next_count(count, len(stale) * self._pairs_left // work)
+            self._revising.spend(work := max(len(keys), self._revisions.applied - applied, 1))
+            count = _next_count(count, len(stale) * self._revising.left // work)
         events = self._publish_revised(causes)
         if not sweep.is_running:
             outputs += self._revisions.finish()
@@ -110,16 +114,18 @@ class OwedSweeps:
     def solve_unsolved(self, release: Callable[[], None]) -> list[Event]:
         """Publish the next of the unsolved, as far as this step may. Call it with no causes left."""
         events: list[Event] = []
-        unsolved, visitors, pairs_left = self._publisher.unsolved, self._visitors, _SOLVED * self._rows_a_step
-        count = _first_count(pairs_left)
-        while pairs_left > 0 and len(keys := unsolved.next(count)):
+        unsolved, visitors = self._publisher.unsolved, self._visitors
+        solving = Allowance(_SOLVED * self._rows_a_step, self._timer)
+        count = _first_count(solving.left)
+        while solving.left > 0 and len(keys := unsolved.next(count)):
+            solving.begin()
             slots, causes, applied = visitors.find(keys), Causes(visitors), self._revisions.applied
             region = self._regions.solve(slots, whole_identities=len(keys) < len(unsolved))
             if self._revisions.applied > applied:
                 causes.add(self._revisions.reason, region.slots)
             events += self._publisher.publish_region(region, causes)
-            pairs_left -= (work := len(region.slots) + int(visitors.items.sizes[region.slots].sum()) // 2)
-            count = _next_count(count, len(keys) * pairs_left // work)
+            solving.spend(work := len(region.slots) + int(visitors.items.sizes[region.slots].sum()) // 2)
+            count = _next_count(count, len(keys) * solving.left // work)
             release()
         unsolved.end_step()
         return events

@@ -7,6 +7,7 @@ import numpy as np
 from stitch_core.base.types import Keys, Predicates
 from stitch_core.graph.aliasing import AliasIntake
 from stitch_core.graph.all_rows import FEED_COLUMNS, all_rows
+from stitch_core.graph.allowance import Timer
 from stitch_core.graph.backlog import OwedSweeps
 from stitch_core.graph.causes import Causes
 from stitch_core.graph.counters import Counters
@@ -94,10 +95,12 @@ class GraphStage:
         rows_a_step: int = ROWS_A_STEP,
         *,
         is_paced: bool = False,
+        timer: Timer | None = None,
     ) -> None:
         """`model` is in force until the `sources` match partitions adopt one. `key` is that of all keyed hashes.
 
-        A stage that `is_paced` solves only so much in a step, however far its scores reach, and owes the rest.
+        A stage that `is_paced` solves only so much in a step, however far its scores reach, and owes the rest. With
+        a `timer`, it does less where that would take long.
         """
         self._rows_a_step, self._is_paced = rows_a_step, is_paced
         self.counters = Counters(epoch)
@@ -118,7 +121,7 @@ class GraphStage:
         )
         self._removal = VisitorRemoval(people, evidence, verdicts, identifiers, regions, self._publisher, key)
         self._backlog = OwedSweeps(
-            self._revisions, self._retention, evidence, regions, self._removal, self._publisher, rows_a_step
+            self._revisions, self._retention, evidence, regions, self._removal, self._publisher, rows_a_step, timer
         )
         self._forgetting = Forgetting(people, identifiers, key, logins_a_part=max(rows_a_step // 4, 1))
         self._aliases = AliasIntake(settings, people, evidence, self._backlog)

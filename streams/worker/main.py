@@ -183,6 +183,9 @@ def _runners(
         partitions = options.profile_partitions
         return ProfileStage(settings, key, keeps_trails=site.keeps_trails, partition=partition, partitions=partitions)
 
+    def graph(_: int) -> GraphStage:
+        return GraphStage(site.in_force, settings, random_epoch(), matchers, key, is_paced=True, timer=time.monotonic)
+
     on_consent = partial(record_consent_match, cluster, site.unmatched_consent) if site.unmatched_consent else None
     # `publish` writes canonical clicks, whatever the site's own topic holds.
     canonical = replace(settings, source="auto", field_map=())
@@ -194,7 +197,7 @@ def _runners(
         "match": partial(run, build=match, route=routes.from_match, merge_chunks=True, step_bytes=8 << 20),
         "graph": partial(
             run,
-            build=lambda _: GraphStage(site.in_force, settings, random_epoch(), matchers, key, is_paced=True),
+            build=graph,
             route=routes.from_graph,
             step_bytes=1 << 19,  # about 15,000 pairs
         ),

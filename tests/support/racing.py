@@ -33,7 +33,7 @@ class Race:
         timer = {"timer": lambda: next(ticks) / 100}
         self.profiles = [Task(profile_stage(model, settings, at, profiles)) for at in range(profiles)]
         self.matches = [Task(MatchStage(model, settings, at, matches, **timer)) for at in range(matches)]
-        self.graph = Task(GraphStage(model, settings, "test", matches, is_paced=True))
+        self.graph = Task(GraphStage(model, settings, "test", matches, is_paced=True, **timer))
         self.fold, self._has_new_turn = Fold(), False
 
     def send(self, commits):

@@ -11,9 +11,9 @@ from tests.support.stages import Evicting
 class Slow:
     """A graph on disk that does little in a step, and whose feed is checked as it comes."""
 
-    def __init__(self, model, settings, host=Evicting, rows_a_step=1, fold=None, sources=1, is_paced=False):
+    def __init__(self, model, settings, host=Evicting, rows_a_step=1, fold=None, sources=1, **pacing):
         self.host = host(
-            lambda: GraphStage(model, Settings(**settings), "test", sources, b"key", rows_a_step, is_paced=is_paced)
+            lambda: GraphStage(model, Settings(**settings), "test", sources, b"key", rows_a_step, **pacing)
         )
         self.fold, self.outputs = fold or Fold(), []
 
