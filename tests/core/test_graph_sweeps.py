@@ -196,7 +196,9 @@ def test_a_paced_step_solves_a_part_of_what_its_scores_reach():
 
 def test_a_paced_step_solves_less_where_that_is_slow():
     def steps(seconds_a_part):
-        slow = with_visitors(400, {}, rows_a_step=2000, is_paced=True, timer=itertools.count(0.0, seconds_a_part).__next__)
+        slow = with_visitors(
+            400, {}, rows_a_step=2000, is_paced=True, timer=itertools.count(0.0, seconds_a_part).__next__
+        )
         made = [slow.step(scores_of({(f"v{n}", f"v{n + 1}"): STRONG for n in range(0, 400, 2)})), *slow.finish()]
         assert len(groups_of(slow.rows())) == 200
         return len(made)
