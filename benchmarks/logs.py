@@ -11,6 +11,7 @@ from stitch_core.evaluate.accuracy import accuracy
 from stitch_core.simulate import SITES, simulate
 
 SEED, DAYS = 7129, 14
+WINDOW_DAYS = 31  # a window of 30d holds 30 whole days and the present one
 _CLICKS_A_PERSON = 38.5  # in DAYS
 
 

@@ -16,7 +16,7 @@ from stitch_core.base.types import Counts, Days, Keys, Predicates, Rows, Texts, 
 from stitch_core.clicks.batch import AliasCall, Clicks, Identifiers, Names
 from stitch_core.events import Event as Event
 from stitch_core.events import Evidence as Evidence
-from stitch_core.features.zones import Layout, plain_layout
+from stitch_core.features.zones import Layout, plain_layout, shards_of, zones_of_shards
 from stitch_core.model.model import Model, parse_model
 from stitch_core.state.table import Table
 
@@ -71,6 +71,11 @@ class Profiles:
             return self
         lists = self.buckets.take(at), self.trails.take(at)
         return Profiles(self.visitors[at], self.zones[at], self.from_days[at], *lists, self.sharding, self.source)
+
+    def for_partition(self, partition: int, partitions: int) -> "Profiles":
+        """Those that concern the shards of this partition of match."""
+        shards = shards_of(partition, partitions, self.sharding.shards)
+        return self.in_zones(zones_of_shards(shards, self.sharding.layout))
 
 
 @dataclass(frozen=True)

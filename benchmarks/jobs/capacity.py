@@ -1,8 +1,8 @@
 """What a site's size costs, under a full model, on a simulated national shop with travel. It needs Linux.
 
 The log has 32 days, so the window of 30 moves once with a day to drop. Growth is the difference in a worker's peak
-memory from a tenth of the clicks to all, so it includes caches that have yet to reach their limit. That tenth also
-serves to compare shards, and match workers. The targets are for `--clicks 25000000`, which takes hours.
+memory between two sizes, so it includes caches that have yet to reach their limit. The targets are for
+`--clicks 25000000`, which takes hours.
 """
 
 import time
@@ -14,31 +14,25 @@ import msgspec
 
 from benchmarks import live
 from benchmarks.bench import Bench
-from benchmarks.logs import Log, read_identities
+from benchmarks.logs import WINDOW_DAYS, Log, read_identities
 from benchmarks.meter import stitch
-from benchmarks.table import Row
+from benchmarks.table import Row, whole_cost
 from benchmarks.workers import Worker, run_beside, worker
 from stitch_core.simulate.traffic import START
 from streams.inputs.raw import raw_by_day
 from streams.kafka.options import KafkaOptions
 
-DAYS, WINDOW_DAYS = 32, 31  # a window of 30d holds 30 whole days and the present one
+DAYS = WINDOW_DAYS + 1
 MATCH_WORKERS = 4
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    small, large = (bench.simulated(bench.clicks // part, days=DAYS) for part in (10, 1))
+    small, large = (bench.simulated(bench.clicks // part, days=DAYS) for part in (3, 1))
     model = large.path.with_name("full.json")
     cost = stitch("train", large.path, "--out", model, "--shards", 16)
     yield Row("train: CPU, s", cost.cpu_s)
     yield Row("train: peak memory, MB", cost.peak_mb, at_most=5000)
-    replayed = stitch("replay", large.path, "--model", model, "--step", "all", "--out", (out := bench.scratch()))
-    yield Row("replay --step all: CPU, s", replayed.cpu_s)
-    yield Row("replay --step all: peak memory, MB", replayed.peak_mb, at_most=5000)
-    score = large.score(read_identities(out / "identities.csv"))
-    yield Row("Its precision", score.precision)
-    yield Row("Its F1", score.f1)
-    yield from _cost_of_sharding(bench, small)
+    yield from _replays(bench, large, model)
 
     with ExitStack() as stack:  # compiles, and shows what an idle worker takes
         _backfill(bench, stack, bench.warm_up, model)
@@ -52,11 +46,12 @@ def run(bench: Bench) -> Iterator[Row]:
     yield from _shared_out(bench, small, model, idle_mb)
 
 
-def _cost_of_sharding(bench: Bench, log: Log) -> Iterator[Row]:
-    scores = []
-    for shards in (16, 1):
-        stitch("train", log.path, "--out", (model := bench.scratch() / "model.json"), "--shards", shards)
-        stitch("replay", log.path, "--model", model, "--step", "all", "--out", (out := bench.scratch()))
+def _replays(bench: Bench, log: Log, model: Path) -> Iterator[Row]:
+    whole, scores = model.with_name("one-shard.json"), []
+    stitch("train", log.path, "--out", whole, "--shards", 1)
+    for name, path in (("16 shards", model), ("1 shard", whole)):
+        cost = stitch("replay", log.path, "--model", path, "--step", "all", "--out", (out := bench.scratch() / "out"))
+        yield from whole_cost(f"replay --step all, {name}", cost)
         scores.append(log.score(read_identities(out / "identities.csv")))
     yield Row("F1, on 16 shards and on 1", scores[0].f1, scores[1].f1)
     yield Row("F1 lost to sharding", scores[1].f1 - scores[0].f1, at_most=0.015)

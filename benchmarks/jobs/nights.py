@@ -8,10 +8,10 @@ from itertools import islice
 
 from benchmarks.bench import Bench
 from benchmarks.live import days_of
+from benchmarks.logs import WINDOW_DAYS
 from benchmarks.meter import stitch
 from benchmarks.table import Row
 
-WINDOW_DAYS = 31  # a window of 30d holds 30 whole days and the present one
 DAYS = WINDOW_DAYS + 2
 
 

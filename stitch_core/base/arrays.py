@@ -103,6 +103,14 @@ def run_bounds(values: Array) -> Indices:
     return np.flatnonzero(starts)
 
 
+def run_starts(*columns: Integers) -> Indices:
+    """For each row, the index of the first row of its run of equal values."""
+    starts = np.zeros(len(columns[0]), np.bool_)
+    for column in columns:
+        starts[1:] |= column[1:] != column[:-1]
+    return np.maximum.accumulate(np.where(starts, np.arange(len(starts)), 0))
+
+
 @lean
 def bit_count(bits: Any) -> int:
     """The number of set bits. LLVM recognises this loop, and compiles it to one instruction."""

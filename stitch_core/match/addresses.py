@@ -44,6 +44,11 @@ def clicked_once(traits: Rows, tokens: Ragged) -> Mask:
     return (traits["half_hours"] == 1) & (pages <= 1)  # type: ignore[no-any-return]
 
 
+def _are_bots(classes: Ragged, is_one_click: Mask) -> Mask:
+    """By profile, given the classes of its addresses."""
+    return is_one_click & (classes.where(classes.items == _FLOODED).sizes > 0)
+
+
 class AddressClassifier:
     """Counts the visitors of each address and network, and classes it as quiet, busy, a gateway or flooded.
 
@@ -105,16 +110,14 @@ class AddressClassifier:
         classes, is_network = self._rows["class"][addresses.items], _is_network(self._addresses.keys[addresses.items])
         only_gateways = addresses.where(classes == _GATEWAY).sizes == np.maximum(addresses.where(is_network).sizes, 1)
         useless = (classes == _FLOODED) | ((classes == _QUIET) & only_gateways[addresses.owners])
-        kept: Mask = np.repeat(~self._are_bots(addresses, is_one_click), tokens.sizes)
+        kept: Mask = np.repeat(~_are_bots(Ragged(addresses.bounds, classes), is_one_click), tokens.sizes)
         kept[is_address(tokens.items)] &= ~useless
         return kept
 
     def are_bots(self, tokens: Ragged, is_one_click: Mask) -> Mask:
         """By counted profile, whether it is a bot in a flood."""
-        return self._are_bots(self._addresses_among(tokens), is_one_click)
-
-    def _are_bots(self, addresses: Ragged, is_one_click: Mask) -> Mask:
-        return is_one_click & (addresses.where(self._rows["class"][addresses.items] == _FLOODED).sizes > 0)
+        addresses = self._addresses_among(tokens)
+        return _are_bots(Ragged(addresses.bounds, self._rows["class"][addresses.items]), is_one_click)
 
     def _addresses_among(self, tokens: Ragged) -> Ragged:
         """The slots of each profile's addresses. A new address gets one."""

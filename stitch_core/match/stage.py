@@ -39,7 +39,7 @@ from stitch_core.window.ordering import in_order_of_day
 
 STEP_S = 0.5  # a step with a timer stops working after this long, or after PAIRS_A_MESSAGE pairs
 _PAIRS_AN_UNTIMED_STEP = 1 << 19
-_PROFILES_A_STEP = 5000  # more than such a step can score
+PROFILES_A_STEP = 5000  # more than such a step can score
 _REST_S = 5  # on a backlog, the time between two steps that do more than store evidence and move the window
 _BACKFILL_DAY_S = 3600  # a backlog whose days pass faster than this is a backfill, in which there are no such steps
 
@@ -181,7 +181,7 @@ class MatchStage:
 
     def _can_score_before(self, clock_day: int) -> bool:
         """On a backlog. Work that would not end within the step comes too late, and the window's move repeats it."""
-        if self._timer and sum(shard.owed for shard in self.shards) > _PROFILES_A_STEP:
+        if self._timer and sum(shard.owed for shard in self.shards) > PROFILES_A_STEP:
             return False
         return any(shard.has_days_before(clock_day - self._window_days) for shard in self.shards)
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from stitch_core.base.arrays import run_starts
 from stitch_core.base.types import Floats, Integers, Mask
 from stitch_core.simulate.agents import SAFARIS, AgentFamily
 from stitch_core.simulate.browsers import Browsers, DeviceKind
-from stitch_core.simulate.dice import Dice, run_starts
+from stitch_core.simulate.dice import Dice
 from stitch_core.simulate.people import SimulatedPeople
 from stitch_core.simulate.site import Site
 from stitch_core.simulate.visits import SimulatedVisits

@@ -73,14 +73,6 @@ def zipf(units: Floats, size: int, skew: float = 1.0) -> Indices:
     return by_weight(units, zipf_weights(size, skew))
 
 
-def run_starts(*columns: Integers) -> Indices:
-    """For each row, the index of the first row of its run of equal values."""
-    starts = np.zeros(len(columns[0]), np.bool_)
-    for column in columns:
-        starts[1:] |= column[1:] != column[:-1]
-    return np.maximum.accumulate(np.where(starts, np.arange(len(starts)), 0))
-
-
 def fill_groups(sizes: Counts, members: int) -> Indices:
     """The group of each member, when groups of these sizes fill up in turn."""
     return np.searchsorted(np.cumsum(sizes), np.arange(members), side="right")

@@ -5,8 +5,9 @@ from enum import IntEnum
 
 import numpy as np
 
+from stitch_core.base.arrays import run_starts
 from stitch_core.base.types import Floats, Indices, Integers
-from stitch_core.simulate.dice import Dice, run_starts, zipf
+from stitch_core.simulate.dice import Dice, zipf
 from stitch_core.simulate.people import NO_OFFICE, SimulatedPeople
 from stitch_core.simulate.site import Site
 from stitch_core.simulate.visits import Place, SimulatedVisits

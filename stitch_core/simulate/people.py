@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stitch_core.base.arrays import run_starts
 from stitch_core.base.types import Counts, Floats, Indices, Mask
-from stitch_core.simulate.dice import Dice, fill_groups, run_starts
+from stitch_core.simulate.dice import Dice, fill_groups
 from stitch_core.simulate.geography import Cities
 from stitch_core.simulate.site import Site
 

@@ -37,6 +37,10 @@ class TaskProgress(msgspec.Struct, frozen=True):
     owed: int = 0  # as in `Owed.work`
     is_at_retention: bool = False  # as in `ProfileStage`
 
+    def has_reached(self, end: int, *, fully: bool = False) -> bool:
+        """Whether the task has committed this offset, and `fully` worked off what came before it."""
+        return min(self.offset, self.settled if fully else NEVER) >= end
+
 
 Offsets = dict[TopicPartition, int]
 
@@ -239,7 +243,7 @@ class Cluster:
     async def has_reached(self, ends: Offsets, *, fully: bool = False) -> bool:
         """Whether the tasks of these input partitions have all committed these offsets, and `fully` worked them off."""
         progress = await self.progress(list(ends))
-        return all(min(it.offset, it.settled if fully else NEVER) >= ends[at] for at, it in progress.items())
+        return all(it.has_reached(ends[at], fully=fully) for at, it in progress.items())
 
     async def catch_up(self, stages: Sequence[str], *, fully: bool = True) -> None:
         """Wait until what is in the first stage's input now has gone through all of `stages`.

@@ -30,12 +30,12 @@ from aiokafka import TopicPartition
 from stitch_core.base.types import Counts, Integers, TimesUs
 from stitch_core.base.units import LATE_US, day_of
 from stitch_core.clicks.batch import Clicks
+from stitch_core.match.stage import PROFILES_A_STEP
 from stitch_core.messages import Census
 from stitch_core.window.clock import census
 from streams.kafka.cluster import NEVER, Cluster, Offsets
 
 LOOKAHEAD = 256  # records to read before choosing the next period, so that a few stray clicks do not decide it
-_MOST_AWAITED = 5000  # profiles that a match partition has yet to score. For more, clicks would wait over seconds.
 
 
 @dataclass(frozen=True)
@@ -207,14 +207,14 @@ class DayBarrier:
             self._profile_ends = await self._cluster.ends(profiles)
         if self._match_ends is None:
             progress = await self._cluster.progress(list(self._profile_ends))
-            if any(progress[profile].offset < end for profile, end in self._profile_ends.items()):
+            if not all(progress[profile].has_reached(end) for profile, end in self._profile_ends.items()):
                 return False
             if not any(profile.is_at_retention for profile in progress.values()):
                 return True
             self._match_ends = await self._cluster.ends(self._cluster.inputs("match"))
         progress = await self._cluster.progress(list(self._match_ends))
-        return all(
-            progress[match].offset >= end and (progress[match].settled >= end or progress[match].owed > _MOST_AWAITED)
+        return all(  # If a partition owes more than a step's work, clicks would wait for seconds.
+            progress[match].has_reached(end, fully=progress[match].owed <= PROFILES_A_STEP)
             for match, end in self._match_ends.items()
         )
 
@@ -223,7 +223,7 @@ class DayBarrier:
         ends = self._sibling_ends = self._sibling_ends or await self._cluster.ends(self._siblings)
         progress = await self._cluster.progress(self._siblings)
         return all(
-            progress[sibling].offset >= end
+            progress[sibling].has_reached(end)
             or (progress[sibling].next_turn >= self.turn and progress[sibling].horizon >= end)
             for sibling, end in ends.items()
         )

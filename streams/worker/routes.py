@@ -6,7 +6,6 @@ from typing import Any
 import msgspec
 
 from stitch_core.clicks.keyed_hashes import with_keyed_hashes
-from stitch_core.features.zones import shards_of, zones_of_shards
 from stitch_core.messages import (
     Arrival,
     Erasure,
@@ -68,8 +67,7 @@ def from_profile(task: Task, messages: list[Message]) -> list[Records]:
         onward: list[Message] = []
         for message in messages:
             if isinstance(message, Profiles):
-                shards = shards_of(partition, partitions, message.sharding.shards)
-                share = message.in_zones(zones_of_shards(shards, message.sharding.layout))
+                share = message.for_partition(partition, partitions)
                 onward += [share] if len(share.visitors) else []
             elif not isinstance(message, Visits | Tally | HeldProfiles):
                 onward.append(message)

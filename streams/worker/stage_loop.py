@@ -122,10 +122,9 @@ async def run_stage(
             if has_read or owed.work:
                 async with cores if cores and backlog.is_behind and has_read else nullcontext():
                     if not ended.is_set():
-                        begun_s = time.monotonic()
                         await task.commit(await asyncio.to_thread(step, messages, *offsets_now))
                         if messages:
-                            portion.follow(time.monotonic() - begun_s)
+                            portion.follow(task.last_commit_s)
             if time.monotonic() >= pulse_s:
                 pulse_s = time.monotonic() + PULSE_INTERVAL_S
                 await task.commit(

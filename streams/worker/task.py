@@ -65,7 +65,7 @@ class Task:
         self._tables: StoredTables | None = None
         self.on_commit: Callable[[ChunkResult], None] = lambda _: None
         self.commits = self.owed = 0  # how many it has made, and the work that its stage owed at the last one
-        self.longest_commit_s = 0.0  # with its step
+        self.last_commit_s = self.longest_commit_s = 0.0  # each with its step
         self.waits_for: str | None = None  # what the task is waiting for, while other tasks must move first
 
     @classmethod
@@ -122,7 +122,8 @@ class Task:
         await self._transact(changes, checkpoint, result)
         self.commits, self.owed = self.commits + 1, result.owed
         if result.begun_s is not None:
-            self.longest_commit_s = max(self.longest_commit_s, time.monotonic() - result.begun_s)
+            self.last_commit_s = time.monotonic() - result.begun_s
+            self.longest_commit_s = max(self.longest_commit_s, self.last_commit_s)
         self.on_commit(result)
 
     async def store(self, records: Iterable[Changes]) -> None:

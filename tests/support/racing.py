@@ -4,7 +4,6 @@ import itertools
 import random
 from collections import deque
 
-from stitch_core.features.zones import shards_of, zones_of_shards
 from stitch_core.graph import GraphStage
 from stitch_core.match import MatchStage
 from stitch_core.messages import CatchingUp, Feed, Profiles
@@ -66,11 +65,8 @@ class Race:
 
     def _to_match(self, messages):
         for at, task in enumerate(self.matches):
-            task.inbox.append([self._share(it, at) if isinstance(it, Profiles) else it for it in messages])
-
-    def _share(self, profiles, partition):
-        shards = shards_of(partition, len(self.matches), profiles.sharding.shards)
-        return profiles.in_zones(zones_of_shards(shards, profiles.sharding.layout))
+            place = at, len(self.matches)
+            task.inbox.append([it.for_partition(*place) if isinstance(it, Profiles) else it for it in messages])
 
     def _publish(self, messages):
         for event in (event for message in messages if isinstance(message, Feed) for event in message.events):

@@ -7,6 +7,7 @@ Counting the busiest keeps that correction small, since busy visitors log in mos
 
 import numpy as np
 
+from stitch_core.base.arrays import run_starts
 from stitch_core.base.types import Floats, Indices
 from stitch_core.evaluate.backtest.estimates import LoginWeights
 from stitch_core.evaluate.backtest.findings import ERRORS_IN_INTERVAL, Headcount
@@ -15,7 +16,7 @@ from stitch_core.evaluate.backtest.roster import Roster
 # Bounds on a sibling's chance of logging in. Below a half, a large account's terms would grow without limit. And
 # nobody is sure to log in.
 _LEAST_CHANCE, _MOST_CHANCE = 0.5, 0.85
-_METHOD_ERROR = 0.1  # relative; how far the estimate typically is from the truth on large simulated sites
+_METHOD_ERROR = 0.1  # relative; how far the estimate typically is from the truth on simulated sites of 2,500 people
 
 
 def headcount(roster: Roster, weights: LoginWeights) -> Headcount:
@@ -23,7 +24,7 @@ def headcount(roster: Roster, weights: LoginWeights) -> Headcount:
     known = np.flatnonzero(roster.labels)
     known = known[np.lexsort((-roster.half_hours[known], roster.labels[known]))]
     person = np.unique(roster.labels[known], return_inverse=True)[1]
-    starts = np.searchsorted(person, person)
+    starts = run_starts(person)
     stands_for, humans = 1 / weights.propensity.logs_in[known], int((~roster.crawlers & ~roster.bots).sum())
 
     def people_by_account(account_share: float) -> Floats:
