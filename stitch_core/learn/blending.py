@@ -16,7 +16,8 @@ from stitch_core.base.types import Bytes, FeatureRows, Floats, Integers, Mask
 from stitch_core.features.group import ODDS
 from stitch_core.learn.boosting import Bins, ForestSettings, boost, draw_rows, export, gains, shortest_floats, sums_of
 from stitch_core.learn.linear import LinearFitter, LinearModel, odds_only
-from stitch_core.model.forest import TREES_A_CHECK, Forest, log_odds, prepare
+from stitch_core.model.forest import Forest, log_odds, prepare
+from stitch_core.model.trees import TREES_A_CHECK
 
 FOLDS = 4
 _SCOUT_TREES, _SCOUT_ROWS = 40, 30_000

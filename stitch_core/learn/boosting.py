@@ -11,7 +11,8 @@ import numpy as np
 from stitch_core.base.compiling import compiled
 from stitch_core.base.types import Array, Bytes, FeatureRows, Floats, Indices, Mask
 from stitch_core.learn.growing import BINS, BinnedTree, Shape, grow
-from stitch_core.model.forest import NEVER, TREES_A_CHECK, Forest, Trees, chance, log_odds
+from stitch_core.model.forest import Forest, chance
+from stitch_core.model.trees import NEVER, TREES_A_CHECK, leaf_sums, trees_of
 
 _ROWS_FOR_EDGES = 20_000
 _ROWS_A_DRAW = 25_000
@@ -107,10 +108,7 @@ def draw_rows(same: Mask, weights: Floats, odds: Floats, generator: np.random.Ge
 def sums_of(trees: list[BinnedTree], numbers: Array) -> Floats:
     """What the trees add to the start of each binned row."""
     columns, last_bins, _, leaves = map(np.array, zip(*trees, strict=True))
-    none, no_cutoffs = np.zeros(0, np.float32), np.full(len(trees), -np.inf)
-    return log_odds(
-        Trees(columns.astype(np.uint32), last_bins.astype(np.uint8), leaves, no_cutoffs, none, none), numbers
-    )
+    return leaf_sums(trees_of(columns, np.where(last_bins < BINS, last_bins, NEVER), leaves), numbers)
 
 
 def gains(trees: list[BinnedTree], bins: Bins, width: int) -> Floats:

@@ -54,7 +54,7 @@ class WindowScorer:
         nodes, keys = self.stack.top_nodes(), self.window.profile_index.profiles.keys
         below = nodes[np.argsort(keys[nodes])] if self.stack.layers else nodes
         layer = self.stack.add(cut)
-        _, groups = without_pausing(layer.grouping.follow(nodes, nodes[:0]))
+        groups = without_pausing(layer.grouping.follow(nodes, nodes[:0])).changed
         accounts, known = np.zeros_like(self._accounts[-1]), below[self._accounts[-1][below] != 0]
         accounts[layer.grouping.groups_of(known)] = self._accounts[-1][known]
         self._accounts.append(accounts)

@@ -1,8 +1,10 @@
 """Which nodes of one level form each group of the layer above."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from stitch_core.base.arrays import Ragged, gather, grown, run_bounds
+from stitch_core.base.arrays import Ragged, distinct, gather, grown, run_bounds
 from stitch_core.base.compiling import compiled
 from stitch_core.base.pauses import Pausable, pieces
 from stitch_core.base.types import Counts, Indices, Mask, Slots
@@ -14,6 +16,12 @@ from stitch_core.state.index import ABSENT, Index
 from stitch_core.state.lists import ListView
 
 _NODES_A_PIECE = 1 << 13
+
+
+class Regrouping(NamedTuple):
+    changed: Slots  # the groups that have a changed node, or other parts than before
+    removed: Slots  # the groups that are gone
+    moved: Slots  # the nodes that went from one group to another
 
 
 class LayerGroups:
@@ -43,17 +51,14 @@ class LayerGroups:
         """Each group's nodes below, by ascending key."""
         return Ragged(*_parts(self._next_parts, groups.astype(np.int64)))
 
-    def follow(self, changed: Slots, removed: Slots) -> Pausable[tuple[Slots, Slots]]:
-        """Cluster again the *region*: the changed nodes, and all connected to them by scores at or above the cut.
-
-        Returns the groups that the region and the removed nodes were in, and the groups that the region is in now.
-        """
+    def follow(self, changed: Slots, removed: Slots) -> Pausable[Regrouping]:
+        """Cluster again the *region*: the changed nodes, and all connected to them by scores at or above the cut."""
         span = self._profiles.span
         self.parents, self._next_parts = grown(self.parents, span), grown(self._next_parts, span)
         least = max(self._cut.threshold * SCORE_SCALE, LEAST_SCORE)
         bounds, region = _components(self._below.view(), changed, least, span)
         nodes = np.append(region, removed)
-        dissolved = nodes[self.groups_of(nodes) == nodes]
+        before = self.groups_of(nodes)
         self.parents[removed] = self._next_parts[removed] = 0
         sizes, positions = np.diff(bounds), np.zeros(span, np.int32)
         alone = region[bounds[:-1][sizes == 1]]
@@ -61,7 +66,12 @@ class LayerGroups:
         for numbers in pieces(np.flatnonzero(sizes > 1), _NODES_A_PIECE, sizes[sizes > 1]):
             yield
             self._cluster(gather(region, bounds[numbers], sizes[numbers]), positions)
-        return dissolved, region[self.groups_of(region) == region]
+        after = self.groups_of(nodes)
+        is_moved = before != after
+        groups = distinct(np.concatenate([self.groups_of(changed), before[is_moved], after[is_moved]]))
+        groups = groups[groups != ABSENT]
+        stays = self.groups_of(groups) == groups
+        return Regrouping(groups[stays], groups[~stays], nodes[is_moved & (before != ABSENT) & (after != ABSENT)])
 
     def _cluster(self, components: Ragged, positions: Counts) -> None:
         """Form the groups of whole components. `positions` is a scratch array by slot, all zero."""

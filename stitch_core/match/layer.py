@@ -53,10 +53,10 @@ class Layer:
     Two cookies may each say too little to be matched with a third, and enough once their profiles are added up. When
     nodes below change, `follow` brings the layer up to date:
 
-    1. `LayerGroups` dissolves the groups that the changes can reach, and clusters their nodes again.
+    1. `LayerGroups` clusters again the nodes that the changes can reach.
     2. The pairs below add up to one link for each pair of groups.
-    3. It scores all links of the new groups and of the groups linked to them, since a link's features depend on the
-       other links of both its ends.
+    3. A link's features depend on all the links of both its ends. So it scores every link of the groups that changed,
+       and of those that have a pair with a node which went to another group.
 
     Afterwards every node below is a part of exactly one group, and the layer is the same as if it had been built from
     the level below in one go. Nothing flows back down, so the order in which profiles arrive cannot change it.
@@ -74,10 +74,10 @@ class Layer:
 
     def follow(self, below: Moves, score: Callable[[FeatureRows], Floats]) -> Pausable[Moves]:
         """Apply the changes `below`, and return this layer's. `score` turns GROUP_FEATURES into probabilities."""
-        dissolved, formed = yield from self.grouping.follow(*below)
+        changed, removed, moved = yield from self.grouping.follow(*below)
         is_changed = np.zeros(self._profile_index.profiles.span, np.bool_)
-        is_changed[formed] = True
-        removed, touched = dissolved[~is_changed[dissolved]], (yield from self._with_linked(dissolved, formed))
+        is_changed[changed] = True
+        touched = yield from self._with_neighbours(is_changed.copy(), moved)
         for groups in pieces(removed, _PAIRS_A_PIECE, 1 + self.pairs.counts(removed)):
             is_changed[self.pairs.clear(groups).second] = True
             yield
@@ -125,15 +125,10 @@ class Layer:
         lifted = np.where(first == second, np.maximum(scores, round(self._cut.threshold * SCORE_SCALE)), scores)
         return first, second, np.where(is_linked, link_scores, lifted)
 
-    def _with_linked(self, dissolved: Slots, formed: Slots) -> Pausable[Slots]:
-        """The groups that were formed, and those that are linked to them or were linked to the dissolved ones."""
-        is_touched = np.zeros(self._profile_index.profiles.span, np.bool_)
-        for groups in pieces(dissolved, _PAIRS_A_PIECE, 1 + self.pairs.counts(dissolved)):
-            is_touched[self.pairs.others(groups)] = True
-            yield
-        is_touched[dissolved], is_touched[formed] = False, True
-        for groups in self._pieces(formed):
-            is_touched[self._links_of(self.grouping.parts(groups)).items["other"]] = True
+    def _with_neighbours(self, is_touched: Mask, moved: Slots) -> Pausable[Slots]:
+        """The groups of the mask, and those that have a pair with one of the `moved` nodes below."""
+        for nodes in pieces(moved, _PAIRS_A_PIECE, 1 + self._below.counts(moved)):
+            is_touched[self.grouping.groups_of(self._below.others(nodes))] = True
             yield
         return self._profile_index.profiles.by_place(np.flatnonzero(is_touched))
 

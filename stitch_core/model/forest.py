@@ -1,4 +1,4 @@
-"""Boosted trees and a linear model beside them, as plain numbers, and their fast evaluation."""
+"""Boosted trees and a linear model beside them, as plain numbers, and the scores that they give."""
 
 from typing import Any, NamedTuple
 
@@ -6,11 +6,8 @@ import msgspec
 import numpy as np
 
 from stitch_core.base.compiling import compiled, lean
-from stitch_core.base.types import FeatureRows, Floats, Integers
-
-TREES_A_CHECK = 10
-NEVER = 1e38  # a threshold that sends every row left
-_ROWS_A_BLOCK = 128
+from stitch_core.base.types import FeatureRows, Floats
+from stitch_core.model.trees import NEVER, Trees, leaf_sums, trees_of
 
 
 class Forest(msgspec.Struct, frozen=True):
@@ -54,34 +51,23 @@ class Forest(msgspec.Struct, frozen=True):
         return Forest(features, splits, thresholds, leaves, [])
 
 
-class Trees(NamedTuple):
-    """A `Forest` as arrays for compiled code. `columns` has, by tree and node, the column that the node tests."""
+class PreparedForest(NamedTuple):
+    """A `Forest` as arrays for compiled code."""
 
-    columns: Integers
-    thresholds: Floats
-    leaves: Floats
-    cutoffs: Floats
+    trees: Trees
     scales: Floats  # these two are by column, or empty
     weights: Floats
 
 
-def prepare(forest: Forest, columns: list[str]) -> Trees:
+def prepare(forest: Forest, columns: list[str]) -> PreparedForest:
     """The forest as arrays, for rows whose columns have these names."""
     places = np.array([columns.index(name) for name in forest.features] or [0], np.uint32)
-    cutoffs = np.full(len(forest.leaves) // TREES_A_CHECK + 1, -np.inf)
-    cutoffs[: len(forest.cutoffs)] = forest.cutoffs
     width = len(columns) if forest.weights else 0
     scales, weights = np.ones(width, np.float32), np.zeros(width, np.float32)
     if forest.weights:
         scales[places], weights[places] = forest.scales, forest.weights
-    return Trees(
-        places[np.array(forest.splits, np.int64)],
-        np.array(forest.thresholds, np.float32),
-        np.array(forest.leaves, np.float32),
-        cutoffs,
-        scales,
-        weights,
-    )
+    splits, leaves = places[np.array(forest.splits, np.int64)], np.array(forest.leaves, np.float32)
+    return PreparedForest(trees_of(splits, np.array(forest.thresholds), leaves, forest.cutoffs), scales, weights)
 
 
 @lean
@@ -100,16 +86,16 @@ def squash(rows: Floats) -> FeatureRows:
     return squashed
 
 
-def predict(trees: Trees, rows: FeatureRows) -> Floats:
+def predict(forest: PreparedForest, rows: FeatureRows) -> Floats:
     """The probability for each row."""
-    return chance(log_odds(trees, rows))
+    return chance(log_odds(forest, rows))
 
 
-def log_odds(trees: Trees, rows: FeatureRows) -> Floats:
+def log_odds(forest: PreparedForest, rows: FeatureRows) -> Floats:
     """The log-odds for each row, or -inf for a row that fell below a cutoff."""
-    sums = _walk(trees, rows)
-    if len(trees.weights):
-        _add_linear(trees.scales, trees.weights, rows, np.zeros(len(trees.weights) + 3, np.float32), sums)
+    sums = leaf_sums(forest.trees, rows)
+    if len(forest.weights):
+        _add_linear(forest.scales, forest.weights, rows, np.zeros(len(forest.weights) + 3, np.float32), sums)
     return sums
 
 
@@ -129,41 +115,3 @@ def _add_linear(scales: Floats, weights: Floats, rows: FeatureRows, terms: Float
 def chance(odds: Floats) -> Floats:
     """The probability for each log-odds. Importing scipy's `expit` would add a quarter of a second to every start."""
     return 1 / (1 + np.exp(-odds))  # type: ignore[no-any-return]
-
-
-@compiled
-def _walk(trees: Trees, rows: FeatureRows) -> Floats:
-    """The sum of the trees' leaves for each row."""
-    sums = np.zeros(len(rows))
-    inner = np.uint32(trees.columns.shape[1])
-    alive, nodes = np.empty(_ROWS_A_BLOCK, np.uint32), np.empty(_ROWS_A_BLOCK, np.uint32)
-    for start in range(0, len(rows), _ROWS_A_BLOCK):
-        count = min(_ROWS_A_BLOCK, len(rows) - start)
-        for i in range(count):
-            alive[i] = start + i
-        for tree in range(len(trees.leaves)):
-            columns, thresholds, leaves = trees.columns[tree], trees.thresholds[tree], trees.leaves[tree]
-            nodes[:count] = 0
-            # Rows descend together, a level at a time: their steps are independent, so the processor overlaps them.
-            while count and nodes[0] < inner:
-                for i in range(count):
-                    node = nodes[i]
-                    nodes[i] = 2 * node + 1 + (rows[alive[i], columns[node]] > thresholds[node])
-            for i in range(count):
-                sums[alive[i]] += leaves[nodes[i] - inner]
-            if (tree + 1) % TREES_A_CHECK == 0:
-                count = _drop_hopeless(alive[:count], sums, trees.cutoffs[tree // TREES_A_CHECK])
-    return sums
-
-
-@compiled
-def _drop_hopeless(alive: Integers, sums: Floats, cutoff: float) -> int:
-    """Set the sums below `cutoff` to -inf, move the other rows to the front of `alive`, and return their number."""
-    count = 0
-    for row in alive:
-        if sums[row] < cutoff:
-            sums[row] = -np.inf
-        else:
-            alive[count] = row
-            count += 1
-    return count

@@ -16,7 +16,7 @@ from stitch_core.features.group import GROUP_FEATURES
 from stitch_core.features.pair import FEATURES
 from stitch_core.features.tokens import Kind
 from stitch_core.features.zones import ZONES, Layout, plain_layout
-from stitch_core.model.forest import TREES_A_CHECK, Forest
+from stitch_core.model.forest import Forest
 from stitch_core.model.rules import (
     GEO_VARIANTS,
     MAX_USER_PREDICATES,
@@ -25,6 +25,7 @@ from stitch_core.model.rules import (
     UserPredicate,
     with_functions,
 )
+from stitch_core.model.trees import MOST_LEAVES, TREES_A_CHECK
 
 # A model of format 1 is not converted, so it keeps its fingerprint. Its trees were trained with one-click visitors
 # counted in the site's total, so match counts them for such a model.
@@ -222,6 +223,7 @@ def _check_forest(forest: Forest, features: list[str]) -> None:
     trees = zip(forest.splits, forest.thresholds, forest.leaves, strict=True)
     if (
         leaves.bit_count() != 1
+        or leaves > MOST_LEAVES
         or not len(forest.scales) == len(forest.weights) in (0, len(forest.features))
         or min(forest.scales, default=1) <= 0
         or len(forest.cutoffs) > len(forest.leaves) // TREES_A_CHECK
