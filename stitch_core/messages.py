@@ -343,6 +343,13 @@ class CatchingUp:
     """From match's host, with a step: the input is a backlog, so most scores would soon be out of date again."""
 
 
+@dataclass(frozen=True)
+class Hurry:
+    """From a stage's host, with a step: live clicks are arriving, and each waits for the step before its own."""
+
+    work_s: float = 0.1  # how long the step may work on what the stage owes
+
+
 VISIT = np.dtype([("id", "u8"), ("start_us", "i8"), ("end_us", "i8"), ("clicks", "i8")])
 
 
@@ -413,7 +420,12 @@ Message = (
     | Erasure
     | Arrival
     | CatchingUp
+    | Hurry
 )
+
+
+def time_for_work_s(messages: list[Message], usual_s: float) -> float:
+    return min((message.work_s for message in messages if isinstance(message, Hurry)), default=usual_s)
 
 
 class Owed(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stitch_core.base.compiling import compiled, lean
+from stitch_core.base.compiling import brief, compiled, lean
 from stitch_core.base.types import Array, Bytes, Counts, Indices, Integers, Keys, Mask
 
 
@@ -53,7 +53,7 @@ def copy_runs(source: Array, source_starts: Integers, target: Array, target_star
     _copy_bytes(source.view(np.uint8), source_starts, target.view(np.uint8), target_starts, sizes, source.itemsize)
 
 
-@compiled
+@brief
 def _copy_bytes(
     source: Bytes, source_starts: Integers, target: Bytes, target_starts: Integers, sizes: Counts, width: int
 ) -> None:
@@ -135,7 +135,7 @@ def mix_columns(first: Integers, second: Integers) -> Keys:
     return _mix_columns(np.array(first).view(np.uint64), np.array(second).view(np.uint64))
 
 
-@compiled
+@brief
 def _mix_columns(first: Keys, second: Keys) -> Keys:
     for i in range(len(first)):
         first[i] = mix(first[i], second[i])

@@ -21,7 +21,7 @@ def compiled(function: Function, **options: Any) -> Function:
     stamped with the content of the function's file and of all the files of `stitch_core` that it imports, however
     indirectly.
     """
-    options |= {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    options = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
     dispatcher: Any = numba.njit(**options)(function)
     if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         # The version is checked before the cache is unpickled, which would fail on a class that has been renamed.
@@ -66,3 +66,11 @@ def lean(function: Function) -> Function:
     The function is inlined and does no reference counting, which would slow down an inner loop.
     """
     return compiled(function, _nrt=False, forceinline=True)
+
+
+def brief(function: Function) -> Function:
+    """Like `compiled`, for a function that a step calls hundreds of times, on few rows.
+
+    It keeps Python's lock. On a busy worker, getting that back would take far longer than the call.
+    """
+    return compiled(function, nogil=False)

@@ -12,18 +12,19 @@ from stitch_core.base.types import Array, Integers
 
 # The number of cores that the process may run on, unless the environment variable NUMBA_NUM_THREADS sets another.
 CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-_ROWS_PER_BLOCK = 2048
+_LEAST_ROWS, _MOST_ROWS = 2048, 32_768  # of a block
 _THREADS = ThreadPoolExecutor(CORES, "blocks")
 _THREAD_LOCAL = threading.local()
 
 
 def in_blocks(function: Callable[..., Array], *columns: Array) -> Array:
-    """Apply `function` to a few thousand rows of `columns` at a time, on all cores, and concatenate the results.
+    """Apply `function` to blocks of the rows of `columns`, on all cores, and concatenate the results.
 
-    Small blocks keep the function's temporary arrays in the CPU cache.
+    The larger a block of pairs, the fewer profiles are unpacked for each. The blocks in work at once share one limit.
     """
-    starts = range(0, max(len(columns[0]), 1), _ROWS_PER_BLOCK)
-    blocks = ([column[at : at + _ROWS_PER_BLOCK] for at in starts] for column in columns)
+    size = max(-(-min(len(columns[0]), _MOST_ROWS) // CORES), _LEAST_ROWS)
+    starts = range(0, max(len(columns[0]), 1), size)
+    blocks = ([column[at : at + size] for at in starts] for column in columns)
     each: Callable[..., Iterator[Array]] = _THREADS.map if min(CORES, len(starts)) > 1 else map
     return joined(list(each(function, *blocks)))
 

@@ -27,6 +27,7 @@ from stitch_core.features.population import (
     SiteCounts,
     blank_places,
     clear_places,
+    list_likely,
     note_places,
     place_of,
 )
@@ -124,7 +125,8 @@ KINDS_READ = {"browsing": (Kind.TOPIC, Kind.PAGE), "likelihood": (Kind.TOPIC, Ki
 # The kinds that have a likelihood ratio, each with the strength of its prior: the number of draws that the site's
 # overall distribution of tokens counts for.
 _PRIOR_DRAWS = {Kind.IP: 2, Kind.TOPIC: 6, Kind.PAGE: 30, Kind.POINT: 4, Kind.CELL: 2, Kind.AREA: 2}
-_CONCENTRATION = np.array([_PRIOR_DRAWS.get(kind, 0.0) for kind in Kind])
+_CONCENTRATION = np.array([_PRIOR_DRAWS.get(kind, 0) for kind in Kind])
+_LOG_GAMMAS = np.array([np.inf, *map(lgamma, range(1, 4096))])
 
 
 def describe(population: Population, first: Slots, second: Slots, width: int = len(FEATURES)) -> FeatureRows:
@@ -133,14 +135,22 @@ def describe(population: Population, first: Slots, second: Slots, width: int = l
     It is fastest when pairs with the same `first` are adjacent.
     """
     rows = np.empty((len(first), width), np.float32)
+    sizes = population.terms.sizes
     # Sums are kept in double precision, so that their rounded values do not depend on the order of the terms.
-    _describe(population, first, second, blank_places(population.terms.sizes), np.zeros(_SUMMED_COLUMNS), rows)
+    sums, likely = np.zeros(_SUMMED_COLUMNS), np.empty(sizes.max(initial=0), np.uint32)
+    _describe(population, first, second, blank_places(sizes), likely, sums, rows)
     return rows
 
 
 @lean
 def _describe(
-    population: Population, first: Slots, second: Slots, places: Integers, sums: Floats, rows: FeatureRows
+    population: Population,
+    first: Slots,
+    second: Slots,
+    places: Integers,
+    likely: Integers,
+    sums: Floats,
+    rows: FeatureRows,
 ) -> None:
     """For a run of pairs with one first profile, `places` finds that profile's terms by key."""
     (bounds, terms), traits, totals, site = population
@@ -152,7 +162,8 @@ def _describe(
         while end < len(first) and first[end] == a:
             b, row = second[end], rows[end]
             b_terms, a_totals, b_totals = terms[bounds[b] : bounds[b + 1]], totals[a], totals[b]
-            for i in range(len(b_terms)):
+            for at in range(list_likely(b_terms, places, likely)):
+                i = likely[at]
                 place = places[place_of(b_terms[i].key, a_terms, places)]
                 if place:
                     _add_overlap(a_terms[place - 1], b_terms[i], a_totals, b_totals, site, per_visitor, sums)
@@ -212,13 +223,20 @@ def _log_ratio_term(prior: float, a: float, b: float) -> float:
 
 
 @lean
+def _log_gamma(whole: int) -> float:
+    return _LOG_GAMMAS[np.uint64(whole)] if whole < len(_LOG_GAMMAS) else lgamma(whole)  # type: ignore[no-any-return]
+
+
+@lean
 def _finish_overlaps(a: Rows, b: Rows, sums: Floats, row: Floats) -> None:
     """Normalise `sums` by the two sides' KIND_TOTALS, move them into `row`, and leave them zero for the next pair."""
     for kind in _OVERLAP_KINDS:
         at = _OVERLAP_AT[kind]
         shared = sums[at + Overlap.JACCARD.value]
         if _CONCENTRATION[kind] and a[kind].size and b[kind].size:
-            sums[at + Overlap.LIKELIHOOD.value] -= _log_ratio_term(_CONCENTRATION[kind], a[kind].weight, b[kind].weight)
+            prior, a_draws, b_draws = _CONCENTRATION[kind], int(a[kind].weight), int(b[kind].weight)
+            apart = _log_gamma(prior + a_draws) + _log_gamma(prior + b_draws)  # as in `_log_ratio_term`
+            sums[at + Overlap.LIKELIHOOD.value] -= _log_gamma(prior + a_draws + b_draws) + _log_gamma(prior) - apart
         if shared:
             sums[at + Overlap.JACCARD.value] = shared / (a[kind].size + b[kind].size - shared)
             sums[at + Overlap.COSINE.value] /= a[kind].norm * b[kind].norm

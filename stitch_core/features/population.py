@@ -9,7 +9,7 @@ that are being compared.
 
 from functools import cache
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -114,10 +114,28 @@ def place_of(key: int, terms: Rows, places: Integers) -> int:
     A table for one profile stays in the CPU's cache, which an array with an entry for each of the site's keys does not.
     """
     last, one = np.uint64(len(places) - 1), np.uint64(1)  # unsigned, so that numba tests no index for being negative
-    cell = np.uint64(np.int64(key) * 0x61C88647 >> 19) & last
+    cell = _first_cell(key, places)
     while places[cell] and terms[places[cell] - one].key != key:
         cell = (cell + one) & last
     return cell  # type: ignore[return-value]
+
+
+@lean
+def _first_cell(key: int, places: Integers) -> Any:
+    return np.uint64(np.int64(key) * 0x61C88647 >> 19) & np.uint64(len(places) - 1)
+
+
+@lean
+def list_likely(others: Rows, places: Integers, likely: Integers) -> int:
+    """List the positions of those of another profile's terms that `places` may hold, and return how many they are.
+
+    Few are there. This rules out most of the rest without a branch for the processor to mispredict.
+    """
+    count = 0
+    for i in range(len(others)):
+        likely[np.uint64(count)] = i
+        count += places[_first_cell(others[i].key, places)] != 0
+    return count
 
 
 @lean

@@ -7,10 +7,10 @@ SWEEP_S = 0.75  # for each sweep in a step
 
 
 class Allowance:
-    """So many rows. With a `timer`, only those that fit into SWEEP_S at the pace so far, as a disk can be slow."""
+    """So many rows. With a `timer`, only those that fit into `most_s` at the pace so far, as a disk can be slow."""
 
-    def __init__(self, rows: int, timer: Timer | None) -> None:
-        self.left, self._rows, self._timer = rows, rows, timer
+    def __init__(self, rows: int, timer: Timer | None, most_s: float) -> None:
+        self.left, self._rows, self._timer, self._most_s = rows, rows, timer, most_s
         self._spent, self._spent_s, self._begun_s = 0, 0.0, 0.0
 
     def begin(self) -> None:
@@ -22,4 +22,4 @@ class Allowance:
         self.left = self._rows - self._spent
         if self._timer:
             self._spent_s += max(self._timer() - self._begun_s, 1e-6)
-            self.left = min(self.left, int(self._spent * (SWEEP_S / self._spent_s - 1)))
+            self.left = min(self.left, int(self._spent * (self._most_s / self._spent_s - 1)))

@@ -47,7 +47,7 @@ class OwedSweeps:
         self._revisions, self._retention, self._pairs = revisions, retention, evidence.pairs
         self._regions, self._removal, self._publisher = regions, removal, publisher
         self._evidence, self._visitors, self._rows_a_step = evidence, evidence.pairs.left.table, rows_a_step
-        self._timer, self._revising = timer, Allowance(0, timer)
+        self._timer, self._sweep_s, self._revising = timer, 0.0, Allowance(0, timer, 0)
         self._visitors_left = self._logins_left = 0  # what this step may still do
 
     @property
@@ -59,8 +59,10 @@ class OwedSweeps:
     def is_empty(self) -> bool:
         return not (self.concerns_visitors or self._retention.owes_uses or self._retention.owes_aliases)
 
-    def start_step(self) -> None:
-        self._revising, self._logins_left = Allowance(self._rows_a_step, self._timer), self._rows_a_step
+    def start_step(self, sweep_s: float) -> None:
+        """With a timer, each sweep of this step takes about `sweep_s` at most."""
+        self._sweep_s, self._logins_left = sweep_s, self._rows_a_step
+        self._revising = Allowance(self._rows_a_step, self._timer, sweep_s)
         self._visitors_left = max(self._rows_a_step // _ROWS_A_VISITOR, 1)
 
     def catch_up(self, visitors: Slots, causes: Causes) -> list[Event]:
@@ -115,7 +117,7 @@ class OwedSweeps:
         """Publish the next of the unsolved, as far as this step may. Call it with no causes left."""
         events: list[Event] = []
         unsolved, visitors = self._publisher.unsolved, self._visitors
-        solving = Allowance(_SOLVED * self._rows_a_step, self._timer)
+        solving = Allowance(_SOLVED * self._rows_a_step, self._timer, self._sweep_s)
         count = _first_count(solving.left)
         while solving.left > 0 and len(keys := unsolved.next(count)):
             solving.begin()

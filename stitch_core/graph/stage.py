@@ -7,7 +7,7 @@ import numpy as np
 from stitch_core.base.types import Keys, Predicates
 from stitch_core.graph.aliasing import AliasIntake
 from stitch_core.graph.all_rows import FEED_COLUMNS, all_rows
-from stitch_core.graph.allowance import Timer
+from stitch_core.graph.allowance import SWEEP_S, Timer
 from stitch_core.graph.backlog import OwedSweeps
 from stitch_core.graph.causes import Causes
 from stitch_core.graph.counters import Counters
@@ -49,6 +49,7 @@ from stitch_core.messages import (
     Sightings,
     TakeBack,
     WindowMoved,
+    time_for_work_s,
 )
 from stitch_core.model.model import Model
 from stitch_core.settings import Settings
@@ -184,8 +185,9 @@ class GraphStage:
         self._models.restore()
 
     def step(self, messages: list[Message]) -> list[Message]:
-        for part in (self.counters, self._clock, self._rollout, self._backlog):
+        for part in (self.counters, self._clock, self._rollout):
             part.start_step()
+        self._backlog.start_step(time_for_work_s(messages, SWEEP_S))
         causes = Causes(self.people.visitors)
         outputs: list[Message] = []
         events = self._go_on_upgrading(outputs, to_the_end=bool(messages))

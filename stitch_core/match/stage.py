@@ -12,6 +12,7 @@ from stitch_core.browsing.reader import TrailReader
 from stitch_core.features.tokens import Kind, days_a_bit
 from stitch_core.features.zones import shards_of
 from stitch_core.match.adoption import Adoption
+from stitch_core.match.batching import with_joined_profiles
 from stitch_core.match.outbox import PAIRS_A_MESSAGE
 from stitch_core.match.shard import Shard
 from stitch_core.match.shard_evidence import ShardEvidence
@@ -31,6 +32,7 @@ from stitch_core.messages import (
     Resent,
     Scores,
     Sightings,
+    time_for_work_s,
 )
 from stitch_core.model.model import Model
 from stitch_core.settings import Settings
@@ -114,12 +116,13 @@ class MatchStage:
         return Owed(
             sum(shard.owed for shard in busy) + others,
             self._step + 1 - (0 if others else oldest),
-            holds_input=self._moves.drop_made() > 0,
+            holds_input=self._moves.drop_made() > 1,  # live clicks must not wait for a move, which can take an hour
         )
 
     def step(self, messages: list[Message]) -> list[Message]:
         self._step, self._pairs_sent = self._step + 1, 0
-        self._stop_s = self._timer() + STEP_S if self._timer else 0
+        work_s = time_for_work_s(messages, STEP_S)
+        self._stop_s = self._timer() + work_s if self._timer else 0
         if rests := any(isinstance(message, CatchingUp) for message in messages) and self._may_rest():
             for shard in self.shards:
                 shard.has_backlog = True
@@ -128,7 +131,7 @@ class MatchStage:
         # Catch up with the stored evidence first, as the graph has the scores of that.
         outputs = [] if all(shard.is_loaded for shard in self.shards) else self._work(moves_only=rests)
         outputs += self._sweep_a_batch()  # also on a site so busy that the shards use up every step
-        for message in in_order_of_day(messages):
+        for message in with_joined_profiles(in_order_of_day(messages)):
             if isinstance(message, Profiles):
                 for shard in self.shards if message.sharding.number == self._adoption.sharding.number else ():
                     shard.receive(message, self._step)
@@ -151,6 +154,8 @@ class MatchStage:
                 self._inherit(message)
             elif isinstance(message, Adopt):
                 outputs += [*self._work(), *self._adopt(message)]
+        if self._timer and work_s < STEP_S:  # or storing the evidence could leave no time to score it
+            self._stop_s = self._timer() + work_s
         return outputs + self._work(moves_only=rests)
 
     @property

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stitch_core.base.arrays import distinct, grown, mix
-from stitch_core.base.compiling import compiled, lean
+from stitch_core.base.compiling import brief, compiled, lean
 from stitch_core.base.types import Keys, Mask, Slots
 
 ABSENT = -1
@@ -110,7 +110,7 @@ def _cell(cells: Slots, keys: Keys, key: int) -> int:
     return cell
 
 
-@compiled
+@brief
 def _find(cells: Slots, keys: Keys, wanted: Keys) -> Slots:
     slots = np.empty(len(wanted), np.int64)
     for i in range(len(wanted)):
@@ -118,7 +118,7 @@ def _find(cells: Slots, keys: Keys, wanted: Keys) -> Slots:
     return slots
 
 
-@compiled
+@brief
 def _claim(
     cells: Slots,
     keys: Keys,
@@ -165,7 +165,7 @@ def _rehash(keys: Keys, live: Mask, cell_count: int) -> Slots:
     return cells
 
 
-@compiled
+@brief
 def _remove(cells: Slots, keys: Keys, unwanted: Keys) -> None:
     count = len(cells)
     for key in unwanted:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from stitch_core.base.arrays import Ragged, copy_bytes, copy_runs, distinct, gather, grown, run_bounds
-from stitch_core.base.compiling import compiled, lean
+from stitch_core.base.compiling import brief, compiled, lean
 from stitch_core.base.types import Array, Bytes, Counts, Indices, Integers, Slots
 
 _LEAST_SPARE = 64  # items
@@ -147,7 +147,7 @@ def _total_room(sizes: Counts) -> int:
     return total
 
 
-@compiled
+@brief
 def _needs(old_sizes: Counts, slots: Slots, sizes: Counts) -> tuple[int, int]:
     """The room for those lists that must move to reach `sizes`, and the change in the number of items."""
     needed = growth = 0
@@ -158,7 +158,7 @@ def _needs(old_sizes: Counts, slots: Slots, sizes: Counts) -> tuple[int, int]:
     return needed, growth
 
 
-@compiled
+@brief
 def _move(heap: Bytes, width: int, starts: Integers, old_sizes: Counts, slots: Slots, sizes: Counts, used: int) -> int:
     """Store `sizes`, and move the lists that outgrow their room to the free end of the heap. Returns the new `used`."""
     for i in range(len(slots)):
@@ -188,7 +188,7 @@ def _grouped(owners: Slots, members: Slots) -> tuple[Slots, Ragged]:
     return packed[bounds[:-1]] >> 32, Ragged(bounds, packed.astype(np.int32))
 
 
-@compiled
+@brief
 def _discard(lists: ListView, slots: Slots, bounds: Indices, gone: Slots) -> Counts:
     """Move the members that stay to the front of each list, and return how many they are."""
     sizes = np.empty(len(slots), np.int64)

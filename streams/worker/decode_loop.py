@@ -28,8 +28,10 @@ from streams.worker.task import ChunkResult, Task
 
 _LOG_APPEND_TIME = 1
 # A commit here causes one in every later task, and each costs as much as a few hundred clicks.
-# So after a round with few records, the loop pauses until `_PACE_S` has passed.
+# So after a round with few records, the loop pauses until `_PACE_S` has passed. On a busy worker, where a commit is
+# slow, it pauses for so many times as long as the commit took.
 _PACE_S, _FEW_RECORDS = 0.12, 500
+_PAUSE_A_COMMIT, _LONGEST_PAUSE_S = 2, 0.25
 _log = logging.getLogger(__name__)
 
 
@@ -89,7 +91,8 @@ async def _decode_until(
                 await on_consent()
                 on_consent = None
             if 0 < task.checkpoint.offset - offset < _FEW_RECORDS:
-                await asyncio.sleep(next_s - time.monotonic())
+                pause_s = min(_PAUSE_A_COMMIT * task.last_commit_s, _LONGEST_PAUSE_S)
+                await asyncio.sleep(max(next_s - time.monotonic(), pause_s))
 
 
 class _DecodeLoop:

@@ -11,7 +11,18 @@ from dataclasses import asdict, replace
 from aiokafka import ConsumerRecord
 
 from stitch_core.match import MatchStage
-from stitch_core.messages import Arrival, CatchingUp, Demotion, Erasure, Feed, Message, Stage, Tally, UnusedIdentifiers
+from stitch_core.messages import (
+    Arrival,
+    CatchingUp,
+    Demotion,
+    Erasure,
+    Feed,
+    Hurry,
+    Message,
+    Stage,
+    Tally,
+    UnusedIdentifiers,
+)
 from stitch_core.profile import ProfileStage
 from streams.formats import wire
 from streams.formats.fragments import Assembler
@@ -84,7 +95,7 @@ async def run_stage(
                 backlog.read_clicks(time.time() - arrived_s, owed.work, time.monotonic())
             elif messages:
                 backlog.is_behind = False
-            if not merge_chunks or not backlog.is_behind or size >= portion.bytes or time.monotonic() >= until_s:
+            if not is_catching_up() or size >= portion.bytes or time.monotonic() >= until_s:
                 break
         backlog.end_reading(time.monotonic(), has_more=reader.has_backlog)
         return messages
@@ -96,7 +107,8 @@ async def run_stage(
         results: list[Message] = []
         if messages or owed.work:
             given: list[Message] = [message for message in messages if not isinstance(message, Arrival)]
-            results, owed = stage.step([CatchingUp(), *given] if is_catching_up() else given), stage.owed
+            pace: list[Message] = [CatchingUp()] if is_catching_up() else [Hurry()] * backlog.is_live(begun_s)
+            results, owed = stage.step(pace + given), stage.owed
             offsets.append(offset)
             while len(offsets) > owed.steps + 1:
                 offsets.popleft()

@@ -110,6 +110,7 @@ class Task:
 
         If this raises, the tables in memory are ahead of the changelog, and the task must be given up.
         """
+        begun_s = result.begun_s or time.monotonic()
         changes = await asyncio.to_thread(self._tables.take_changes) if self._tables else {}
         checkpoint = msgspec.structs.replace(
             self.checkpoint,
@@ -121,9 +122,8 @@ class Task:
         )
         await self._transact(changes, checkpoint, result)
         self.commits, self.owed = self.commits + 1, result.owed
-        if result.begun_s is not None:
-            self.last_commit_s = time.monotonic() - result.begun_s
-            self.longest_commit_s = max(self.longest_commit_s, self.last_commit_s)
+        self.last_commit_s = time.monotonic() - begun_s
+        self.longest_commit_s = max(self.longest_commit_s, self.last_commit_s)
         self.on_commit(result)
 
     async def store(self, records: Iterable[Changes]) -> None:

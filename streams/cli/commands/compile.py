@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import polars as pl
+
 from stitch_core.settings import Settings
 from stitch_core.simulate import SITES, simulate
 from streams.jobs import train
@@ -19,9 +21,10 @@ def run() -> None:
     with TemporaryDirectory(prefix="stitch-") as name:
         scratch = Path(name)
         (lines := scratch / "clicks.jsonl").write_bytes(traffic.lines())
-        traffic.clicks.write_csv(table := scratch / "clicks.csv")
+        shared_login = pl.col("user_id").fill_null("one login that strangers share")
+        traffic.clicks.with_columns(shared_login).write_csv(table := scratch / "clicks.csv")
         traffic.clicks.write_parquet(columns := scratch / "clicks.parquet")
-        train.run(TrainOptions(fast=True), Settings(), ForgetOptions(), [columns], scratch / "model.json", _unsaid)
+        train.run(TrainOptions(), Settings(), ForgetOptions(), [columns], scratch / "model.json", _unsaid)
         replay([table], scratch / "whole", DEFAULT, None, Settings())
         # With a state, the stages are partitioned and stored as a worker's are. Days and visitors expire too.
         night, model = (
