@@ -2,7 +2,7 @@
 
 The stream is the last quarter of one day and the first half of the next, sent as fast as a far busier site would.
 The clock runs from when a visitor's first login is due to be sent until a consumer has its event. There the cause is
-known, and it passes every stage in the same chunks as a pair.
+known. A guess must also wait for its scores, which are all in when the worker owes nothing.
 """
 
 import asyncio
@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from itertools import chain, cycle, islice
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -30,6 +31,13 @@ RATE = 3000  # clicks a second
 Login = tuple[str, str]  # a visitor id and a user id
 
 
+class Heard(NamedTuple):
+    """In seconds since the stream began."""
+
+    logins_s: dict[Login, float]  # when the feed first named each
+    settled_s: float  # when all clicks had had their full effect
+
+
 def run(bench: Bench) -> Iterator[Row]:
     log = bench.simulated(bench.clicks * (DAYS + 1) // DAYS, days=DAYS + 1)
     *history, eve, last = islice(live.days_of(log), DAYS + 1)
@@ -38,7 +46,7 @@ def run(bench: Bench) -> Iterator[Row]:
     known = _first_logins(list(chain.from_iterable(history)))
     due_s = {login: at / RATE for login, at in _first_logins(streamed).items() if login not in known}
     for name, model in bench.models.items():
-        heard_s = _heard_s(bench, model, history, streamed)
+        heard_s, settled_s = _heard_s(bench, model, history, streamed)
         due, heard = np.array([(due_s[login], heard_s[login]) for login in heard_s.keys() & due_s.keys()]).T
         yield Row(f"{name}: clicks a second, for {len(streamed) / RATE:.0f} s", RATE)
         before = (heard - due)[due < (len(eve) - cut) / RATE]
@@ -46,9 +54,10 @@ def run(bench: Bench) -> Iterator[Row]:
             for rank, target_s in ((50, None), (99, {FAST: 0.5, FULL: 1}.get(name))):
                 figure = f"{name}: p{rank} of {len(delays_s):,} logins {part}, s"
                 yield Row(figure, float(np.percentile(delays_s, rank)), at_most=target_s)
+        yield Row(f"{name}: from the last click until the worker owes nothing, s", settled_s - len(streamed) / RATE)
 
 
-def _heard_s(bench: Bench, model: str, history: list[list[bytes]], streamed: list[bytes]) -> dict[Login, float]:
+def _heard_s(bench: Bench, model: str, history: list[list[bytes]], streamed: list[bytes]) -> Heard:
     kafka, records = KafkaOptions(bench.broker, live.new_prefix()), sum(map(len, [*history, streamed]))
     site = live.Site(kafka, records, {"window": f"{DAYS - 1}d"})
     live.add(site.kafka, iter(history))
@@ -62,8 +71,7 @@ def _first_logins(lines: list[bytes]) -> dict[Login, int]:
     return {(click["visitor_id"], click["user_id"]): at for at, click in clicks if click.get("user_id")}
 
 
-async def _stream(site: live.Site, lines: list[bytes], working: Future[Cost]) -> dict[Login, float]:
-    """When the feed first named each login, in seconds since the stream began."""
+async def _stream(site: live.Site, lines: list[bytes], working: Future[Cost]) -> Heard:
     heard_s: dict[Login, float] = {}
 
     async def listen() -> None:
@@ -72,7 +80,7 @@ async def _stream(site: live.Site, lines: list[bytes], working: Future[Cost]) ->
                 for visitor in event.visitor_ids if event.type == "merge" else ():
                     heard_s.setdefault((visitor, event.user_id or ""), time.monotonic())
 
-    async def play() -> float:
+    async def play() -> tuple[float, float]:
         async with Cluster.connect(site.kafka) as cluster, open_producer(cluster.servers) as producer:
             await cluster.ensure(cluster.topics.of_worker(WorkerOptions()))
             await cluster.catch_up(STAGES)
@@ -86,9 +94,10 @@ async def _stream(site: live.Site, lines: list[bytes], working: Future[Cost]) ->
                     await send(producer, [unkeyed(site.topic, next(partitions), lines[sent:due])])
                     sent = due
                 await cluster.catch_up(STAGES)
+                settled_s = time.monotonic()
                 await asyncio.sleep(1)  # for the last events
                 listening.cancel()
-        return start_s
+        return start_s, settled_s
 
-    start_s, _ = await asyncio.gather(play(), asyncio.wrap_future(working))
-    return {login: at_s - start_s for login, at_s in heard_s.items()}
+    (start_s, settled_s), _ = await asyncio.gather(play(), asyncio.wrap_future(working))
+    return Heard({login: at_s - start_s for login, at_s in heard_s.items()}, settled_s - start_s)

@@ -154,6 +154,8 @@ def windows_of(
     open_disk: OpenDisk | None = None,
     sample: LogSample = WHOLE_SITE,
     advance: Callable[[float], None] = lambda _: None,
+    *,
+    keeps_trails: bool = True,
 ) -> list[Window]:
     """Replay the log, and return each shard's window at several moments, in order of time and then of size.
 
@@ -166,7 +168,7 @@ def windows_of(
     """
     ends, sharding = _ends_of_earlier_windows(log, settings, today), sample.sharding
     model = structs.replace(LOGINS_ONLY, shards=sharding.shards, layout=sharding.layout)
-    profile = ProfileStage(settings, keeps_trails=True, sharding=sharding)
+    profile = ProfileStage(settings, keeps_trails=keeps_trails, sharding=sharding)
     match, graph = MatchStage(model, settings, kinds=frozenset(Kind)), GraphStage(LOGINS_ONLY, settings, epoch="")
     spill(open_disk, profile, match, graph)
     early: dict[float, _Moment] = {}  # by age

@@ -49,7 +49,8 @@ def run(
         )
         labelled = with_labels(sampled, log.survey, settings, say)
         with progress("Building profiles", 1) as advance, temporary_disks() as open_disk:
-            windows = windows_of(labelled, settings, today(), open_disk, sample, advance)
+            reads_trails = bool(plan.neighbours or options.embeddings)
+            windows = windows_of(labelled, settings, today(), open_disk, sample, advance, keeps_trails=reads_trails)
     with progress("Learning", 1) as advance:
         trained = learn(windows, plan, options.least_precision, advance)
     save_model(trained.model, out)

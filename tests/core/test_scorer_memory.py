@@ -12,6 +12,7 @@ from stitch_core.features.population import MAX_WEIGHT
 from stitch_core.features.tokens import KIND_SHIFT, TOKEN, TRAITS, Kind
 from stitch_core.learn.windows import windows_of
 from stitch_core.match.crowds import MOST_LISTED
+from stitch_core.match.layer import Layer
 from stitch_core.match.profile_index import ProfileIndex
 from stitch_core.match.shard_scorer import ShardScorer
 from stitch_core.settings import Settings
@@ -94,6 +95,22 @@ def test_profiles_that_leave_give_their_memory_back_and_leave_no_trace_in_the_sc
     assert allocated(scorer) - empty < 0.3 * full
     fresh = put(new_scorer(), visitors[staying], traits[staying], tokens.take(staying))
     assert len(fresh) > 20
+    assert {pair: predicates for pair, predicates in pairs.items() if any(predicates)} == fresh
+
+
+def test_a_few_profiles_at_a_time_give_the_scores_of_all_at_once_and_reach_few_links(monkeypatch):
+    (visitors, traits, tokens), described, describe = shop(), [], Layer.describe
+    monkeypatch.setattr(Layer, "describe", lambda *given: (described.append(len(given[1])), describe(*given))[1])
+    scorer, order = new_scorer(), np.random.default_rng(0).permutation(len(visitors))
+    pairs = put(scorer, visitors[order[60:]], traits[order[60:]], tokens.take(order[60:]))
+    all_links = sum(described)
+    for at in order[:60].reshape(-1, 2):
+        pairs |= put(scorer, visitors[at], traits[at], tokens.take(at))
+    assert (sum(described) - all_links) / 30 < all_links / 4
+    for at in order[60:120].reshape(-1, 2):
+        pairs |= withdraw(scorer, visitors[at])
+    staying = np.delete(order, range(60, 120))
+    fresh = put(new_scorer(), visitors[staying], traits[staying], tokens.take(staying))
     assert {pair: predicates for pair, predicates in pairs.items() if any(predicates)} == fresh
 
 

@@ -1,5 +1,6 @@
 """Match gives the same groups on any partitions, however its work is cut into steps, and across a change of shards."""
 
+from dataclasses import replace as replace_fields
 from functools import cache, partial
 from itertools import count
 
@@ -7,11 +8,12 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from stitch_core.base.units import LAST_DAY
 from stitch_core.decode import decode
 from stitch_core.features.zones import ZONES
 from stitch_core.match import MatchStage
 from stitch_core.match.stage import STEP_S
-from stitch_core.messages import CatchingUp, Scores
+from stitch_core.messages import CatchingUp, Hurry, Scores
 from stitch_core.model.model import LOGINS_ONLY
 from stitch_core.profile import ProfileStage
 from stitch_core.settings import Settings
@@ -187,6 +189,42 @@ def test_on_a_backfill_match_scores_only_at_the_end():
         outputs = match.step([CatchingUp(), *for_match(profile.step([census(clicks, TODAY), clicks]))])
     assert not any(isinstance(it, Scores) and len(it.first) for it in outputs)
     assert sum(len(it.first) for it in match.step([]) if isinstance(it, Scores)) >= 1
+
+
+def test_clicks_wait_for_a_move_of_the_window_only_once_a_second_move_is_due():
+    settings, holds = Settings(window_days=2), []
+    profile, match = ProfileStage(settings), MatchStage(ip_model(), settings, timer=partial(next, count(step=STEP_S)))
+    for day in range(4):  # no step has any time to work
+        clicks = decoded([*passers(day), click(f"noon{day}", day, 720)])
+        match.step(for_match(profile.step([replace_fields(census(clicks, TODAY), open_day=LAST_DAY), clicks])))
+        holds.append(match.owed.holds_input)
+    assert holds == [False, True, True, True]
+
+
+def test_in_a_hurry_match_takes_shorter_steps_and_still_gets_done():
+    def steps(*more):
+        profile = ProfileStage(Settings())
+        match = MatchStage(ip_model().with_shards(8), Settings(), timer=partial(next, count(step=STEP_S / 100)))
+        profiled = profile.step([decoded([click(visitor, ip=HOME) for visitor in "ab"])])
+        made = [match.step([*more, *for_match(profiled)])]
+        while match.owed.work:
+            made.append(match.step([*more]))
+        return len(made)
+
+    assert steps(Hurry()) > steps()
+
+
+def test_profiles_that_share_a_step_are_stored_as_they_would_be_one_by_one():
+    clicks = decode(simulate(SITES["shop"], 60, 3, 0).lines().splitlines()).clicks
+    profile, parts = ProfileStage(Settings()), np.array_split(np.arange(len(clicks)), 12)
+    commits = [for_match(profile.step([clicks.take(part)])) for part in parts]
+    together, singly = (MatchStage(ip_model(), Settings()) for _ in range(2))
+    together.step([message for commit in commits for message in commit])
+    for commit in commits:
+        singly.step(commit)
+    found, expected = (stage.tables["buckets"].export_all().items for stage in (together, singly))
+    assert len(expected.items) > 1000
+    assert (found.bounds.tolist(), found.items.tobytes()) == (expected.bounds.tolist(), expected.items.tobytes())
 
 
 @pytest.mark.parametrize("host", [Running, Restarting])

@@ -32,3 +32,12 @@ def test_steps_take_less_input_while_they_are_slow_and_all_again_afterwards():
         return portion.bytes
 
     assert [settled(speed) for speed in (10**6, 1500, 1, 10**6)] == [8000, pytest.approx(3000, abs=2), 1000, 8000]
+
+
+def test_a_task_is_live_for_a_few_seconds_after_a_fresh_click_and_never_on_a_backlog():
+    backlog = Backlog()
+    assert not backlog.is_live(0)
+    backlog.read_clicks(age_s=3, owed_work=0, now_s=100)
+    assert backlog.is_live(101) and not backlog.is_live(110)
+    backlog.read_clicks(age_s=3600, owed_work=0, now_s=101)
+    assert not backlog.is_live(101)
