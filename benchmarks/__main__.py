@@ -45,9 +45,10 @@ def main() -> None:
     limit_threads(1)  # as the peers are, in every process that starts from here
     bench = Bench(flags.clicks, flags.cache.resolve(), flags.step, flags.log, flags.model or [FAST, FULL], flags.broker)
     print(f"{os.cpu_count()} cores, {platform.platform()}, Python {platform.python_version()}.")
+    modules = {name: import_module(f"benchmarks.jobs.{name}") for name in jobs}  # a missing peer fails now
     with bench.resources:
-        for name in jobs:
-            job, started_s = import_module(f"benchmarks.jobs.{name}"), time.monotonic()
+        for name, job in modules.items():
+            started_s = time.monotonic()
             print(f"\n## {name}\n\n{inspect.getdoc(job)}\n", flush=True)
             rows = medians([_anew(job, bench) for _ in range(flags.runs)]) if name in BESIDE_PEERS else job.run(bench)
             for number, row in enumerate(rows):

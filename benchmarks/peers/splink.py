@@ -10,7 +10,8 @@ from pathlib import Path
 
 import duckdb
 import splink.comparison_library as library
-from splink import DuckDBAPI, Linker, SettingsCreator, SplinkDataFrame, block_on
+from splink import DuckDBAPI, Linker, SettingsCreator, block_on
+from splink.internals.splink_dataframe import SplinkDataFrame
 
 from benchmarks.logs import Log, read_identities
 from benchmarks.meter import Cost, Meter, isolated

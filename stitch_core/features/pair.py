@@ -224,7 +224,7 @@ def _log_ratio_term(prior: float, a: float, b: float) -> float:
 
 @lean
 def _log_gamma(whole: int) -> float:
-    return _LOG_GAMMAS[np.uint64(whole)] if whole < len(_LOG_GAMMAS) else lgamma(whole)  # type: ignore[no-any-return]
+    return _LOG_GAMMAS[np.uint64(whole)] if whole < len(_LOG_GAMMAS) else lgamma(whole)
 
 
 @lean

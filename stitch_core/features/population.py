@@ -117,7 +117,7 @@ def place_of(key: int, terms: Rows, places: Integers) -> int:
     cell = _first_cell(key, places)
     while places[cell] and terms[places[cell] - one].key != key:
         cell = (cell + one) & last
-    return cell  # type: ignore[return-value]
+    return cell  # type: ignore[no-any-return]
 
 
 @lean
