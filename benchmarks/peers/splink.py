@@ -80,6 +80,7 @@ def _cluster(
 def _trained(log: Path) -> tuple[duckdb.DuckDBPyConnection, Linker, Cost]:
     """The cost is that of folding the clicks."""
     meter, database = Meter(), duckdb.connect(config={"threads": 1})
+    database.execute("set enable_progress_bar = false")
     database.execute(_FOLD, {"log": str(log)})
     linker = Linker(DuckDBAPI(database).register("visitors"), _settings(len(database.table("visitors"))))
     logging.getLogger("splink").setLevel(logging.ERROR)
