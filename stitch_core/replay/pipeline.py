@@ -57,6 +57,7 @@ class SiteShape(NamedTuple):
     match_partitions: int
     keeps_trails: bool
     functions: Mapping[str, Callable[..., Any]]  # the user's predicates
+    has_history: bool = False  # whether the tables may hold days from before the log, which any new day can push out
 
 
 class Pipeline:
@@ -83,7 +84,7 @@ class Pipeline:
         With `zones`, only the shards of those zones get any profiles. `key` is that of the identifiers' hashes and,
         given a `shape`, of the addresses'.
         """
-        profiles, matches, keeps_trails, functions = shape or SiteShape(1, 1, bool(model.browsing), {})
+        profiles, matches, keeps_trails, functions, self._has_history = shape or SiteShape(1, 1, bool(model.browsing), {})
         sharding = Sharding.of(model)
         self.profiles = [
             ProfileStage(settings, key, keeps_trails=keeps_trails, sharding=sharding, partition=at, partitions=profiles)
@@ -94,7 +95,6 @@ class Pipeline:
         spill(open_disk, *self.profiles, *self.matches, self.graph)
         self._window_days, self._today, self._zones = settings.window_days, today, zones
         self._keyed = partial(with_keyed_hashes if shape else with_keyed_identifiers, key=key)
-        self._may_hold_earlier_days = shape is not None
         self._for_profile: list[Message] = []
         self._has_unscored = False  # whether match has stored evidence since the last solve
         self._for_match, self._for_graph = _Queue(_BYTES_FOR_MATCH), _Queue(_BYTES_FOR_GRAPH)
@@ -106,7 +106,7 @@ class Pipeline:
         """
         last_step = None
         for day in log.days:
-            if self._may_hold_earlier_days or day - self._window_days > log.days[0]:
+            if self._has_history or day - self._window_days > log.days[0]:
                 yield from self._solving()
             for batch in log.batches(day):
                 counted = census(batch, self._today)

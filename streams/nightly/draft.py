@@ -40,7 +40,8 @@ class Draft:
         self.settings = site.settings(given)
         functions = load_functions(self.settings.predicates)
         model = site.in_force.with_functions(functions)
-        shape = SiteShape(record.profile_partitions, record.match_partitions, site.keeps_trails, functions)
+        has_history = folder.latest_version(path.parent) is not None
+        shape = SiteShape(record.profile_partitions, record.match_partitions, site.keeps_trails, functions, has_history)
         key = record.key.derived(given.get("hash-key", ""))
         self.pipeline = Pipeline(model, self.settings, today, key=key, epoch=record.epoch, shape=shape)
         self.writer = stack.enter_context(ResultWriter.continued(path / UNDELIVERED))

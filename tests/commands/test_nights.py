@@ -108,6 +108,14 @@ def test_fourteen_nights_group_visitors_as_one_replay_does(stitch, nights, parti
     assert_as_one_replay(stitch, nights, rows, logs, flags)
 
 
+def test_a_first_run_solves_only_when_its_step_or_the_window_asks_and_later_runs_go_on_from_it(stitch, nights):
+    logs, flags = shop_days(500, 12), ("--window", "7d", "--step", "all")
+    nights.run(*logs[:5], flags=flags)
+    assert stitch("replay", *logs[:5], "--out", "first", *flags).code == 0
+    assert nights.fold.seq == results.summary(Path("first"))["seq"]
+    assert_as_one_replay(stitch, nights, nights.run(*logs[5:], flags=flags), logs, flags)
+
+
 def test_fourteen_nights_that_are_each_killed_once_lose_and_repeat_nothing(stitch, nights):
     logs, flags, rng = shop_days(400, 14), ("--window", "3d"), random.Random(3)
     # It dies in place of its n-th call to a function that moves or deletes a file, or of a write to a database.
