@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import quote, urlsplit
 from zlib import crc32
 
 import polars as pl
@@ -18,7 +19,7 @@ from streams.inputs.survey import Survey
 from tests.support import sources
 
 Clicks = list[dict[str, Any]]
-RUNS = 5
+RUNS = 3
 _ADOBE = ("post_visid_high", "post_visid_low", "hit_time_gmt", "ip", "user_agent", "page_url")
 
 
@@ -35,10 +36,13 @@ def _german_csv(clicks: Clicks, path: Path) -> None:
     _frame(clicks).with_columns(dates).write_csv(path, separator=";", decimal_comma=True)
 
 
+def _time_s(click: dict[str, Any]) -> int:
+    return round(datetime.fromisoformat(click["timestamp"]).timestamp())
+
+
 def _adobe(clicks: Clicks, path: Path) -> None:
     def hit(click: dict[str, Any]) -> str:
-        time_s = round(datetime.fromisoformat(click["timestamp"]).timestamp())
-        cells = (click["visitor_id"], 1, time_s, *(click.get(name, "") for name in ("ip", "user_agent", "url")))
+        cells = (click["visitor_id"], 1, _time_s(click), *(click.get(name, "") for name in ("ip", "user_agent", "url")))
         return "\t".join(map(str, cells))
 
     path.with_name("column_headers.tsv").write_text("\t".join(_ADOBE))
@@ -51,6 +55,33 @@ def _capture(click: dict[str, Any]) -> dict[str, Any]:
 
 def _timed_line(click: dict[str, Any]) -> str:
     return sources.log_line(click, f' "{click["visitor_id"]}" 0.{crc32(click["timestamp"].encode()) % 1000:03}')
+
+
+def _amplitude(click: dict[str, Any]) -> dict[str, Any]:
+    names = {"event_time": "timestamp", "device_id": "visitor_id", "user_id": "user_id", "ip_address": "ip"}
+    event = {theirs: click.get(ours) for theirs, ours in names.items()}
+    return event | {"amplitude_id": 1, "event_properties": {"[Amplitude] Page Location": click.get("url")}}
+
+
+def _mixpanel(click: dict[str, Any]) -> dict[str, Any]:
+    names = {"$device_id": "visitor_id", "$user_id": "user_id", "$current_url": "url"}
+    properties = {theirs: click[ours] for theirs, ours in names.items() if click.get(ours)}
+    return {"event": "$mp_web_page_view", "properties": properties | {"time": _time_s(click)}}
+
+
+def _cloudfront(clicks: Clicks, path: Path) -> None:
+    def line(click: dict[str, Any]) -> str:
+        day, clock = click["timestamp"][:19].split("T")
+        page, agent = urlsplit(click.get("url", "")).path, quote(click.get("user_agent", ""), safe="/;()")
+        return "\t".join((day, clock, click.get("ip", "-"), page or "/", "200", agent, f"_ga={click['visitor_id']}"))
+
+    header = "#Version: 1.0\n#Fields: date time c-ip cs-uri-stem sc-status cs(User-Agent) cs(Cookie)"
+    path.write_text("\n".join([header, *map(line, clicks)]))
+
+
+def _balancer_line(click: dict[str, Any]) -> str:
+    start = f"https {click['timestamp']} app/shop/1 {click.get('ip')}:443 10.0.0.1:80 0.001 0.002 0.000 200 200 34 366"
+    return f'{start} "GET {click.get("url")} HTTP/1.1" "{click.get("user_agent")}" - -'
 
 
 WRITERS: dict[str, Callable[[Clicks, Path], Any]] = {
@@ -67,6 +98,10 @@ WRITERS: dict[str, Callable[[Clicks, Path], Any]] = {
     "PostHog capture": _lines(_capture),
     "GA4": _lines(sources.ga4),
     "Adobe": _adobe,
+    "Amplitude": _lines(_amplitude),
+    "Mixpanel": _lines(_mixpanel),
+    "CloudFront": _cloudfront,
+    "load balancer": _lines(_balancer_line),
     "combined log": _lines(sources.log_line),
     "combined log, cookie": _lines(lambda click: sources.log_line(click, f' "{click["visitor_id"]}"')),
     "combined log, timed": _lines(_timed_line),
@@ -89,8 +124,8 @@ def least_costs_s(paths: list[Path]) -> list[float]:
     return list(map(min, zip(*runs, strict=True)))
 
 
-def main() -> None:
-    clicks = list(map(json.loads, simulate(SITES["shop"], people=1000, days=14, seed=0).lines().splitlines()))
+def report(people: int) -> None:
+    clicks = list(map(json.loads, simulate(SITES["shop"], people=people, days=14, seed=0).lines().splitlines()))
     print(f"{len(clicks):,} simulated clicks. Parquet is compressed, so its bytes are those of the JSON lines.")
     with TemporaryDirectory() as scratch:
         paths = [Path(scratch, str(number), "log") for number in range(len(WRITERS))]
@@ -109,4 +144,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    for size in (100, 8000):
+        report(size)
