@@ -1,6 +1,6 @@
 """How much input a task takes into one step."""
 
-_AIM_S = 2  # for a step with its commit. Now and then one takes twice as long as the last.
+_AIM_S = 1.5  # for a step with its commit. Now and then one takes nearly three times as long as the last.
 _LEAST_SHARE, _GROWTH = 1 / 8, 1.2
 
 

@@ -31,7 +31,7 @@ def test_steps_take_less_input_while_they_are_slow_and_all_again_afterwards():
             portion.follow(portion.bytes / bytes_a_second)
         return portion.bytes
 
-    assert [settled(speed) for speed in (10**6, 1500, 1, 10**6)] == [8000, pytest.approx(3000, abs=2), 1000, 8000]
+    assert [settled(speed) for speed in (10**6, 1500, 1, 10**6)] == [8000, pytest.approx(2250, abs=2), 1000, 8000]
 
 
 def test_a_task_is_live_for_a_few_seconds_after_a_fresh_click_and_never_on_a_backlog():
