@@ -84,7 +84,8 @@ class Pipeline:
         With `zones`, only the shards of those zones get any profiles. `key` is that of the identifiers' hashes and,
         given a `shape`, of the addresses'.
         """
-        profiles, matches, keeps_trails, functions, self._has_history = shape or SiteShape(1, 1, bool(model.browsing), {})
+        single = SiteShape(1, 1, bool(model.browsing), {})
+        profiles, matches, keeps_trails, functions, self._has_history = shape or single
         sharding = Sharding.of(model)
         self.profiles = [
             ProfileStage(settings, key, keeps_trails=keeps_trails, sharding=sharding, partition=at, partitions=profiles)
