@@ -117,11 +117,12 @@ def _cookies(bench: Bench, model: Path) -> Iterator[Row]:
 def _shared_out(bench: Bench, log: Log, model: Path, idle_mb: float) -> Iterator[Row]:
     largest_mb = []
     for count in (MATCH_WORKERS, 1):
-        kafka, site = KafkaOptions(bench.broker, live.new_prefix()), ("--match-partitions", count)
+        # With lookups, the first worker of a new site would not be ready until one runs match.
+        kafka, site = KafkaOptions(bench.broker, live.new_prefix()), ("--match-partitions", count, "--lookups", "no")
         with ExitStack() as stack:
             workers = [
-                stack.enter_context(worker(kafka, bench.scratch() / "state", "--model", model, *site, *flags))
-                for flags in [("--stages", "decode,profile,graph"), *[("--stages", "match", "--lookups", "no")] * count]
+                stack.enter_context(worker(kafka, bench.scratch() / "state", "--model", model, *site, "--stages", own))
+                for own in ["decode,profile,graph", *["match"] * count]
             ]
             live.add(kafka, raw_by_day([log.path]))  # only now, when the workers have shared the tasks out
             run_beside(workers, kafka, "wait")
