@@ -12,6 +12,7 @@ from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Int64, Schema, TaggedFields
 
 _ANSWER_TIMEOUT_S = 5
+_AWAY = NodeNotReadyError, KafkaConnectionError
 _TEXT, _NODES, _TAGS = CompactString("utf-8"), CompactArray(Int32), ("tags", TaggedFields)
 _TOPIC_ID = (("id_high", Int64), ("id_low", Int64))
 
@@ -87,24 +88,23 @@ class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
         }
 
     async def _send_request(self, request: Request, node_id: int | None = None) -> Response:
-        """For a request that any broker can answer, try each broker in turn, starting with the last that answered.
-
-        aiokafka picks one at random, and fails if that one is down.
-        """
+        """Send a request that any broker can answer to each in turn. aiokafka picks one, and fails if that is down."""
         if node_id is not None:
             return await super()._send_request(request, node_id)
+        with suppress(*_AWAY):
+            return await self._ask_each(request)
+        await self._client.bootstrap()  # --broker may name brokers that have started since it was last asked
+        return await self._ask_each(request)
+
+    async def _ask_each(self, request: Request) -> Response:
+        """Try the brokers that the client knows of, starting with the last that answered."""
         if not (nodes := [broker.nodeId for broker in self._client.cluster.brokers()]):
-            await self._client.bootstrap()  # for the next try
             raise KafkaConnectionError("Kafka names no broker, as it does after it has refused a token")
         *others, last = sorted(nodes, key=lambda node: node != self._last_to_answer)
         for node in others:
-            with suppress(NodeNotReadyError, KafkaConnectionError, TimeoutError):
+            with suppress(*_AWAY, TimeoutError):
                 return await asyncio.wait_for(self._ask(request, node), _ANSWER_TIMEOUT_S)
-        try:
-            return await self._ask(request, last)
-        except NodeNotReadyError:
-            await self._client.bootstrap()  # --broker may name brokers that have started since
-            return await super()._send_request(request)
+        return await self._ask(request, last)
 
     async def _ask(self, request: Request, node: int) -> Response:
         response = await super()._send_request(request, node)

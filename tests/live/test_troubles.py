@@ -120,8 +120,13 @@ def test_one_dead_broker_of_three_is_no_outage(processes, tmp_path, capsys):
         await desk.put(desk.cluster.topics.clicks.name, LOGINS[:1])
         await desk.sees(worker, "phone", "login")
         answering = desk.cluster._admin._last_to_answer
-        next(broker for broker in brokers if broker.node_id == answering).stop(grace_s=0)
-        assert all([await desk.cluster.is_reachable() for _ in range(20)])
+        async with desk.cluster.for_this_loop() as early:  # as if it had connected before the others were up
+            known = early._admin._client.cluster
+            known._brokers = {answering: known.broker_metadata(answering)}
+            assert await early.is_reachable()
+            next(broker for broker in brokers if broker.node_id == answering).stop(grace_s=0)
+            for cluster in (early, desk.cluster):
+                assert all([await cluster.is_reachable() for _ in range(20)])
         await desk.put(desk.cluster.topics.clicks.name, LOGINS[1:])
         seen = asyncio.create_task(desk.sees(worker, "laptop", "login"))
         while not (await asyncio.wait([seen], timeout=0.2))[0]:
