@@ -44,6 +44,7 @@ from streams.worker.stage_loop import run_stage
 from streams.worker.task_config import TaskConfig, TaskConfigWatcher
 
 Result = TypeVar("Result")
+_NO_COPY = "The copy of the graph is not loaded yet. On a new site, that takes a worker for every stage."
 _log = logging.getLogger(__name__)
 
 
@@ -69,8 +70,7 @@ async def run_pipeline(
         monitor = Monitor(cluster, configs)
 
         def problems() -> list[str]:
-            is_loading = options.lookups and replica.view is None
-            return monitor.problems() or ["The copy of the graph is not loaded yet."] * is_loading
+            return monitor.problems() or [_NO_COPY] * (options.lookups and replica.view is None)
 
         backend = Backend(lambda: replica.view, monitor.is_alive, problems, monitor.metrics)
         worker = _Worker(cluster, options, given, configs, monitor, replica, stop)
@@ -194,7 +194,7 @@ def _runners(
         "decode": partial(decode, decoder=open_decoder(settings), key=key, on_consent=on_consent),
         "backfill": partial(decode, decoder=open_decoder(canonical), key=key),
         "profile": partial(run, build=profile, route=routes.from_profile),
-        "match": partial(run, build=match, route=routes.from_match, merge_chunks=True, step_bytes=8 << 20),
+        "match": partial(run, build=match, route=routes.from_match, merge_chunks=True),
         "graph": partial(
             run,
             build=graph,
