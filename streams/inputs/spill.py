@@ -1,4 +1,4 @@
-"""Holds input by day: in memory up to a budget, and on disk past it."""
+"""Holds input by day, or visits: in memory up to a budget, and on disk past it."""
 
 import tempfile
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ class Spill:
             self._file.flush()
         except OSError as error:
             raise StitchError(
-                f"Cannot sort the input in {tempfile.gettempdir()}: {error.strerror or error}. "
+                f"Cannot write a temporary file in {tempfile.gettempdir()}: {error.strerror or error}. "
                 "Free some space there, or set TMPDIR to a folder that has more."
             ) from error
         self._pages.setdefault(day, []).append(SpilledPage(rank, self._size, len(content)))

@@ -13,6 +13,7 @@ from stitch_core.replay.pipeline import Pipeline
 from stitch_core.settings import InputSettings, Settings
 from streams.inputs.id_lists import read_aliases, read_ids
 from streams.inputs.options import LogInput
+from streams.inputs.spill import open_spill
 from streams.jobs.nights import replay_on
 from streams.jobs.open_logs import open_logs, today
 from streams.jobs.options import AliasOptions, ForgetOptions, ModelChoice, ModelTuning, NightOptions, ReplayOptions
@@ -77,6 +78,7 @@ def replay(
         kept_rejects(folder) as rejects,
         open_logs(logs, settings, rejects.add) as log,
         temporary_disks() as open_disk,
+        open_spill(0) as spill,
     ):
         of_stages = [getattr(settings, it.name) for it in fields(Settings)[len(fields(InputSettings)) :]]
         listed = forgotten.visitor_ids, forgotten.user_ids, forgotten.identifiers, forgotten.aliases
@@ -87,7 +89,8 @@ def replay(
             if inspect.isfunction(it.function)
         ]
         epoch = epoch_of(log.survey.digest, last_day, model.fingerprint(), code, step_s, of_stages, listed, key)
-        pipeline, writer = Pipeline(model, settings, today(), open_disk, key=key, epoch=epoch), ResultWriter(merges)
+        pipeline = Pipeline(model, settings, today(), open_disk, key=key, epoch=epoch)
+        writer = ResultWriter(merges, spill)
         names = set(forgotten.names_in(log)) if rejects.count else ()
         rejects.write(folder / "rejected.jsonl", Mentions(names).are_in)
         stitch(pipeline, writer, log, forgotten, step_s, max(log.days, default=0) * DAY_US)  # no alias expires

@@ -14,32 +14,33 @@ from stitch_core.base.types import Keys
 from stitch_core.messages import Feed, Message, Tally, Visits
 from streams.formats import wire
 from streams.formats.visits import FRAME_SCHEMA, typed_columns, visit_frame, visit_ids, with_iso_times
+from streams.inputs.spill import Spill, open_spill
 
 _VISITS_A_WRITE = 100_000
+_NO_VISITS = pl.DataFrame(schema=FRAME_SCHEMA)
 
 
 class ResultWriter:
-    """Writes feed events as they come. Visits are held until the end, since a later click can change one."""
+    """Writes feed events as they come. Visits wait in the `spill` until the end, since a later click can change one."""
 
-    def __init__(self, merges: BinaryIO) -> None:
+    def __init__(self, merges: BinaryIO, spill: Spill) -> None:
         self.counts: Counter[str] = Counter()
         self._merges, self._encoder = merges, msgspec.json.Encoder()
-        self._visits = [pl.DataFrame(schema=FRAME_SCHEMA)]
-        self._removed: list[Keys] = [
-            np.zeros(0, np.uint64)
-        ]  # the ids of visits that became part of another, or are erased
+        self._spill, self._visits, self._held = spill, [_NO_VISITS], 0  # the visits not yet spilled, and their number
+        # The ids of visits that became part of another, or are erased.
+        self._removed: list[Keys] = [np.zeros(0, np.uint64)]
 
     @classmethod
     @contextmanager
     def continued(cls, folder: Path) -> Iterator["ResultWriter"]:
         """A writer that goes on from what `keep` left in the folder, if anything. The events go to its merges.jsonl."""
         folder.mkdir(exist_ok=True)
-        with (folder / "merges.jsonl").open("ab") as merges:
-            writer = cls(merges)
+        with (folder / "merges.jsonl").open("ab") as merges, open_spill(0) as spill:
+            writer = cls(merges, spill)
             if (folder / "counts").exists():
                 counts, removed = wire.unpack((folder / "counts").read_bytes(), tuple[dict[str, int], Any])
                 writer.counts, writer._removed = Counter(counts), [removed]
-                writer._visits = [pl.read_parquet((folder / "visits").read_bytes())]
+                writer._add_visits(pl.read_parquet((folder / "visits").read_bytes()))
             yield writer
 
     def keep(self, folder: Path) -> None:
@@ -51,7 +52,7 @@ class ResultWriter:
         if isinstance(message, Tally):
             self.counts.update(accepted=message.accepted, duplicate=message.duplicate)
         elif isinstance(message, Visits):
-            self._visits.append(visit_frame(message))
+            self._add_visits(visit_frame(message))
             self._removed.append(message.removed)
         elif isinstance(message, Feed):
             self._merges.write(self._encoder.encode_lines(message.events))
@@ -60,7 +61,7 @@ class ResultWriter:
     @property
     def is_empty(self) -> bool:
         """Whether it has taken nothing but duplicates."""
-        has_visits = any(map(len, self._visits)) or any(map(len, self._removed))
+        has_visits = self._held or self._spill.days or any(map(len, self._removed))
         return not (has_visits or any(self.counts[name] for name in ("merge", "split", "erase", "accepted", "files")))
 
     def flush(self) -> None:
@@ -81,12 +82,17 @@ class ResultWriter:
         with path.open("wb") as file:
             visit_ids(np.unique(np.concatenate(self._removed))).to_frame().write_ndjson(file)
 
+    def _add_visits(self, visits: pl.DataFrame) -> None:
+        self._visits.append(visits)
+        self._held += len(visits)
+        if self._held >= _VISITS_A_WRITE:
+            self._spill.add(0, pl.concat(self._visits, rechunk=True).write_ipc(None, compression="lz4").getvalue())
+            self._visits, self._held = [_NO_VISITS], 0
+
     def _final_visits(self) -> pl.DataFrame:
-        visits = pl.concat(self._visits).unique("id", keep="last")
-        self._visits = [
-            visits.filter(~np.isin(visits["id"].to_numpy(), np.concatenate(self._removed))).sort("start", "id")
-        ]
-        return self._visits[0]
+        spilled = [pl.read_ipc(self._spill.read(page)) for page in self._spill.pages(0)]
+        visits = pl.concat([*spilled, *self._visits]).unique("id", keep="last")
+        return visits.filter(~np.isin(visits["id"].to_numpy(), np.concatenate(self._removed))).sort("start", "id")
 
 
 def write_csv(frame: pl.DataFrame, path: Path) -> None:

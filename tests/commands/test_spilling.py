@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from stitch_core.replay import spilling
+from streams.results import writer
 from streams.storage import temporary
 
 LOG = "site/clicks.jsonl.gz"
@@ -35,6 +36,7 @@ def test_the_same_bytes_in_memory_and_on_disk(stitch, monkeypatch, tmp_path, com
     in_memory = result("memory")
     assert not opened
     monkeypatch.setattr(spilling, "BUDGET_BYTES", 0)
+    monkeypatch.setattr(writer, "_VISITS_A_WRITE", 500)
     assert result("disk") == in_memory
     assert opened
     assert not list(scratch.iterdir())
