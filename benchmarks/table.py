@@ -31,10 +31,10 @@ def medians(runs: list[list[Row]]) -> Iterator[Row]:
         yield sorted(rows, key=lambda row: row.figure)[len(rows) // 2]
 
 
-def whole_cost(name: str, cost: Cost, most_cpu_s: float | None = None) -> Iterator[Row]:
+def whole_cost(name: str, cost: Cost, most_cpu_s: float | None = None, most_mb: float | None = None) -> Iterator[Row]:
     yield Row(f"{name}: CPU, s", cost.cpu_s, at_most=most_cpu_s)
     yield Row(f"{name}: wall time, s", cost.wall_s)
-    yield Row(f"{name}: peak memory, MB", cost.peak_mb)
+    yield Row(f"{name}: peak memory, MB", cost.peak_mb, at_most=most_mb)
 
 
 def check_equal(what: str, ours: object, other: object) -> None:

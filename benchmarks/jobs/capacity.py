@@ -49,11 +49,12 @@ def run(bench: Bench) -> Iterator[Row]:
 def _replays(bench: Bench, log: Log, model: Path) -> Iterator[Row]:
     whole, scores = model.with_name("one-shard.json"), []
     stitch("train", log.path, "--out", whole, "--shards", 1)
-    for name, path in (("16 shards", model), ("1 shard", whole)):
+    for name, path, most_mb in (("16 shards", model, 5000), ("1 shard", whole, None)):
         cost = stitch("replay", log.path, "--model", path, "--step", "all", "--out", (out := bench.scratch() / "out"))
-        yield from whole_cost(f"replay --step all, {name}", cost)
+        yield from whole_cost(f"replay --step all, {name}", cost, most_mb=most_mb)
         scores.append(log.score(read_identities(out / "identities.csv")))
     yield Row("F1, on 16 shards and on 1", scores[0].f1, scores[1].f1)
+    yield Row("Precision, on 16 shards and on 1", scores[0].precision, scores[1].precision)
     yield Row("F1 lost to sharding", scores[1].f1 - scores[0].f1, at_most=0.015)
 
 
