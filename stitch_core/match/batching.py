@@ -30,15 +30,15 @@ def with_joined_profiles(messages: Iterable[Message]) -> Iterator[Message]:
 
 
 def _latest(run: list[Profiles]) -> Profiles:
-    """Each visitor as the last of these messages has it."""
+    """Each visitor as the last of these messages has it. If any of them replaces all its days, so does the result."""
     if len(run) == 1:
         return run[0]
-    visitors = joined([each.visitors for each in run])
+    visitors, from_days = joined([each.visitors for each in run]), joined([each.from_days for each in run])
     last = len(visitors) - 1 - np.unique(visitors[::-1], return_index=True)[1]
     return Profiles(
         visitors[last],
         joined([each.zones for each in run])[last],
-        joined([each.from_days for each in run])[last],
+        np.where(np.isin(visitors[last], visitors[from_days == 0]), 0, from_days[last]),
         _end_to_end([each.buckets for each in run]).take(last),
         _end_to_end([each.trails for each in run]).take(last),
         run[0].sharding,

@@ -93,6 +93,7 @@ class ProfileStage:
         )
         self.trails = self._visitors.trails
         self._unsent: list[Keys] = []  # the visitors whose profiles changed and are not yet sent
+        self._withdrawn: set[int] = set()  # those of them for which match must drop the days before the window too
         self._day = 0  # the clock's, but only once the clicks that came before its move are taken
         self._first_day = 0  # the oldest day in the window
 
@@ -277,7 +278,11 @@ class ProfileStage:
         if self._keeps_trails:
             changed |= self.trails.add(visitors.keys, clicks, since_us)
         self._visitors.store(slots, Ragged(bounds, buckets), consented_us)
-        self._unsent.append(visitors.keys[changed])
+        # Match may still have the day that has left the window here. A refusal takes that too, but only once: what
+        # comes after it must leave by expiry, which splits nobody.
+        is_withdrawn = ~added & (consented_us > np.maximum(earlier_since_us, (self._first_day - 1) * DAY_US))
+        self._withdrawn.update(visitors.keys[is_withdrawn].tolist())
+        self._unsent.append(visitors.keys[changed | is_withdrawn])
         logins = logins_in(clicks.items)
         seen, accounts = self._sightings(slots, covers), batch.accounts.only(logins["account"]) if batch else _NO_NAMES
         sightings = Sightings(seen, visitors.texts, logins, accounts, self._day, self._partition)
@@ -325,6 +330,7 @@ class ProfileStage:
         table.items.clear(slots)
         table.rows["since_us"][slots] = consent.NEVER_US
         self._visitors.store(slots, table.items.get(slots), consent.NEVER_US)
+        self._withdrawn.update(visitors[known].tolist())
         self._unsent.append(visitors[known])
         withdrawn = self.flush_profiles()
         table.fetch(visitors)
@@ -366,8 +372,9 @@ class ProfileStage:
         zones = rows["zones"][slots] | (zones_of(buckets) if sharding.shards > 1 else np.uint64(1))
         table.touch(slots[zones != rows["zones"][slots]])
         rows["zones"][slots] = zones
-        # Match may still have a day that has left the window here. It must drop that too if consent is any younger.
-        from_days = np.where(self._since_us(slots) > (self._first_day - 1) * DAY_US, 0, self._first_day)
+        withdrawn = self._withdrawn.intersection(visitors.tolist())
+        self._withdrawn -= withdrawn
+        from_days = np.where(np.isin(visitors, np.fromiter(withdrawn, np.uint64)), 0, self._first_day)
         return Profiles(visitors, zones, from_days, buckets, self.trails.of(visitors), sharding, self._partition)
 
     def _sightings(self, slots: Slots, covers: Rows) -> Rows:

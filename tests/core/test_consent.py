@@ -1,9 +1,15 @@
-from itertools import permutations
+from itertools import chain, islice, permutations
 
 import pytest
 
-from tests.support.clicks import CAFE, HOME, click, passers
+from stitch_core.clicks.hashes import id_hashes
+from stitch_core.match import MatchStage
+from stitch_core.settings import Settings
+from stitch_core.window.clock import census
+from tests.support.clicks import CAFE, FIRST_DAY, HOME, TODAY, click, decoded, passers
+from tests.support.models import ip_model
 from tests.support.site import Site, told
+from tests.support.stages import for_match, profile_stage
 
 
 def linked_site(**settings):
@@ -87,3 +93,41 @@ def test_clicks_just_before_a_refusal_are_dropped_though_a_grant_follows_at_once
     site = linked_site()
     site.send(click("b", minute=601, consent=False), click("b", minute=602, consent=True))
     assert site.groups == []
+
+
+def first_hour(day):
+    """The clock moves to `day`, and match still holds the day that is about to leave."""
+    return [click(f"passer-{number}", day, minute=10) for number in range(10)]
+
+
+@pytest.mark.parametrize("minute", [20, 90])
+@pytest.mark.parametrize("has_refused", [False, True])
+def test_expiry_splits_nobody_whose_consent_began_on_the_day_that_leaves(minute, has_refused):
+    site = Site(window_days=2, assume_consent=has_refused)
+    site.send(*passers(0), *[click("a", minute=100, consent=False)] * has_refused)
+    site.send(*(click(visitor, ip=HOME, consent=True) for visitor in "ab"))
+    site.wait(1, 2)
+    site.send(*first_hour(3))
+    site.send(click("a", 3, minute, ip=CAFE))
+    site.wait(3)
+    assert site.groups == [["a", "b"]]
+
+
+@pytest.mark.parametrize("commits", [(3,), (1, 2), (2, 1), (1, 1, 1)])
+@pytest.mark.parametrize("is_one_step", [False, True])
+def test_a_refusal_after_midnight_also_takes_the_day_that_is_about_to_leave_from_match(commits, is_one_step):
+    model, settings = ip_model(), Settings(window_days=2)
+    profile, match = profile_stage(model, settings), MatchStage(model, settings)
+
+    def profiled(records):
+        return for_match(profile.step([census(clicks := decoded(records), TODAY), clicks]))
+
+    for records in ([click("a", ip=HOME), *passers(0)], passers(1), passers(2), first_hour(3)):
+        match.step(profiled(records))
+    later = iter([click("a", 3, 20, consent=False), click("a", 3, 21, consent=True), click("a", 3, 50, ip=CAFE)])
+    sent = [profiled(list(islice(later, count))) for count in commits]
+    for messages in [list(chain(*sent))] if is_one_step else sent:
+        match.step(messages)
+    held = match.shards[0].evidence.summarise(id_hashes(["a"]), FIRST_DAY + 3, FIRST_DAY + 3)
+    assert held.tokens.sizes[0] > 0
+    assert not held.has_earlier[0]

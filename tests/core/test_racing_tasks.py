@@ -5,6 +5,7 @@ from functools import cache
 import msgspec
 import pytest
 
+from stitch_core.clicks.batch import Consent
 from stitch_core.decode import decode
 from stitch_core.settings import Settings
 from streams.models.files import load_model
@@ -32,6 +33,17 @@ def test_racing_partitions_give_the_groups_of_a_replay(seed):
     race = Race(model, Settings(**DAYS), seed)
     race.send(trickled(clicks, late_share=0))
     assert pairs(race.fold.rows) == expected
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_race_gives_the_groups_of_a_replay_where_consent_begins_with_each_visitors_first_click(seed):
+    model, clicks = shop()[0], decode(shop_arrivals(1500, 9, seed=2)).clicks
+    clicks.rows["consent"] = Consent.GRANTED.value
+    settings = {"window_days": 3, "assume_consent": False}
+    site, race = Site(model, **settings), Race(model, Settings(**settings), seed)
+    site.replay(MemoryLog(clicks), 86_400)
+    race.send(trickled(clicks, late_share=0))
+    assert pairs(race.fold.rows) == pairs(site.rows)
 
 
 def test_midnights_within_one_step_give_the_groups_of_a_replay():
