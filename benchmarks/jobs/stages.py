@@ -9,7 +9,7 @@ from concurrent.futures import as_completed
 from contextlib import ExitStack
 
 from benchmarks import live
-from benchmarks.bench import FAST, Bench
+from benchmarks.bench import Bench
 from benchmarks.table import Row
 from streams.kafka.options import STAGES
 from streams.models.files import read_model
@@ -24,7 +24,7 @@ def run(bench: Bench) -> Iterator[Row]:
             click_us = {runs[done]: site.click_us(done.result()) for done in as_completed(runs)}
         yield Row(f"{name}: CPU a click in all four, µs", total_us := sum(click_us.values()))
         for stage in STAGES:
-            target = {(FAST, "graph"): 20}.get((name, stage))
+            target = 10 if stage == "graph" else None
             yield Row(f"{name}: {stage}, %", 100 * click_us[stage] / total_us, at_most=target)
         serial = (click_us["graph"] + click_us["match"] * (read_model(model).shard_count == 1)) / total_us
         for workers in (16, 64):
