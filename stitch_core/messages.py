@@ -60,6 +60,8 @@ class Profiles:
     visitors: Keys
     zones: Keys  # a bit for each zone in which match may hold the visitor: see `features.zones`
     from_days: Days  # the evidence replaces what match has from this day on
+    # The day of a new refusal, which takes the earlier days too. An erasure has 0, and a visitor with neither LAST_DAY.
+    withdrawn_days: Days
     buckets: Ragged
     trails: Ragged  # empty unless the model reads them
     sharding: Sharding
@@ -69,8 +71,8 @@ class Profiles:
         at = np.flatnonzero(self.zones & zones)
         if len(at) == len(self.visitors):
             return self
-        lists = self.buckets.take(at), self.trails.take(at)
-        return Profiles(self.visitors[at], self.zones[at], self.from_days[at], *lists, self.sharding, self.source)
+        columns = self.visitors[at], self.zones[at], self.from_days[at], self.withdrawn_days[at]
+        return Profiles(*columns, self.buckets.take(at), self.trails.take(at), self.sharding, self.source)
 
     def for_partition(self, partition: int, partitions: int) -> "Profiles":
         """Those that concern the shards of this partition of match."""

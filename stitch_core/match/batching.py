@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from stitch_core.base.arrays import Ragged, bounds_of, joined
+from stitch_core.base.units import LAST_DAY
 from stitch_core.match.shard_tables import ROWS_A_BATCH
 from stitch_core.messages import Message, Profiles, Sightings
 
@@ -30,15 +31,18 @@ def with_joined_profiles(messages: Iterable[Message]) -> Iterator[Message]:
 
 
 def _latest(run: list[Profiles]) -> Profiles:
-    """Each visitor as the last of these messages has it. If any of them replaces all its days, so does the result."""
+    """Each visitor as the last of these messages has it. A withdrawal in any of them holds."""
     if len(run) == 1:
         return run[0]
-    visitors, from_days = joined([each.visitors for each in run]), joined([each.from_days for each in run])
+    visitors = joined([each.visitors for each in run])
     last = len(visitors) - 1 - np.unique(visitors[::-1], return_index=True)[1]
+    withdrawn, days = np.full(len(last), LAST_DAY), joined([each.withdrawn_days for each in run])
+    np.minimum.at(withdrawn, np.searchsorted(visitors[last], visitors[days < LAST_DAY]), days[days < LAST_DAY])
     return Profiles(
         visitors[last],
         joined([each.zones for each in run])[last],
-        np.where(np.isin(visitors[last], visitors[from_days == 0]), 0, from_days[last]),
+        joined([each.from_days for each in run])[last],
+        withdrawn,
         _end_to_end([each.buckets for each in run]).take(last),
         _end_to_end([each.trails for each in run]).take(last),
         run[0].sharding,

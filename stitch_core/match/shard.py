@@ -1,6 +1,7 @@
 """One shard of match: a site of its own, with its own crowds, layers and window."""
 
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -66,11 +67,27 @@ class Shard:
         self._stale.restart_steps()
 
     def receive(self, profiles: Profiles, step: int) -> None:
-        visitors, buckets = self.evidence.store(profiles, self._first_day)
+        visitors, buckets = self.evidence.store(self._with_withdrawals(profiles), self._first_day)
         days = self._tables.buckets.days_of(buckets.items)
         self._oldest_changed_day = int(days.min(initial=self._oldest_changed_day))
         self._leaving_before = int(profiles.from_days.max(initial=self._leaving_before))
         self._note_changed(visitors, step)
+
+    def _with_withdrawals(self, profiles: Profiles) -> Profiles:
+        """The same, with `from_days` that carry out the withdrawals, apart from those that wait for a move."""
+        withdrawals = self._moves.withdrawals
+        if not len(withdrawals.table) and (profiles.withdrawn_days == LAST_DAY).all():
+            return profiles
+        profiles = profiles.in_zones(self._tables.zones[self.number])
+        visitors, is_due = profiles.visitors, profiles.withdrawn_days < LAST_DAY
+        if self._moves.latest_day > self._clock_day:
+            move = self._moves.latest
+            can_wait = is_due & (profiles.withdrawn_days >= move.open_day)
+            withdrawals.put_off(self.number, visitors[can_wait], move.clock_day, move.open_day)
+            is_due &= ~can_wait
+        withdrawals.drop(self.number, visitors[is_due])
+        from_days = np.maximum(profiles.from_days, withdrawals.kept_before(self.number, visitors))
+        return replace(profiles, from_days=np.where(is_due, 0, from_days))
 
     def erase(self, visitors: Keys, step: int) -> None:
         """The graph drops these visitors' pairs. So if one returns, its pairs must be sent as new."""
@@ -182,6 +199,7 @@ class Shard:
         if not has_old or not len(early):
             yield from self._send(withheld)
         if not has_old:
+            yield from self._withdraw_due(move)
             self._record(move)
             return
         later = yield from self._put_all(np.union1d(self._take_changed(), early), first_day, last_day)
@@ -193,6 +211,7 @@ class Shard:
         yield from self._put_all(aged, move.first_day, last_day, by_expiry=True)
         expired = yield from self._score(whole_queue=True)
         if len(early):
+            yield from self._withdraw_due(move)
             yield from self._put_all(later, move.first_day, LAST_DAY)
             resumed = yield from self._score(whole_queue=True)
             changes = [withheld, at_midnight, expired, resumed]
@@ -206,12 +225,19 @@ class Shard:
         for part in self._outbox.parts(first, second, now, order):
             rewind = Rewind(before[part], now[part]) if len(early) else None
             yield WindowMoved(first[part], second[part], after[part], move.clock_day, self.number, rewind)
+        yield from self._withdraw_due(move)
         # These are stored in one step, so that a restart either makes the whole move again or none of it.
         self._record(move)
         self._store_peaks()
         for batch in _in_batches(aged):
             yield None
             self.evidence.trim(batch, move.first_day)
+
+    def _withdraw_due(self, move: WindowMove) -> Job:
+        while len(visitors := self._moves.withdrawals.take_due(self.number, move.clock_day, ROWS_A_BATCH)):
+            self.evidence.trim(visitors, move.open_day)
+            self._note_changed(visitors, self._job_step)
+            yield None
 
     def _record(self, move: WindowMove) -> None:
         self._clock_day, self._first_day, self._leaving_before = move.clock_day, move.first_day, 0

@@ -93,6 +93,7 @@ class MatchStage:
             "siblings": self._siblings.table,
             "window moves": self._moves.moves,
             "shards": self._moves.shards,
+            "withdrawals": self._moves.withdrawals.table,
             **self._tables.tables,
         }
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stitch_core.match.withdrawals import Withdrawals
 from stitch_core.messages import DayClosed, Resent
 from stitch_core.state.table import Table
 
@@ -47,6 +48,7 @@ class WindowMoves:
     def __init__(self) -> None:
         self.moves = Table([("first_day", "i8"), ("open_day", "i8")])  # by the clock's day
         self.shards = Table([("clock_day", "i8"), ("first_day", "i8"), ("days", "f4")])  # the last move, and the age
+        self.withdrawals = Withdrawals()
 
     def _all(self) -> list[WindowMove]:
         slots = self.moves.slots()
@@ -61,6 +63,10 @@ class WindowMoves:
     @property
     def latest_day(self) -> int:
         return int(self.moves.keys[self.moves.slots()].max(initial=0))
+
+    @property
+    def latest(self) -> WindowMove:
+        return self._all()[-1]
 
     def next_after(self, clock_day: int) -> WindowMove:
         return next(move for move in self._all() if move.clock_day > clock_day)
@@ -99,6 +105,7 @@ class WindowMoves:
     def start_shards(self, shards: list[int]) -> None:
         """Replace the shards with these, which start after the last move that all the old ones made."""
         last = self.last_made
-        self.shards.remove(self.shards.slots())
+        for table in (self.shards, self.withdrawals.table):
+            table.remove(table.slots())
         slots, _ = self.shards.claim(np.array(shards, np.uint64))
         self.shards.rows[slots] = last.clock_day, last.first_day, 0

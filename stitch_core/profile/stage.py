@@ -93,7 +93,7 @@ class ProfileStage:
         )
         self.trails = self._visitors.trails
         self._unsent: list[Keys] = []  # the visitors whose profiles changed and are not yet sent
-        self._withdrawn: set[int] = set()  # those of them for which match must drop the days before the window too
+        self._withdrawn: dict[int, int] = {}  # for some of them, their `Profiles.withdrawn_days`
         self._day = 0  # the clock's, but only once the clicks that came before its move are taken
         self._first_day = 0  # the oldest day in the window
 
@@ -281,7 +281,8 @@ class ProfileStage:
         # Match may still have the day that has left the window here. A refusal takes that too, but only once: what
         # comes after it must leave by expiry, which splits nobody.
         is_withdrawn = ~added & (consented_us > np.maximum(earlier_since_us, (self._first_day - 1) * DAY_US))
-        self._withdrawn.update(visitors.keys[is_withdrawn].tolist())
+        for key, day in zip(visitors.keys[is_withdrawn], day_of(refused_us[is_withdrawn]), strict=True):
+            self._withdrawn.setdefault(int(key), int(day))
         self._unsent.append(visitors.keys[changed | is_withdrawn])
         logins = logins_in(clicks.items)
         seen, accounts = self._sightings(slots, covers), batch.accounts.only(logins["account"]) if batch else _NO_NAMES
@@ -330,7 +331,7 @@ class ProfileStage:
         table.items.clear(slots)
         table.rows["since_us"][slots] = consent.NEVER_US
         self._visitors.store(slots, table.items.get(slots), consent.NEVER_US)
-        self._withdrawn.update(visitors[known].tolist())
+        self._withdrawn |= dict.fromkeys(visitors[known].tolist(), 0)
         self._unsent.append(visitors[known])
         withdrawn = self.flush_profiles()
         table.fetch(visitors)
@@ -372,10 +373,9 @@ class ProfileStage:
         zones = rows["zones"][slots] | (zones_of(buckets) if sharding.shards > 1 else np.uint64(1))
         table.touch(slots[zones != rows["zones"][slots]])
         rows["zones"][slots] = zones
-        withdrawn = self._withdrawn.intersection(visitors.tolist())
-        self._withdrawn -= withdrawn
-        from_days = np.where(np.isin(visitors, np.fromiter(withdrawn, np.uint64)), 0, self._first_day)
-        return Profiles(visitors, zones, from_days, buckets, self.trails.of(visitors), sharding, self._partition)
+        withdrawn = np.array([self._withdrawn.pop(visitor, LAST_DAY) for visitor in visitors.tolist()], np.int64)
+        columns = visitors, zones, np.full(len(visitors), self._first_day), withdrawn
+        return Profiles(*columns, buckets, self.trails.of(visitors), sharding, self._partition)
 
     def _sightings(self, slots: Slots, covers: Rows) -> Rows:
         seen, rows = np.zeros(len(slots), SIGHTING), self._visitors.table.rows.take(slots)

@@ -1,15 +1,21 @@
+from functools import partial
 from itertools import chain, islice, permutations
 
+import numpy as np
 import pytest
 
+from stitch_core.base.units import DAY_US, LAST_DAY
 from stitch_core.clicks.hashes import id_hashes
 from stitch_core.match import MatchStage
+from stitch_core.match.stage import STEP_S
+from stitch_core.messages import Erasure
 from stitch_core.settings import Settings
 from stitch_core.window.clock import census
 from tests.support.clicks import CAFE, FIRST_DAY, HOME, TODAY, click, decoded, passers
+from tests.support.disks import everything
 from tests.support.models import ip_model
 from tests.support.site import Site, told
-from tests.support.stages import for_match, profile_stage
+from tests.support.stages import Restarting, Running, for_match, fully, profile_stage
 
 
 def linked_site(**settings):
@@ -131,3 +137,39 @@ def test_a_refusal_after_midnight_also_takes_the_day_that_is_about_to_leave_from
     held = match.shards[0].evidence.summarise(id_hashes(["a"]), FIRST_DAY + 3, FIRST_DAY + 3)
     assert held.tokens.sizes[0] > 0
     assert not held.has_earlier[0]
+
+
+@pytest.mark.parametrize("host", [Running, Restarting])
+@pytest.mark.parametrize("how", ["refusal", "late refusal", "refusal and erasure"])
+def test_only_a_refusal_from_after_midnight_waits_for_a_move_of_the_window(host, how):
+    model, settings, tick_s, now_s = ip_model(), Settings(window_days=2), [0.0], [0.0]
+
+    def timer():
+        now_s[0] += tick_s[0]
+        return now_s[0]
+
+    profile, match = profile_stage(model, settings), host(partial(MatchStage, model, settings, timer=timer))
+
+    def send(*records):
+        match.step(for_match(profile.step([census(clicks := decoded(records), TODAY), clicks])))
+
+    def days_held():
+        buckets = everything(match.stage.tables["buckets"])
+        owned = buckets.rows["visitor"][buckets.items.owners] == id_hashes(["a"])[0]
+        return {day - FIRST_DAY for day in (buckets.items.items["entry"][owned] & LAST_DAY).tolist()}
+
+    for day in range(3):
+        send(click("a", day, ip=HOME), *passers(day))
+    tick_s[0] = STEP_S  # no step has any time to work
+    send(*passers(3))
+    send(click("a", 2 if how == "late refusal" else 3, 700, consent=False))
+    send(click("a", 3, 800, consent=True, ip=CAFE))
+    if how == "refusal and erasure":
+        until_us = np.array([(FIRST_DAY + 4) * DAY_US])
+        match.step(for_match(profile.step([Erasure(id_hashes(["a"]), until_us, np.zeros(0, np.uint64), 0)])))
+    left = set() if how == "refusal and erasure" else {3}
+    assert days_held() == ({0, 1, 2, 3} if how == "refusal" else left)
+    tick_s[0] = 0
+    fully(match, [])
+    assert days_held() == left
+    assert not len(match.stage.tables["withdrawals"])

@@ -3,8 +3,10 @@
 from functools import cache
 
 import msgspec
+import numpy as np
 import pytest
 
+from stitch_core.base.units import DAY_US, HOUR_US
 from stitch_core.clicks.batch import Consent
 from stitch_core.decode import decode
 from stitch_core.settings import Settings
@@ -35,10 +37,13 @@ def test_racing_partitions_give_the_groups_of_a_replay(seed):
     assert pairs(race.fold.rows) == expected
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_race_gives_the_groups_of_a_replay_where_consent_begins_with_each_visitors_first_click(seed):
+@pytest.mark.parametrize(("seed", "refusing"), [(0, 0), (1, 0), (0, 0.05), (1, 0.05)])
+def test_a_race_gives_the_groups_of_a_replay_though_consent_comes_and_goes(seed, refusing):
     model, clicks = shop()[0], decode(shop_arrivals(1500, 9, seed=2)).clicks
-    clicks.rows["consent"] = Consent.GRANTED.value
+    # Within a day's first hour, a refusal reaches a worker's match before the move of the window, and a replay's after.
+    is_later = clicks.rows["time_us"] % DAY_US >= HOUR_US
+    refuses = is_later & (np.random.default_rng(seed).random(len(clicks)) < refusing)
+    clicks.rows["consent"] = np.where(refuses, Consent.REFUSED.value, Consent.GRANTED.value)
     settings = {"window_days": 3, "assume_consent": False}
     site, race = Site(model, **settings), Race(model, Settings(**settings), seed)
     site.replay(MemoryLog(clicks), 86_400)
