@@ -43,4 +43,5 @@ class Withdrawals:
 
     def _slots(self, shard: int, visitors: Keys) -> Slots:
         slots, rows = self.table.slots(), self.table.rows
-        return slots[(rows["shard"][slots] == shard) & np.isin(rows["visitor"][slots], visitors)]
+        found: Slots = slots[(rows["shard"][slots] == shard) & np.isin(rows["visitor"][slots], visitors)]
+        return found
