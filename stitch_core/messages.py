@@ -60,7 +60,8 @@ class Profiles:
     visitors: Keys
     zones: Keys  # a bit for each zone in which match may hold the visitor: see `features.zones`
     from_days: Days  # the evidence replaces what match has from this day on
-    # The day of a new refusal, which takes the earlier days too. An erasure has 0, and a visitor with neither LAST_DAY.
+    # The day on which it refused consent or turned out to be a crawler, if that is news. This takes the earlier days
+    # too. An erased visitor has 0, and any other LAST_DAY.
     withdrawn_days: Days
     buckets: Ragged
     trails: Ragged  # empty unless the model reads them

@@ -281,7 +281,8 @@ class ProfileStage:
         # Match may still have the day that has left the window here. A refusal takes that too, but only once: what
         # comes after it must leave by expiry, which splits nobody.
         is_withdrawn = ~added & (consented_us > np.maximum(earlier_since_us, (self._first_day - 1) * DAY_US))
-        for key, day in zip(visitors.keys[is_withdrawn], day_of(refused_us[is_withdrawn]), strict=True):
+        withdrawn_us = np.where(rows["crawler"][slots], rows["last_us"][slots], refused_us)[is_withdrawn]
+        for key, day in zip(visitors.keys[is_withdrawn], day_of(withdrawn_us), strict=True):
             self._withdrawn.setdefault(int(key), int(day))
         self._unsent.append(visitors.keys[changed | is_withdrawn])
         logins = logins_in(clicks.items)

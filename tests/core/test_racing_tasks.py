@@ -38,12 +38,13 @@ def test_racing_partitions_give_the_groups_of_a_replay(seed):
 
 
 @pytest.mark.parametrize(("seed", "refusing"), [(0, 0), (1, 0), (0, 0.05), (1, 0.05)])
-def test_a_race_gives_the_groups_of_a_replay_though_consent_comes_and_goes(seed, refusing):
+def test_a_race_equals_a_replay_though_consent_comes_and_goes_and_visitors_turn_into_crawlers(seed, refusing):
     model, clicks = shop()[0], decode(shop_arrivals(1500, 9, seed=2)).clicks
     # Within a day's first hour, a refusal reaches a worker's match before the move of the window, and a replay's after.
     is_later = clicks.rows["time_us"] % DAY_US >= HOUR_US
     refuses = is_later & (np.random.default_rng(seed).random(len(clicks)) < refusing)
     clicks.rows["consent"] = np.where(refuses, Consent.REFUSED.value, Consent.GRANTED.value)
+    clicks.rows["crawler"] |= refuses & (clicks.rows["fingerprint"] % 10 == 0)
     settings = {"window_days": 3, "assume_consent": False}
     site, race = Site(model, **settings), Race(model, Settings(**settings), seed)
     site.replay(MemoryLog(clicks), 86_400)
