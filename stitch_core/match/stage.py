@@ -12,7 +12,7 @@ from stitch_core.browsing.reader import TrailReader
 from stitch_core.features.tokens import Kind, days_a_bit
 from stitch_core.features.zones import shards_of
 from stitch_core.match.adoption import Adoption
-from stitch_core.match.batching import with_joined_profiles
+from stitch_core.match.batching import in_fewer_messages
 from stitch_core.match.outbox import PAIRS_A_MESSAGE
 from stitch_core.match.shard import Shard
 from stitch_core.match.shard_evidence import ShardEvidence
@@ -132,7 +132,7 @@ class MatchStage:
         # Catch up with the stored evidence first, as the graph has the scores of that.
         outputs = [] if all(shard.is_loaded for shard in self.shards) else self._work(moves_only=rests)
         outputs += self._sweep_a_batch()  # also on a site so busy that the shards use up every step
-        for message in with_joined_profiles(in_order_of_day(messages)):
+        for message in in_fewer_messages(in_order_of_day(messages)):
             if isinstance(message, Profiles):
                 for shard in self.shards if message.sharding.number == self._adoption.sharding.number else ():
                     shard.receive(message, self._step)

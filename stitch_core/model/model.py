@@ -228,6 +228,6 @@ def _check_forest(forest: Forest, features: list[str]) -> None:
         or min(forest.scales, default=1) <= 0
         or len(forest.cutoffs) > len(forest.leaves) // TREES_A_CHECK
         or any((len(splits) + 1, len(cuts) + 1, len(ends)) != (leaves,) * 3 for splits, cuts, ends in trees)
-        or any(not 0 <= split < len(forest.features) for splits in forest.splits for split in splits)
+        or not set().union(*forest.splits) <= set(range(len(forest.features)))
     ):
         raise ValueError("its trees are malformed")
