@@ -80,8 +80,7 @@ class Shard:
             return profiles
         profiles = profiles.in_zones(self._tables.zones[self.number])
         visitors, is_due = profiles.visitors, profiles.withdrawn_days < LAST_DAY
-        if self._moves.latest_day > self._clock_day:
-            move = self._moves.latest
+        if (move := self._moves.latest).clock_day > self._clock_day:
             can_wait = is_due & (profiles.withdrawn_days >= move.open_day)
             withdrawals.put_off(self.number, visitors[can_wait], move.clock_day, move.open_day)
             is_due &= ~can_wait
@@ -110,7 +109,7 @@ class Shard:
 
     @property
     def needs_long_job(self) -> bool:
-        return not self.is_loaded or self._moves.latest_day > self._clock_day
+        return not self.is_loaded or self._moves.latest.clock_day > self._clock_day
 
     @property
     def owed(self) -> int:

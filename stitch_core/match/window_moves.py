@@ -61,12 +61,9 @@ class WindowMoves:
         self.moves.touch(slot)
 
     @property
-    def latest_day(self) -> int:
-        return int(self.moves.keys[self.moves.slots()].max(initial=0))
-
-    @property
     def latest(self) -> WindowMove:
-        return self._all()[-1]
+        """The last move that is due or made. It is all zeros if there is none."""
+        return max(self._all(), default=WindowMove(0, 0, 0))
 
     def next_after(self, clock_day: int) -> WindowMove:
         return next(move for move in self._all() if move.clock_day > clock_day)

@@ -101,11 +101,6 @@ def test_clicks_just_before_a_refusal_are_dropped_though_a_grant_follows_at_once
     assert site.groups == []
 
 
-def first_hour(day):
-    """The clock moves to `day`, and match still holds the day that is about to leave."""
-    return [click(f"passer-{number}", day, minute=10) for number in range(10)]
-
-
 @pytest.mark.parametrize("minute", [20, 90])
 @pytest.mark.parametrize("has_refused", [False, True])
 def test_expiry_splits_nobody_whose_consent_began_on_the_day_that_leaves(minute, has_refused):
@@ -113,7 +108,7 @@ def test_expiry_splits_nobody_whose_consent_began_on_the_day_that_leaves(minute,
     site.send(*passers(0), *[click("a", minute=100, consent=False)] * has_refused)
     site.send(*(click(visitor, ip=HOME, consent=True) for visitor in "ab"))
     site.wait(1, 2)
-    site.send(*first_hour(3))
+    site.send(*passers(3, minute=10))  # the clock moves, and match still holds the day that is about to leave
     site.send(click("a", 3, minute, ip=CAFE))
     site.wait(3)
     assert site.groups == [["a", "b"]]
@@ -128,7 +123,7 @@ def test_a_refusal_after_midnight_also_takes_the_day_that_is_about_to_leave_from
     def profiled(records):
         return for_match(profile.step([census(clicks := decoded(records), TODAY), clicks]))
 
-    for records in ([click("a", ip=HOME), *passers(0)], passers(1), passers(2), first_hour(3)):
+    for records in ([click("a", ip=HOME), *passers(0)], passers(1), passers(2), passers(3, minute=10)):
         match.step(profiled(records))
     later = iter([click("a", 3, 20, consent=False), click("a", 3, 21, consent=True), click("a", 3, 50, ip=CAFE)])
     sent = [profiled(list(islice(later, count))) for count in commits]

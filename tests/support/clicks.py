@@ -17,9 +17,9 @@ def click(visitor, day=0, minute=600, **fields):
     return {"timestamp": (FIRST_DAY + day) * 86_400 + round(minute * 60), "visitor_id": visitor, **fields}
 
 
-def passers(day, count=10):
+def passers(day, count=10, minute=60):
     """Enough visitors to move the clock and the window to `day`, with nothing that could link them."""
-    return [click(f"passer-{number}", day, minute=60) for number in range(count)]
+    return [click(f"passer-{number}", day, minute) for number in range(count)]
 
 
 def address(number):
